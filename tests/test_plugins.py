@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
+import judge
 import models
 from command import ROOT, build_libraries
 
@@ -87,6 +88,22 @@ def test_the_c_example(subgraft, frozen, tmp_path):
     np.testing.assert_equal(np.load(tmp_path / "z.npz")["z"], expected)
 
 
+def test_strings_and_sequences_in_c(subgraft, tmp_path):
+    text = """g (string[2, 2] a, string[2, 2] b, float[3] x)
+        => (string[2, 2] y, float[3] z, int64 three, int64 two) {
+        t = Transpose(a) joined = StringConcat(t, b) same = Identity(joined) y = Transpose(same)
+        pieces = SplitToSequence(x) passed = Identity(pieces) z = ConcatFromSequence<axis = 0>(passed)
+        three = SequenceLength(passed) own = SequenceConstruct(x, z) two = SequenceLength(own) }"""
+    onnx.save(models.from_text(text), model := tmp_path / "model.onnx")
+    words = np.array([["", "é"], ["日本", "a b"]])
+    models.save_inputs(model, inputs := {"a": words, "b": words[::-1], "x": np.float32([1, 2, 3])})
+    given = [model, "--backend", compile_c(ROOT / "tests/plugins/values.c", tmp_path), "--strict"]
+    assert len(set(re.findall(r"values#\d+", subgraft("lower", *given).stdout))) == 6
+    subgraft("run", *given, "--inputs", model.with_suffix(".inputs.npz"), "-o", tmp_path / "out.npz")
+    got = np.load(tmp_path / "out.npz").values()
+    assert [array.tolist() for array in got] == [array.tolist() for array in judge.run(model, inputs)]
+
+
 def test_valgrind_finds_nothing(subgraft, tmp_path):
     assert shutil.which("valgrind"), "this test needs valgrind: `apt-get install valgrind`"
     valgrind = ["valgrind", "--leak-check=full", "--errors-for-leak-kinds=definite,indirect"]
@@ -114,6 +131,10 @@ FAULTS = {
     "tensor": "in connect_subgraph_inputs: the data of a tensor does not fit f32[]",
     "null_run": "in compile: the SubgraftKernel's `run` is NULL",
     "output": "in run: output 1 is out of range: there are 1",
+    "few_strings": "in run: the shape [2] does not fit the number of strings, 1",
+    "encoding": "in run: string 0 is not UTF-8",
+    "handle": "in run: the handle is NULL",
+    "private": "in run: the result must be a tensor",
 }
 
 

@@ -6,6 +6,7 @@ pub use crate::graph::mirror::{
 use crate::graph::{Attribute, ElemType, Graph, NodeId, Op, ValueId};
 use crate::property::{FusedNode, InputWire, InputWiring, Match, OutputWire, OutputWiring, Reason, Subgraph};
 pub use crate::runtime::array::byte_len;
+pub use crate::runtime::opaque::{Container, Contents};
 use crate::runtime::{Output, Sink};
 
 /// How a subgraph was found.

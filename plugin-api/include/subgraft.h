@@ -11,6 +11,10 @@
 //   - A hook's arguments, and all that they point to, last until the hook returns.
 //   - To keep a weight longer, call access->retain(owner), and access->release(owner) when done. The bytes
 //     then stay; the SubgraftTensor and its dims do not.
+//   - The items that read_items gives, and their handles, last until `receive` returns.
+//   - To keep a kernel's operand or an item longer, call keep_handle. Release the new handle no later than
+//     the kernel or private value that holds it.
+//   - A private value may outlive every kernel. The backend and the library stay until it is released.
 //   - The host copies what is passed to its functions, tables too, so all of it may be on the stack.
 //   - The host releases each SubgraftState once: a selector before its property, and properties, kernels
 //     and graph caches before the backend. Then it unloads the library. The state of a table whose header
@@ -21,7 +25,11 @@
 //   - A backend's hooks and a kernel's run may be called from several threads at once.
 //   - A property, its selectors and its graphs stay on the thread that called `properties`.
 //   - A backend or a kernel may be released on any thread.
-//   - Use a SubgraftCall only on the thread of its hook. Never unwind or longjmp out of a hook.
+//   - A private value may be read by several runs at once, and released on any thread.
+//   - Any thread may use a handle, and several at once: read_items, keep_handle and release_handle need
+//     no hook to be running.
+//   - Use a SubgraftCall only on the thread of its hook, and never in a job of run_job.
+//   - Never unwind or longjmp out of a hook, a job or any other function that the host calls.
 
 #pragma once
 
@@ -137,6 +145,18 @@ struct SubgraftGraph;
 
 // An operand whose contents are what writing `output` starts with.
 #define SUBGRAFT_ARRAY_IN_PLACE 2
+
+// A tensor of `dims`, whose elements are `strings`.
+#define SUBGRAFT_ARRAY_STRINGS 3
+
+// A sequence, a map or an empty optional, for `read_items`.
+#define SUBGRAFT_ARRAY_CONTAINER 4
+
+// What a kernel of this backend gave to `write_private`, as `private_data`.
+#define SUBGRAFT_ARRAY_PRIVATE 5
+
+// A value that is private to another backend, and can only be passed on.
+#define SUBGRAFT_ARRAY_FOREIGN 6
 
 // Heads each struct that may grow. Fill it with SUBGRAFT_HEADER(the struct's type).
 typedef struct SubgraftHeader {
@@ -585,14 +605,21 @@ typedef struct SubgraftList_SubgraftInPlace {
     size_t len;
 } SubgraftList_SubgraftInPlace;
 
-// An operand of a kernel: dense, row-major and aligned. For an output, only the planned type and shape.
+// An operand of a kernel: dense, row-major and aligned. For an output, only the planned type and shape,
+// and `has_workers`.
 typedef struct SubgraftArray {
     // A SUBGRAFT_ARRAY_*.
     uint32_t kind;
     int32_t elem;
     struct SubgraftList_i64 dims;
     struct SubgraftList_u8 bytes;
+    struct SubgraftList_SubgraftText strings;
+    void *private_data;
+    // Stands for the value, if it is of kind STRINGS or a later one. Otherwise NULL.
+    const void *handle;
     size_t output;
+    // Whether the host lends threads for this output, through `run_job`. Others would compete with them.
+    bool has_workers;
 } SubgraftArray;
 
 // A borrowed array.
@@ -606,14 +633,14 @@ typedef struct SubgraftKernel {
     struct SubgraftHeader header;
     struct SubgraftState state;
     struct SubgraftList_SubgraftInPlace in_place;
-    // Required. Calls `write_output` for every output, and fills it.
+    // Required. Gives every output with one of the host's `write_` functions.
     void (*run)(void *self_,
                 struct SubgraftCall *call,
                 struct SubgraftList_SubgraftArray inputs,
                 struct SubgraftList_SubgraftArray outputs);
 } SubgraftKernel;
 
-// The host's functions. Each but `fail` belongs to the hooks that it names, and is an error elsewhere.
+// The host's functions. One that names hooks is an error in any other. The table outlives the plugin.
 typedef struct SubgraftHost {
     struct SubgraftHeader header;
     // Any hook: reports an error. The first one counts.
@@ -658,6 +685,31 @@ typedef struct SubgraftHost {
     // run: gives an output its type and shape, and returns its aligned elements to fill. They last until
     // `run` returns or writes that output again. NULL means that an error has been reported.
     void *(*write_output)(struct SubgraftCall *call, size_t output, int32_t elem, struct SubgraftList_i64 dims);
+    // run: makes an output a tensor of strings. Here and below, false means that an error has been reported.
+    bool (*write_strings)(struct SubgraftCall *call,
+                          size_t output,
+                          struct SubgraftList_i64 dims,
+                          struct SubgraftList_SubgraftText strings);
+    // run: makes an output the value that `handle` stands for, with no copy.
+    bool (*write_handle)(struct SubgraftCall *call, size_t output, const void *handle);
+    // run: makes an output a value that only this backend's kernels can read. The host releases it, even
+    // after an error.
+    bool (*write_private)(struct SubgraftCall *call, size_t output, struct SubgraftState value);
+    // run: calls `job` at least once, on up to `threads` threads at a time, and waits for every call. So one
+    // call must be able to do all the work. If `output` has no workers, there is one call, on this thread.
+    bool (*run_job)(struct SubgraftCall *call,
+                    size_t output,
+                    size_t threads,
+                    void (*job)(void *data),
+                    void *data);
+    // Calls `receive` once, on this thread, with the items of a sequence or the keys and values of a map.
+    // An empty optional has none. If they cannot be read, the data of `error` is not NULL.
+    void (*read_items)(const void *handle, void (*receive)(void *data,
+                                                           struct SubgraftList_SubgraftArray items,
+                                                           struct SubgraftText error), void *data);
+    // A new handle for the same value, which lasts until it is given to `release_handle`.
+    const void *(*keep_handle)(const void *handle);
+    void (*release_handle)(const void *kept);
 } SubgraftHost;
 
 // One call of a hook. The hook answers by passing it to the host's functions.

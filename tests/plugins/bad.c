@@ -31,6 +31,12 @@ static void connect_inputs(void *self, SubgraftCall *call, const SubgraftSubgrap
 
 static void run(void *self, SubgraftCall *call, SubgraftList_SubgraftArray inputs,
                 SubgraftList_SubgraftArray outputs) {
+    SubgraftText text = subgraft_text("\xff");
+    SubgraftList_SubgraftText one = {&text, 1};
+    if (IS("few_strings")) call->host->write_strings(call, 0, inputs.data[0].dims, one);
+    if (IS("encoding")) call->host->write_strings(call, 0, (SubgraftList_i64){0}, one);
+    if (IS("handle")) call->host->write_handle(call, 0, inputs.data[0].handle);
+    if (IS("private")) call->host->write_private(call, 0, (SubgraftState){0});
     call->host->write_output(call, outputs.len, 1, inputs.data[0].dims);
 }
 

@@ -6,3 +6,4 @@ pub mod synthetic;
 pub mod timing;
 
 mod probe;
+mod relay;

@@ -1,6 +1,7 @@
 //! A backend that overrides every hook, and writes what each one saw into its answers.
 //!
-//! The option `style` chooses its grouping, and `panic` and `fail` name a hook that does so.
+//! The option `style` chooses its grouping, and `panic` and `fail` name a hook that does so. With
+//! `relay`, its kernels are [`Relay`]s.
 
 use std::fmt::Write;
 
@@ -10,6 +11,8 @@ use subgraft::{
     Backend, FusedNode, Graph, Grouping, HookError, InputWiring, Limits, NodeView, Options, OutputWiring,
     Pattern, Reason, Subgraph, SubgraphProperty, SubgraphSelector, Unit, Verdict,
 };
+
+use crate::relay::Relay;
 
 pub(crate) struct Probe;
 
@@ -63,6 +66,9 @@ impl Backend for Probe {
     ) -> Result<Option<Box<dyn Kernel>>, HookError> {
         let pass = Pass { options: options.clone(), seen: String::new() };
         pass.enter("compile")?;
+        if let Some(mode) = options.get("relay") {
+            return Ok(Some(Box::new(Relay::new(mode == "panic"))));
+        }
         let weight = subgraph.inputs().find_map(|value| value.constant().cloned());
         Ok(weight.map(|weight| Box::new(Weight(weight, pass)) as _))
     }
@@ -112,7 +118,10 @@ impl SubgraphProperty for Pass {
 
     fn lowering(&self, node: NodeView<'_>) -> Option<Graph> {
         let ones = ["1.5"; 20].join(", ");
-        let text = format!("g (x) => (y) <f32[20] w = {{{ones}}}> {{ y = Mul(x, w) }}");
+        let text = format!(
+            "g (x) => (y) <f32[20] w = {{{ones}}}, i4[3] q = {{0x21, 0xf}}, c64[1] c = {{0.5, -2}}> {{
+                y = Sum(x, w, q, c) }}"
+        );
         (*node.op() == "Foreign").then(|| text.parse().expect("the text is a graph"))
     }
 

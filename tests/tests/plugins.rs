@@ -52,7 +52,11 @@ fn every_hook_sees_and_says_the_same() {
             all += &expected;
         }
     }
-    for sign in ["probe:Fused", "pair", "trimmed", "refused", "given up", "alpha = 0.5", "1.5, 1.5", "Body"] {
+    let lowered = ["1.5, 1.5", "{0x21, 0xf}", "{0.5, -2.0}"];
+    for sign in ["probe:Fused", "pair", "trimmed", "refused", "given up", "alpha = 0.5", "Body"]
+        .iter()
+        .chain(&lowered)
+    {
         assert!(all.contains(sign), "no model led to {sign}");
     }
 }

@@ -11,8 +11,6 @@ use std::sync::Arc;
 use subgraft::runtime::{Host, Kernel};
 use subgraft::{Backend, HookError, Model, NodeView, Reason, SubgraphProperty};
 
-pub use value::{Strings, items};
-
 /// The name of the [`backend`].
 pub const NAME: &str = "onnxruntime";
 

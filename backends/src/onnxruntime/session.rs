@@ -14,11 +14,11 @@ use ort::sys::ONNXTensorElementDataType as Code;
 use ort::value::{Outlet, ValueType};
 use subgraft::format::onnx;
 use subgraft::graph::{ElemType, Shape, Type};
-use subgraft::runtime::{Input, Kernel, Output};
+use subgraft::runtime::{Input, Kernel, Output, Strings};
 use subgraft::{HookError, Model};
 use tempfile::TempDir;
 
-use super::value::{self, Strings, Value, call};
+use super::value::{self, Value, call};
 
 pub(super) fn compile(
     environment: Environment,

@@ -8,8 +8,9 @@ use ort::AsPointer;
 use ort::memory::{Allocator, MemoryInfo};
 use ort::sys::{ONNXTensorElementDataType as Code, OrtValue};
 use subgraft::HookError;
+use subgraft::adapter::{Container, Contents};
 use subgraft::graph::{ElemType, Shape, Type};
-use subgraft::runtime::{Array, ArrayView, Opaque, Output};
+use subgraft::runtime::{Array, ArrayView, Opaque, Output, Strings};
 
 /// Calls a function of the C API, and turns its status into a `Result`.
 macro_rules! call {
@@ -18,39 +19,6 @@ macro_rules! call {
     };
 }
 pub(super) use call;
-
-/// A tensor of strings, which travels as an [`Opaque`] value.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Strings {
-    /// The length of each axis.
-    pub dims: Vec<i64>,
-    /// The elements, in row-major order.
-    pub elements: Vec<String>,
-}
-
-impl From<Strings> for Array {
-    fn from(strings: Strings) -> Self {
-        Self::from(Arc::new(strings) as Opaque)
-    }
-}
-
-/// The items of a sequence that ONNX Runtime made, or the keys and values of a map. An empty optional has none.
-pub fn items(opaque: &Opaque) -> Result<Vec<Array>, HookError> {
-    let Container { value, .. } = container(opaque)?;
-    let (mut count, allocator) = (0, Allocator::default());
-    if value.is_present()? {
-        // SAFETY: the value is alive.
-        unsafe { call!(GetValueCount(value.0, &mut count)) }?;
-    }
-    let item = |index| {
-        let (mut item, mut array) = (Value::NONE, Array::default());
-        // SAFETY: the value and the allocator are alive.
-        unsafe { call!(GetValue(value.0, index, allocator.ptr().cast_mut(), &mut item.0)) }?;
-        item.deliver(&Type::Opaque, &mut Output::from(&mut array))?;
-        Ok(array)
-    };
-    (0..count.try_into()?).map(item).collect()
-}
 
 /// The type that a model declares to accept `array`, whatever its shape.
 pub(super) fn type_of(array: ArrayView<'_>) -> Result<Type, HookError> {
@@ -62,13 +30,32 @@ pub(super) fn type_of(array: ArrayView<'_>) -> Result<Type, HookError> {
 }
 
 /// A sequence, map or empty optional, which stays in ONNX Runtime's memory between calls.
-pub(super) struct Container {
+pub(super) struct Held {
     pub(super) value: Value,
     ty: Type,
 }
 
-pub(super) fn container(opaque: &Opaque) -> Result<&Container, HookError> {
-    Ok(opaque.downcast_ref().ok_or("ONNX Runtime cannot read a value that is private to another backend")?)
+impl Contents for Held {
+    fn items(&self) -> Result<Vec<Array>, HookError> {
+        let (value, mut count, allocator) = (&self.value, 0, Allocator::default());
+        if value.is_present()? {
+            // SAFETY: the value is alive.
+            unsafe { call!(GetValueCount(value.0, &mut count)) }?;
+        }
+        let item = |index| {
+            let (mut item, mut array) = (Value::NONE, Array::default());
+            // SAFETY: the value and the allocator are alive.
+            unsafe { call!(GetValue(value.0, index, allocator.ptr().cast_mut(), &mut item.0)) }?;
+            item.deliver(&Type::Opaque, &mut Output::from(&mut array))?;
+            Ok(array)
+        };
+        (0..count.try_into()?).map(item).collect()
+    }
+}
+
+pub(super) fn container(opaque: &Opaque) -> Result<&Held, HookError> {
+    Ok(Container::contents(opaque)
+        .ok_or("ONNX Runtime cannot read a value that is private to another backend")?)
 }
 
 /// An owned `OrtValue`, or none.
@@ -134,7 +121,7 @@ impl Value {
         // SAFETY: the value is alive.
         unsafe { call!(IsTensor(self.0, &mut is_tensor)) }?;
         if is_tensor == 0 || !self.is_present()? {
-            return Ok(output.write_opaque(Arc::new(Container { value: self, ty: ty.clone() }))?);
+            return Ok(output.write_opaque(Container::wrap(Held { value: self, ty: ty.clone() }))?);
         }
         let (elem, dims) = self.layout()?;
         if elem == ElemType::String {

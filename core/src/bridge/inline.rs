@@ -32,7 +32,12 @@ impl Emitter<'_> {
             let attributes = node.attributes().iter().filter(|attribute| !attribute.name().is_empty());
             let attributes: Vec<_> =
                 attributes.map(|a| Attribute::new(a.name(), a.value().clone())).collect();
-            if attributes.iter().any(|attribute| matches!(attribute.value(), Attr::Opaque)) {
+            let is_unreadable = |attribute: &Attribute| match attribute.value() {
+                // A plugin could not pass on such a tensor's contents, and a linked backend fares alike.
+                Attr::Tensor(tensor) => !is_function && tensor.bytes().is_none(),
+                value => matches!(value, Attr::Opaque),
+            };
+            if attributes.iter().any(is_unreadable) {
                 return None;
             }
             let results = match (node.is_constant(), attributes.iter().find_map(contents)) {

@@ -1,14 +1,9 @@
 //! The data that flows through a running program.
 
-use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
 
-use super::{RunError, Storage};
+use super::{Opaque, RunError, Storage};
 use crate::graph::{ElemType, Element, Tensor, Type};
-
-/// A value that only the kernel that made it understands, such as a sequence or a tensor of strings.
-pub type Opaque = Arc<dyn Any + Send + Sync>;
 
 /// A tensor that owns its elements, or an [`Opaque`] value. The default has not been written.
 #[derive(Clone, Debug)]

@@ -59,6 +59,15 @@ enum Target<'a> {
 pub trait Sink {
     /// Exactly the bytes of a tensor of this type and shape, aligned for its elements.
     fn allocate(&mut self, elem: ElemType, dims: &[i64]) -> Result<&mut [u8], RunError>;
+
+    /// Takes a result that is not a tensor with elements of fixed size. By default, it is refused.
+    fn set_opaque(&mut self, _value: Opaque) -> Result<(), RunError> {
+        Err(must_be_tensor())
+    }
+}
+
+fn must_be_tensor() -> RunError {
+    RunError::Layout("the result must be a tensor".into())
 }
 
 /// Threads that a [`Kernel`] can spread its work over.
@@ -130,10 +139,12 @@ impl<'a> Output<'a> {
 
     /// Sets the result to a value that is not a tensor with elements of fixed size.
     pub fn write_opaque(&mut self, value: Opaque) -> Result<(), RunError> {
-        let Target::Array(array) = &mut self.target else {
-            return Err(RunError::Layout("the result must be a tensor".into()));
-        };
-        (**array, self.is_written) = (value.into(), true);
+        match &mut self.target {
+            Target::Array(array) => **array = value.into(),
+            Target::Foreign(sink) if self.announced.is_none() => sink.set_opaque(value)?,
+            _ => return Err(must_be_tensor()),
+        }
+        self.is_written = true;
         Ok(())
     }
 

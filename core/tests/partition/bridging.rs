@@ -14,7 +14,13 @@ impl SubgraphProperty for Npu {
     }
 
     fn lowering(&self, node: NodeView<'_>) -> Option<Graph> {
-        (*node.op() == "NegatedSquare").then(|| "g (x) => (y) { s = Mul(x, x) y = Neg(s) }".parse().unwrap())
+        let text = match node.op().name() {
+            "NegatedSquare" => "g (x) => (y) { s = Mul(x, x) y = Neg(s) }",
+            "Readable" => "g (x) => (y) { y = Lookup <keys = i4[2] {0x21}> (x) }",
+            "Unreadable" => "g (x) => (y) { y = Lookup <keys = string[2] {...}> (x) }",
+            _ => return None,
+        };
+        Some(text.parse().unwrap())
     }
 }
 
@@ -85,6 +91,14 @@ fn a_length_that_depends_on_data_is_read_where_it_first_appears() {
     let text = "g (f32[n] x) => (y) { i = NonZero(x) a = Cast<to = 1>(i) s = Shape(a) y = Reshape(a, s) }";
     assert_eq!(bridge(text, "Cast Reshape"), "2 -> 1, Hoisted s");
     assert_eq!(bridge(text, "NonZero Cast Reshape"), "2 -> 2");
+}
+
+#[test]
+fn a_lowering_with_a_tensor_that_has_no_data_is_not_used() {
+    for (op, is_used) in [("Readable", true), ("Unreadable", false)] {
+        let text = format!("g (f32[2] x) => (y) {{ a = Relu(x) b: f32[2] = {op}(a) y = Relu(b) }}");
+        assert_eq!(bridge(&text, "Relu Lookup").starts_with("2 -> 1"), is_used, "{op}");
+    }
 }
 
 #[test]

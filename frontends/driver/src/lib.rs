@@ -17,5 +17,5 @@ pub use error::Error;
 pub use files::{read_model, write_model};
 pub use job::{Job, Request};
 pub use run::{Named, Run, describe, program_notes, run};
-pub use subgraft_backends::onnxruntime::{OnnxRuntime, Strings, items};
+pub use subgraft_backends::onnxruntime::OnnxRuntime;
 pub use subgraft_backends::{BUILTINS, Builtin};

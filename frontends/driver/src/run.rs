@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use subgraft::graph::{ElemType, Graph, Type};
-use subgraft::runtime::{Array, ArrayView, Executable, Program, RunError};
+use subgraft::runtime::{Array, ArrayView, Executable, Program, RunError, Strings};
 use subgraft::{LowerError, ReasonKind};
 use subgraft_backends::onnxruntime;
 
@@ -108,7 +108,7 @@ pub(crate) fn and_more(others: usize) -> String {
 
 /// The type of an array, for people to read.
 pub fn describe(array: ArrayView<'_>) -> String {
-    match array.opaque().map(|opaque| opaque.downcast_ref::<onnxruntime::Strings>()) {
+    match array.opaque().map(|opaque| opaque.downcast_ref::<Strings>()) {
         None => array.ty().to_string(),
         Some(Some(strings)) => Type::tensor(ElemType::String, strings.dims.iter().copied()).to_string(),
         Some(None) => "a sequence, map or optional".into(),

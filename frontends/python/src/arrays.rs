@@ -6,8 +6,8 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyByteArray, PyDict, PyList};
 use subgraft::graph::{ElemType, Tensor};
-use subgraft::runtime::{Array, ArrayView};
-use subgraft_driver::{Named, Strings, items};
+use subgraft::runtime::{Array, ArrayView, Strings, items};
+use subgraft_driver::Named;
 
 use crate::failure::raise;
 

@@ -3,8 +3,9 @@
 use std::ffi::c_void;
 
 use super::{
-    SubgraftAttribute, SubgraftBackend, SubgraftGraph, SubgraftHeader, SubgraftKernel, SubgraftList,
-    SubgraftOp, SubgraftProperty, SubgraftSelector, SubgraftTensor, SubgraftText,
+    SubgraftArray, SubgraftAttribute, SubgraftBackend, SubgraftGraph, SubgraftHeader, SubgraftKernel,
+    SubgraftList, SubgraftOp, SubgraftProperty, SubgraftSelector, SubgraftState, SubgraftTensor,
+    SubgraftText,
 };
 
 pub const SUBGRAFT_STYLE_MERGED: u32 = 0;
@@ -103,7 +104,7 @@ pub struct SubgraftCall {
     pub host: *const SubgraftHost,
 }
 
-/// The host's functions. Each but `fail` belongs to the hooks that it names, and is an error elsewhere.
+/// The host's functions. One that names hooks is an error in any other. The table outlives the plugin.
 #[repr(C)]
 pub struct SubgraftHost {
     pub header: SubgraftHeader,
@@ -155,4 +156,41 @@ pub struct SubgraftHost {
         elem: i32,
         dims: SubgraftList<i64>,
     ) -> *mut c_void,
+    /// run: makes an output a tensor of strings. Here and below, false means that an error has been reported.
+    pub write_strings: unsafe extern "C" fn(
+        call: *mut SubgraftCall,
+        output: usize,
+        dims: SubgraftList<i64>,
+        strings: SubgraftList<SubgraftText>,
+    ) -> bool,
+    /// run: makes an output the value that `handle` stands for, with no copy.
+    pub write_handle:
+        unsafe extern "C" fn(call: *mut SubgraftCall, output: usize, handle: *const c_void) -> bool,
+    /// run: makes an output a value that only this backend's kernels can read. The host releases it, even
+    /// after an error.
+    pub write_private:
+        unsafe extern "C" fn(call: *mut SubgraftCall, output: usize, value: SubgraftState) -> bool,
+    /// run: calls `job` at least once, on up to `threads` threads at a time, and waits for every call. So one
+    /// call must be able to do all the work. If `output` has no workers, there is one call, on this thread.
+    pub run_job: unsafe extern "C" fn(
+        call: *mut SubgraftCall,
+        output: usize,
+        threads: usize,
+        job: unsafe extern "C" fn(data: *mut c_void),
+        data: *mut c_void,
+    ) -> bool,
+    /// Calls `receive` once, on this thread, with the items of a sequence or the keys and values of a map.
+    /// An empty optional has none. If they cannot be read, the data of `error` is not NULL.
+    pub read_items: unsafe extern "C" fn(
+        handle: *const c_void,
+        receive: unsafe extern "C" fn(
+            data: *mut c_void,
+            items: SubgraftList<SubgraftArray>,
+            error: SubgraftText,
+        ),
+        data: *mut c_void,
+    ),
+    /// A new handle for the same value, which lasts until it is given to `release_handle`.
+    pub keep_handle: unsafe extern "C" fn(handle: *const c_void) -> *const c_void,
+    pub release_handle: unsafe extern "C" fn(kept: *const c_void),
 }

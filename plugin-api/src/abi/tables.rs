@@ -12,6 +12,14 @@ pub const SUBGRAFT_ARRAY_NONE: u32 = 0;
 pub const SUBGRAFT_ARRAY_TENSOR: u32 = 1;
 /// An operand whose contents are what writing `output` starts with.
 pub const SUBGRAFT_ARRAY_IN_PLACE: u32 = 2;
+/// A tensor of `dims`, whose elements are `strings`.
+pub const SUBGRAFT_ARRAY_STRINGS: u32 = 3;
+/// A sequence, a map or an empty optional, for `read_items`.
+pub const SUBGRAFT_ARRAY_CONTAINER: u32 = 4;
+/// What a kernel of this backend gave to `write_private`, as `private_data`.
+pub const SUBGRAFT_ARRAY_PRIVATE: u32 = 5;
+/// A value that is private to another backend, and can only be passed on.
+pub const SUBGRAFT_ARRAY_FOREIGN: u32 = 6;
 
 /// One of the user's KEY=VALUE settings.
 #[repr(C)]
@@ -21,7 +29,8 @@ pub struct SubgraftOption {
     pub value: SubgraftText,
 }
 
-/// An operand of a kernel: dense, row-major and aligned. For an output, only the planned type and shape.
+/// An operand of a kernel: dense, row-major and aligned. For an output, only the planned type and shape,
+/// and `has_workers`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct SubgraftArray {
@@ -30,7 +39,13 @@ pub struct SubgraftArray {
     pub elem: i32,
     pub dims: SubgraftList<i64>,
     pub bytes: SubgraftList<u8>,
+    pub strings: SubgraftList<SubgraftText>,
+    pub private_data: *mut c_void,
+    /// Stands for the value, if it is of kind STRINGS or a later one. Otherwise NULL.
+    pub handle: *const c_void,
     pub output: usize,
+    /// Whether the host lends threads for this output, through `run_job`. Others would compete with them.
+    pub has_workers: bool,
 }
 
 /// An input and an output that may share memory.
@@ -183,7 +198,7 @@ pub struct SubgraftKernel {
     pub header: SubgraftHeader,
     pub state: SubgraftState,
     pub in_place: SubgraftList<SubgraftInPlace>,
-    /// Required. Calls `write_output` for every output, and fills it.
+    /// Required. Gives every output with one of the host's `write_` functions.
     pub run: Option<
         unsafe extern "C" fn(
             self_: *mut c_void,

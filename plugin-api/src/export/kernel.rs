@@ -1,12 +1,15 @@
 //! A kernel behind the C ABI.
 
+use std::any::Any;
 use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Mutex, PoisonError};
 
 use subgraft::adapter::foreign_output;
 use subgraft::graph::ElemType;
-use subgraft::runtime::{ArrayView, Input, Kernel, RunError, Sink};
+use subgraft::runtime::{Array, Input, Kernel, Opaque, RunError, Sink, Workers};
 
-use super::{guard, state};
+use super::{guard, state, value};
 use crate::abi::*;
 use crate::codec::Few;
 
@@ -23,6 +26,7 @@ pub(super) unsafe fn hand_over(kernel: Box<dyn Kernel>, call: *mut SubgraftCall,
 }
 
 /// One output of a call that is running.
+#[derive(Clone)]
 struct HostOutput {
     call: *mut SubgraftCall,
     index: usize,
@@ -35,10 +39,45 @@ impl Sink for HostOutput {
         unsafe {
             let data = ((*(*self.call).host).write_output)(self.call, self.index, elem.code(), dims.into());
             if data.is_null() {
-                return Err(RunError::Layout("the host refused the result".into()));
+                return Err(refused());
             }
             Ok(std::slice::from_raw_parts_mut(data.cast(), len))
         }
+    }
+
+    fn set_opaque(&mut self, value: Opaque) -> Result<(), RunError> {
+        // SAFETY: the call is running.
+        unsafe { value::write(value, self.call, self.index) }.then_some(()).ok_or_else(refused)
+    }
+}
+
+fn refused() -> RunError {
+    RunError::Layout("the host refused the result".into())
+}
+
+/// A job, with its panic, which must not unwind through the host.
+struct Task<'a> {
+    job: &'a (dyn Fn() + Sync),
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Workers for HostOutput {
+    fn run(&self, threads: usize, job: &(dyn Fn() + Sync)) {
+        unsafe extern "C" fn work(task: *mut c_void) {
+            let task = &*task.cast::<Task<'_>>();
+            if let Err(panic) = catch_unwind(AssertUnwindSafe(task.job)) {
+                task.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(panic);
+            }
+        }
+
+        let task = Task { job, panic: Mutex::default() };
+        let data = (&raw const task).cast_mut().cast();
+        // SAFETY: the call is running, and this returns only when every use of `task` has ended.
+        let is_done = unsafe { ((*(*self.call).host).run_job)(self.call, self.index, threads, work, data) };
+        if let Some(panic) = task.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            resume_unwind(panic);
+        }
+        assert!(is_done, "the host did not run the job");
     }
 }
 
@@ -49,23 +88,24 @@ unsafe extern "C" fn run(
     outputs: SubgraftList<SubgraftArray>,
 ) {
     guard(call, |_| {
-        let elem = |array: &SubgraftArray| ElemType::from_code(array.elem.into());
-        let mut operands = Few::new();
+        let opaque = inputs.get().iter().filter(|array| !array.handle.is_null());
+        let opaque = Vec::from_iter(opaque.map(|array| Array::from(value::read(array, &*(*call).host))));
+        let (mut operands, mut opaque) = (Few::new(), opaque.iter());
         for array in inputs.get() {
             operands.push(match array.kind {
-                SUBGRAFT_ARRAY_TENSOR => {
-                    Input::Array(ArrayView::new(elem(array), array.dims.get(), array.bytes.get())?)
-                }
+                SUBGRAFT_ARRAY_TENSOR => Input::Array(value::tensor(array)?),
                 SUBGRAFT_ARRAY_IN_PLACE => Input::InPlace { output: array.output, dims: array.dims.get() },
-                _ => Input::Omitted,
+                _ if array.handle.is_null() => Input::Omitted,
+                _ => Input::Array(opaque.next().ok_or(RunError::NeverWritten)?.view()?),
             });
         }
         let mut sinks: Few<_> = (0..outputs.len).map(|index| HostOutput { call, index }).collect();
-        let planned = |array: &SubgraftArray| {
-            (array.kind == SUBGRAFT_ARRAY_TENSOR).then(|| (elem(array), array.dims.get()))
-        };
-        let results =
-            sinks.iter_mut().zip(outputs.get()).map(|(sink, array)| foreign_output(sink, planned(array)));
+        let workers = sinks.clone();
+        let results = sinks.iter_mut().zip(&workers).zip(outputs.get()).map(|((sink, workers), array)| {
+            let planned = (ElemType::from_code(array.elem.into()), array.dims.get());
+            let output = foreign_output(sink, (array.kind == SUBGRAFT_ARRAY_TENSOR).then_some(planned));
+            if array.has_workers { output.with_workers(workers) } else { output }
+        });
         (*this.cast::<Box<dyn Kernel>>()).run(&operands, &mut results.collect::<Few<_>>())
     })
 }

@@ -9,6 +9,7 @@
 mod kernel;
 mod property;
 mod selector;
+mod value;
 
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -1,13 +1,15 @@
 //! One call of a hook, and where its answer goes.
 
+use std::sync::Arc;
+
 use subgraft::graph::{Attribute, Graph, NodeId};
 use subgraft::runtime::Output;
 use subgraft::{FusedNode, Grouping, InputWiring, Limits, OutputWiring, Reason, Style};
 
-use super::Described;
 use super::host::HOST;
 use super::kernel::Compiled;
 use super::table::Owned;
+use super::{Described, Plugin};
 use crate::abi::{SubgraftCall, SubgraftGraph, SubgraftProperty, SubgraftSelector};
 
 /// What a hook may say, and where that is put. A graph is there to check ids against.
@@ -27,7 +29,7 @@ pub(super) enum Answer<'a, 'o> {
     Inputs(&'a Graph, &'a mut InputWiring),
     Result(&'a dyn Fn() -> *const SubgraftGraph),
     Kernel(&'a mut Option<Compiled>),
-    Run(&'a mut [Output<'o>]),
+    Run(&'a mut [Output<'o>], &'a Arc<Plugin>),
 }
 
 /// What a plugin has said of a subgraph.

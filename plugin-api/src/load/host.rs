@@ -5,14 +5,18 @@
 )]
 
 use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use subgraft::graph::{ElemType, Graph, NodeId, ValueId};
+use subgraft::runtime::{Opaque, Output};
 use subgraft::{Reason, check_backend_name};
 
-use super::Described;
 use super::call::{Answer, Review, answer};
 use super::kernel::Compiled;
 use super::table::{self, Owned};
+use super::value::{self, Private, keep_handle, read_items, release_handle};
+use super::{Described, Plugin};
 use crate::abi::*;
 use crate::codec::{Decoder, id, read_grouping, read_limits};
 
@@ -36,6 +40,13 @@ pub(super) static HOST: SubgraftHost = SubgraftHost {
     fetch_result,
     set_kernel,
     write_output,
+    write_strings,
+    write_handle,
+    write_private,
+    run_job,
+    read_items,
+    keep_handle,
+    release_handle,
 };
 
 /// Defines functions that run their body if the call's answer matches, and otherwise report a fault.
@@ -155,10 +166,7 @@ unsafe extern "C" fn write_output(
     elem: i32,
     dims: SubgraftList<i64>,
 ) -> *mut c_void {
-    let written = answer(call, |answer| {
-        let Answer::Run(outputs) = answer else { return Err(misplaced("write_output")) };
-        let count = outputs.len();
-        let output = outputs.get_mut(output).ok_or_else(|| out_of_range("output", output, count))?;
+    let written = with_output(call, "write_output", output, |output, _| {
         match output.write_bytes(ElemType::from_code(elem.into()), dims.get()) {
             Ok([]) => Ok(std::ptr::dangling_mut::<u64>().cast()),
             Ok(bytes) => Ok(bytes.as_mut_ptr().cast()),
@@ -166,6 +174,72 @@ unsafe extern "C" fn write_output(
         }
     });
     written.unwrap_or_default()
+}
+
+unsafe extern "C" fn write_strings(
+    call: *mut SubgraftCall,
+    output: usize,
+    dims: SubgraftList<i64>,
+    strings: SubgraftList<SubgraftText>,
+) -> bool {
+    write_opaque(call, "write_strings", output, |_| Ok(Arc::new(value::strings(dims.get(), strings.get())?)))
+}
+
+unsafe extern "C" fn write_handle(call: *mut SubgraftCall, output: usize, handle: *const c_void) -> bool {
+    write_opaque(call, "write_handle", output, |_| Ok(value::behind(handle)?.clone()))
+}
+
+unsafe extern "C" fn write_private(call: *mut SubgraftCall, output: usize, state: SubgraftState) -> bool {
+    let mut unclaimed = state;
+    let is_written = write_opaque(call, "write_private", output, |maker| {
+        unclaimed = SubgraftState::EMPTY;
+        Ok(Arc::new(Private { state, maker: maker.clone() }))
+    });
+    table::release(unclaimed);
+    is_written
+}
+
+unsafe extern "C" fn run_job(
+    call: *mut SubgraftCall,
+    output: usize,
+    threads: usize,
+    job: unsafe extern "C" fn(*mut c_void),
+    data: *mut c_void,
+) -> bool {
+    // A pointer is not `Sync`, but the plugin has asked for this one to be shared.
+    let address = data.expose_provenance();
+    let job = || job(std::ptr::with_exposed_provenance_mut(address));
+    let done = with_output(call, "run_job", output, |output, _| {
+        let run = || output.workers().map_or_else(job, |workers| workers.run(threads, &job));
+        catch_unwind(AssertUnwindSafe(run)).map_err(|_| "the host's threads failed".into())
+    });
+    done.is_some()
+}
+
+unsafe fn write_opaque(
+    call: *mut SubgraftCall,
+    function: &str,
+    output: usize,
+    make: impl FnOnce(&Arc<Plugin>) -> Result<Opaque, String>,
+) -> bool {
+    let written = with_output(call, function, output, |output, plugin| {
+        output.write_opaque(make(plugin)?).map_err(|error| error.to_string())
+    });
+    written.is_some()
+}
+
+/// Does the work of a `function` that belongs to `run`, or reports a fault.
+unsafe fn with_output<R>(
+    call: *mut SubgraftCall,
+    function: &str,
+    index: usize,
+    work: impl FnOnce(&mut Output<'_>, &Arc<Plugin>) -> Result<R, String>,
+) -> Option<R> {
+    answer(call, |answer| {
+        let Answer::Run(outputs, plugin) = answer else { return Err(misplaced(function)) };
+        let count = outputs.len();
+        work(outputs.get_mut(index).ok_or_else(|| out_of_range("output", index, count))?, plugin)
+    })
 }
 
 fn misplaced(function: &str) -> String {

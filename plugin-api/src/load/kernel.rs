@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use subgraft::HookError;
-use subgraft::graph::ElemType;
 use subgraft::runtime::{Input, Kernel, Output};
 
 use super::Plugin;
 use super::call::{self, Answer};
 use super::table::Owned;
+use super::value::{Lender, NONE, tensor};
 use crate::abi::*;
 use crate::codec::Few;
 
@@ -32,35 +32,19 @@ pub(super) fn boxed(compiled: Compiled, plugin: Arc<Plugin>) -> Box<dyn Kernel> 
     Box::new(Loaded { compiled, plugin })
 }
 
-const NONE: SubgraftArray = SubgraftArray {
-    kind: SUBGRAFT_ARRAY_NONE,
-    elem: 0,
-    dims: SubgraftList::NULL,
-    bytes: SubgraftList::NULL,
-    output: 0,
-};
-
-fn tensor((elem, dims): (ElemType, &[i64])) -> SubgraftArray {
-    SubgraftArray { kind: SUBGRAFT_ARRAY_TENSOR, elem: elem.code(), dims: dims.into(), ..NONE }
-}
-
 impl Kernel for Loaded {
     fn run(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<(), HookError> {
         let table = &self.compiled.table;
         let Some(hook) = table.run else { return Ok(()) };
-        let planned: Few<_> =
-            outputs.iter().map(|output| output.planned_type().map_or(NONE, tensor)).collect();
-        let mut operands = Few::new();
+        let plan = |output: &Output<'_>| SubgraftArray {
+            has_workers: output.workers().is_some(),
+            ..output.planned_type().map_or(NONE, tensor)
+        };
+        let planned: Few<_> = outputs.iter().map(plan).collect();
+        let (mut operands, mut lender) = (Few::new(), Lender::default());
         for input in inputs {
             operands.push(match *input {
-                Input::Array(array) if array.opaque().is_some() => {
-                    return Err(self
-                        .plugin
-                        .blame("run", "a sequence or a string cannot be passed to a plugin"));
-                }
-                Input::Array(array) => {
-                    SubgraftArray { bytes: array.bytes().into(), ..tensor((array.elem(), array.dims())) }
-                }
+                Input::Array(array) => lender.lend(array, Some(&self.plugin)),
                 Input::InPlace { output, dims } => SubgraftArray {
                     kind: SUBGRAFT_ARRAY_IN_PLACE,
                     dims: dims.into(),
@@ -72,7 +56,7 @@ impl Kernel for Loaded {
         }
         // SAFETY: the module's contract.
         let run = |call| unsafe { hook(table.state.data, call, operands[..].into(), planned[..].into()) };
-        call::make(Answer::Run(outputs), run).map_err(|fault| self.plugin.blame("run", &fault))
+        call::make(Answer::Run(outputs, &self.plugin), run).map_err(|fault| self.plugin.blame("run", &fault))
     }
 
     fn in_place(&self) -> Vec<(usize, usize)> {

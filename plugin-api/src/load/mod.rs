@@ -9,6 +9,7 @@ mod property;
 mod selector;
 mod snapshot;
 mod table;
+mod value;
 
 use std::error::Error as _;
 use std::path::{Path, PathBuf};
@@ -34,7 +35,7 @@ pub struct LoadError {
 }
 
 /// Loads the plugin at `path`, which is never looked for anywhere else. The library stays loaded as long as
-/// the backend, or any property or kernel that came from it.
+/// the backend, or any property, kernel or value that came from it.
 ///
 /// # Safety
 ///

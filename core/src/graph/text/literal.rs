@@ -92,8 +92,8 @@ struct Codec {
 impl Codec {
     fn of(elem: ElemType) -> Option<Self> {
         Some(match elem {
-            ElemType::F32 => Self::decimal::<f32>(),
-            ElemType::F64 => Self::decimal::<f64>(),
+            ElemType::F32 | ElemType::Complex64 => Self::decimal::<f32>(),
+            ElemType::F64 | ElemType::Complex128 => Self::decimal::<f64>(),
             ElemType::I8 => Self::decimal::<i8>(),
             ElemType::I16 => Self::decimal::<i16>(),
             ElemType::I32 => Self::decimal::<i32>(),
@@ -102,7 +102,7 @@ impl Codec {
             ElemType::U16 => Self::decimal::<u16>(),
             ElemType::U32 => Self::decimal::<u32>(),
             ElemType::U64 => Self::decimal::<u64>(),
-            _ if elem.bits() == Some(8) => Self::bit_pattern::<u8>(),
+            _ if elem.bits()? <= 8 => Self::bit_pattern::<u8>(),
             _ if elem.bits() == Some(16) => Self::bit_pattern::<u16>(),
             _ => return None,
         })
@@ -118,7 +118,8 @@ impl Codec {
         }
     }
 
-    /// For the floats that Rust lacks. `0x` is required, lest `1` be taken for the number one.
+    /// For the types that Rust lacks; those under 8 bits stay packed in bytes.
+    /// `0x` is required, lest `1` be taken for the number one.
     fn bit_pattern<T: Element + TryFrom<u32> + fmt::LowerHex>() -> Self {
         Self {
             read: |lexer| {

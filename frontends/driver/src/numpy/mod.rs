@@ -8,8 +8,7 @@ use std::path::Path;
 
 use subgraft::HookError;
 use subgraft::format::write_atomically;
-use subgraft::runtime::{Array, ArrayView};
-use subgraft_backends::onnxruntime::{Strings, items};
+use subgraft::runtime::{Array, ArrayView, Strings, items};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 

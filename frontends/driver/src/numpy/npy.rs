@@ -5,8 +5,7 @@ use std::io::{Read, Write};
 use npyz::{DType, Endianness, NpyHeader, Order};
 use subgraft::HookError;
 use subgraft::graph::ElemType;
-use subgraft::runtime::{Array, ArrayView};
-use subgraft_backends::onnxruntime::Strings;
+use subgraft::runtime::{Array, ArrayView, Strings};
 
 /// The element types that NumPy has, each with its kind and size.
 const TYPES: [(ElemType, &str); 14] = [

@@ -3,8 +3,7 @@
 use half::{bf16, f16};
 use subgraft::HookError;
 use subgraft::graph::ElemType;
-use subgraft::runtime::{Array, ArrayView};
-use subgraft_backends::onnxruntime::{Strings, items};
+use subgraft::runtime::{Array, ArrayView, Strings, items};
 
 use crate::describe;
 

@@ -6,11 +6,11 @@ use fastrand::Rng;
 use half::{bf16, f16};
 use subgraft::graph::{ElemType, Type};
 use subgraft::infer::{Sizes, infer};
-use subgraft::runtime::Array;
+use subgraft::runtime::{Array, Strings};
 use subgraft::{HookError, Model, ValueView};
 
 use crate::files::require_onnx;
-use crate::{Error, Named, Strings};
+use crate::{Error, Named};
 
 /// More than this is a slip in a size, and would only exhaust memory.
 const MOST_ELEMENTS: u64 = 1 << 30;
