@@ -3,9 +3,12 @@
 
 #include "subgraft.h"
 
-static bool supports(void *self, SubgraftCall *call, const SubgraftGraph *graph, uint32_t id) {
-    const SubgraftNode *node = &graph->nodes.data[id];
-    return subgraft_is(node->op->name, "Neg") && graph->values.data[node->inputs.data[0]].producer == SUBGRAFT_NONE;
+static uint32_t operand(const SubgraftGraph *graph, uint32_t node) {
+    return subgraft_slots(graph, graph->nodes.data[node].inputs).data[0];
+}
+
+static bool supports(void *self, SubgraftCall *call, const SubgraftGraph *graph, uint32_t node) {
+    return subgraft_is_op(graph, node, "Neg") && graph->values.data[operand(graph, node)].producer == SUBGRAFT_NONE;
 }
 
 // Binds the operand of each output's producer at that output's position.
@@ -13,7 +16,7 @@ static void connect_inputs(void *self, SubgraftCall *call, const SubgraftSubgrap
     const SubgraftGraph *graph = subgraph->graph;
     for (size_t i = 0; i < subgraph->outputs.len; i++) {
         uint32_t producer = graph->values.data[subgraph->outputs.data[i]].producer;
-        call->host->push_input(call, graph->nodes.data[producer].inputs.data[0]);
+        call->host->push_input(call, operand(graph, producer));
     }
 }
 

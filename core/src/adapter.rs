@@ -1,7 +1,7 @@
 //! What an adapter needs to carry hooks across a library's boundary. Backends need none of it.
 
 pub use crate::graph::mirror::{
-    Mirror, ValueList, applied_dim, excerpt, fresh_dim, has_generated_name, lazy_tensor, revision,
+    Mirror, NodeRow, Pools, Span, ValueRow, applied_dim, excerpt, fresh_dim, lazy_tensor, revision, tensors,
 };
 use crate::graph::{Attribute, ElemType, Graph, NodeId, Op, ValueId};
 use crate::property::{FusedNode, InputWire, InputWiring, Match, OutputWire, OutputWiring, Reason, Subgraph};

@@ -7,7 +7,7 @@
 static bool supports(void *self, SubgraftCall *call, const SubgraftGraph *graph, uint32_t node) {
     if (IS("error")) call->host->fail(call, subgraft_text("the device is busy"));
     if (IS("misplaced")) call->host->push_input(call, 0);
-    return subgraft_is(graph->nodes.data[node].op->name, "Relu");
+    return subgraft_is_op(graph, node, "Relu");
 }
 
 static void grouping(void *self, SubgraftCall *call) {

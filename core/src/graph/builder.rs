@@ -77,7 +77,7 @@ impl GraphBuilder {
             self.define(value, Source::Initializer);
             self.declare(value, tensor.ty());
         }
-        self.graph.values[value].tensor = Some(tensor);
+        self.graph.set_tensor(value, Some(tensor));
         self.graph.initializers.push(value);
         value
     }
@@ -118,8 +118,7 @@ impl GraphBuilder {
             && let (Some(&Some(value)), Some(tensor)) =
                 (outputs.first(), node.attributes().iter().find_map(contents))
         {
-            self.declare(value, tensor.ty());
-            self.graph.values[value].tensor = Some(tensor);
+            self.graph.set_contents(value, tensor);
         }
         id
     }
@@ -205,8 +204,9 @@ impl Graph {
                 captured.map(|value| (value.ty().clone(), value.constant().cloned())).collect();
             let mut known = known.into_iter();
             for body in self.bodies_mut(node) {
-                for (&capture, (ty, tensor)) in body.captures.iter().zip(&mut known) {
-                    (body.values[capture].ty, body.values[capture].tensor) = (ty, tensor);
+                for (capture, (ty, tensor)) in body.captures.clone().into_iter().zip(&mut known) {
+                    body.set_type(capture, ty);
+                    body.set_tensor(capture, tensor);
                 }
                 body.share_constants();
             }

@@ -8,6 +8,7 @@ pub(crate) struct Checkpoint {
     nodes: usize,
     values: usize,
     initializers: usize,
+    tensors: usize,
     names: usize,
     slots: usize,
     attributes: usize,
@@ -26,6 +27,7 @@ impl Graph {
             nodes: self.nodes.len(),
             values: self.values.len(),
             initializers: self.initializers.len(),
+            tensors: self.tensors.len(),
             names: self.names.len(),
             slots: self.slots.len(),
             attributes: self.attributes.len(),
@@ -39,6 +41,8 @@ impl Graph {
         self.values.truncate(checkpoint.values);
         self.sources.truncate(checkpoint.values);
         self.initializers.truncate(checkpoint.initializers);
+        self.records.truncate(checkpoint.nodes);
+        self.tensors.truncate(checkpoint.tensors);
         self.names.truncate(checkpoint.names);
         self.slots.truncate(checkpoint.slots);
         self.attributes.truncate(checkpoint.attributes);
@@ -64,7 +68,8 @@ impl Graph {
 
     /// Records what a `Constant` node's result holds.
     pub(crate) fn set_contents(&mut self, value: ValueId, tensor: Tensor) {
-        (self.values[value].ty, self.values[value].tensor) = (tensor.ty(), Some(tensor));
+        self.set_type(value, tensor.ty());
+        self.set_tensor(value, Some(tensor));
     }
 
     /// Keeps `node` from every backend.

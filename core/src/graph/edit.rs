@@ -3,8 +3,8 @@
 use bytes::Bytes;
 
 use super::{
-    Attribute, FusionData, Graph, NodeData, NodeDetails, NodeId, Op, OpId, Source, Span, Tensor, Type,
-    ValueData, ValueId,
+    Attribute, FusionData, Graph, NodeData, NodeDetails, NodeId, Op, Source, Span, Tensor, Type,
+    ValueData, ValueId, ValueView,
 };
 
 /// A node to add to a graph.
@@ -47,15 +47,35 @@ pub(crate) struct NewFusion<'a> {
 impl Graph {
     /// Adds a value whose name is only a hint. It counts as captured until something defines it.
     pub(crate) fn add_value(&mut self, hint: &str, ty: Type) -> ValueId {
-        let name = self.add_name(hint);
+        let (name, ty) = (self.add_name(hint), self.types.intern(&ty));
         self.sources.push(Source::Capture);
         self.values.push(ValueData { name, generated: true, ty, tensor: None, elements: None })
+    }
+
+    /// Adds an undefined value with all that is known of `value`, which is of another graph.
+    pub(super) fn add_value_like(&mut self, value: ValueView<'_>) -> ValueId {
+        let copy = self.add_value(value.name(), Type::Unknown);
+        self.values[copy].generated = value.has_generated_name();
+        self.set_fact(copy, value.graph.fact(value.id));
+        self.set_tensor(copy, value.constant().cloned());
+        copy
+    }
+
+    /// Defines `value` as an initializer if it has contents, and otherwise as an input.
+    pub(super) fn supply(&mut self, value: ValueId) -> Source {
+        let (source, list) = match self.values[value].tensor {
+            Some(_) => (Source::Initializer, &mut self.initializers),
+            None => (Source::Input, &mut self.inputs),
+        };
+        list.push(value);
+        self.sources[value] = source;
+        source
     }
 
     pub(crate) fn add_initializer(&mut self, hint: &str, tensor: Tensor) -> ValueId {
         let value = self.add_value(hint, tensor.ty());
         self.sources[value] = Source::Initializer;
-        self.values[value].tensor = Some(tensor);
+        self.set_tensor(value, Some(tensor));
         self.initializers.push(value);
         value
     }
@@ -63,33 +83,21 @@ impl Graph {
     /// Adds an unscheduled node, which becomes the producer of its outputs. `captured` holds the outer
     /// value for each capture of each of its bodies.
     pub(crate) fn add_node(&mut self, node: NewNode<'_>, captured: &[Option<ValueId>]) -> NodeId {
-        let outputs = node.outputs;
-        let id = self.push_node(node, captured);
-        outputs.iter().flatten().for_each(|&value| self.sources[value] = Source::Node(id));
-        id
-    }
-
-    pub(super) fn push_node(&mut self, node: NewNode<'_>, captured: &[Option<ValueId>]) -> NodeId {
         self.revision += 1;
         let mut bounds = [self.slots.len() as u32; 4];
         for (end, slots) in bounds[1..].iter_mut().zip([node.inputs, captured, node.outputs]) {
             self.slots.extend_from_slice(slots);
             *end = self.slots.len() as u32;
         }
-        let op = self.intern(node.op);
-        let id = self.nodes.push(NodeData {
-            op,
-            bounds,
-            fusion: None,
-            owner: None,
-            is_constant: node.op.standard() == Some("Constant"),
-            has_bodies: node.attributes.iter().any(|attribute| !attribute.value.graphs().is_empty()),
-            stays_on_host: false,
-            edited: false,
-        });
+        let op = self.ops.intern(node.op);
+        let id = self.nodes.push(NodeData::new(op, node.op, bounds, &node.attributes));
         let name = self.add_name(node.name);
         let attributes = Span::append(&mut self.attributes, node.attributes);
-        self.details.push(NodeDetails { name, attributes, original: None, carried: node.carried });
+        self.details.push(NodeDetails { name, attributes, original: None });
+        if !node.carried.is_empty() {
+            self.records.push_at(id, node.carried);
+        }
+        node.outputs.iter().flatten().for_each(|&value| self.sources[value] = Source::Node(id));
         id
     }
 
@@ -178,7 +186,7 @@ impl Graph {
         let (original, mut outputs) = (view.original().id, view.slots(2, 3).to_vec());
         for value in outputs.iter_mut().flatten() {
             self.sources.push(Source::Capture);
-            *value = self.values.push(ValueData { generated: true, ..self.values[*value].clone() });
+            *value = self.values.push(ValueData { generated: true, ..self.values[*value] });
         }
         let copy = self.add_node(NewNode::new(&op, &inputs, &outputs).with(attributes), &[]);
         self.details[copy].original = Some(original);
@@ -267,7 +275,11 @@ impl Graph {
     }
 
     pub(crate) fn set_type(&mut self, value: ValueId, ty: Type) {
-        self.values[value].ty = ty;
+        self.values[value].ty = self.types.intern(&ty);
+    }
+
+    pub(super) fn set_tensor(&mut self, value: ValueId, tensor: Option<Tensor>) {
+        self.values[value].tensor = tensor.map(|tensor| self.tensors.push(tensor));
     }
 
     /// Gives a value with a generated name the name that it is written under, which no other value has.
@@ -278,7 +290,7 @@ impl Graph {
 
     /// Gives the input at `position` a default.
     pub(crate) fn set_default(&mut self, position: usize, tensor: Tensor) {
-        self.values[self.inputs[position]].tensor = Some(tensor);
+        self.set_tensor(self.inputs[position], Some(tensor));
         self.initializers.push(self.inputs[position]);
     }
 
@@ -304,10 +316,6 @@ impl Graph {
     pub(super) fn note_edit(&mut self) {
         self.uses.take();
         self.revision += 1;
-    }
-
-    fn intern(&mut self, op: &Op) -> OpId {
-        *self.op_ids.raw_entry_mut().from_key(op).or_insert_with(|| (op.clone(), self.ops.push(op.clone()))).1
     }
 
     pub(super) fn add_name(&mut self, name: &str) -> Span {

@@ -2,7 +2,7 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use super::{Graph, Model, NewNode, NodeId, NodeView, Source, ValueData, ValueId, ValueView};
+use super::{Graph, Model, NewNode, NodeId, NodeView, Source, ValueId, ValueView};
 
 /// Part of a model, which stands alone.
 #[derive(Clone, Debug)]
@@ -94,21 +94,14 @@ impl Copier {
             return self.values[&value.id];
         }
         let copy = self.value(value);
-        if value.constant().is_some() {
-            self.graph.sources[copy] = Source::Initializer;
-            self.graph.initializers.push(copy);
-        } else {
-            self.graph.sources[copy] = Source::Input;
-            self.graph.inputs.push(copy);
+        if self.graph.supply(copy) == Source::Input {
             self.inputs.push(value.id);
         }
         copy
     }
 
     fn value(&mut self, value: ValueView<'_>) -> ValueId {
-        let copy = self.graph.add_value(value.name(), value.ty().clone());
-        let (name, tensor) = (self.graph.values[copy].name, value.constant().cloned());
-        self.graph.values[copy] = ValueData { name, tensor, ..value.graph.values[value.id].clone() };
+        let copy = self.graph.add_value_like(value);
         self.values.insert(value.id, copy);
         copy
     }

@@ -29,18 +29,18 @@ impl Graph {
     #[inline]
     pub(crate) fn fact(&self, value: ValueId) -> Fact {
         let data = &self.values[value];
-        Fact { ty: data.ty.clone(), elements: data.elements.clone() }
+        Fact { ty: self.types[data.ty].clone(), elements: data.elements.map(|id| self.elements[id].clone()) }
     }
 
     #[inline]
     pub(crate) fn set_fact(&mut self, value: ValueId, fact: Fact) {
-        let data = &mut self.values[value];
-        (data.ty, data.elements) = (fact.ty, fact.elements);
+        self.set_type(value, fact.ty);
+        self.values[value].elements = fact.elements.map(|elements| self.elements.intern(&elements));
     }
 
     /// The distinct operators, in the order of [`Self::op_position`].
     pub(crate) fn distinct_ops(&self) -> impl Iterator<Item = &Op> {
-        self.ops.ids().map(|id| &self.ops[id])
+        self.ops.items().iter()
     }
 
     #[inline]

@@ -50,6 +50,9 @@ id!(
 );
 id!(pub(crate) OpId, "op");
 id!(pub(crate) FusionId, "f");
+id!(pub(crate) TypeId, "type");
+id!(pub(crate) TensorId, "tensor");
+id!(pub(crate) ElementsId, "elements");
 
 /// One `T` for each handle.
 #[derive(Clone, Debug)]
@@ -87,6 +90,15 @@ impl<I: Id, T> Table<I, T> {
         I::from_index(self.items.len() - 1)
     }
 
+    /// Puts `item` at `id`, which is past the end, with defaults before it.
+    pub(crate) fn push_at(&mut self, id: I, item: T)
+    where
+        T: Default,
+    {
+        self.items.resize_with(id.index(), T::default);
+        self.items.push(item);
+    }
+
     pub(crate) fn ids(&self) -> impl DoubleEndedIterator<Item = I> + ExactSizeIterator + Clone + use<I, T> {
         (0..self.items.len()).map(I::from_index)
     }
@@ -95,6 +107,13 @@ impl<I: Id, T> Table<I, T> {
 impl<I, T> Default for Table<I, T> {
     fn default() -> Self {
         Self { items: Vec::new(), id: PhantomData }
+    }
+}
+
+impl<I, T> FromIterator<T> for Table<I, T> {
+    #[inline]
+    fn from_iter<Items: IntoIterator<Item = T>>(items: Items) -> Self {
+        Self { items: items.into_iter().collect(), id: PhantomData }
     }
 }
 

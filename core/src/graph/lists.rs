@@ -4,9 +4,11 @@ use std::ops::{Index, Range};
 
 /// A stretch of a pool.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Span {
-    start: u32,
-    end: u32,
+pub struct Span {
+    /// The position of its first item.
+    pub start: u32,
+    /// The position after its last.
+    pub end: u32,
 }
 
 impl Span {

@@ -1,69 +1,138 @@
 //! Copies of a graph, or of one node's surroundings, for a backend that cannot borrow the original.
 
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use hashbrown::{HashMap, HashSet};
 
+pub use super::lists::Span;
 use super::{
-    Arithmetic, Dim, ElemType, FusionData, Graph, NewNode, NodeId, NodeView, Opsets, Source, Span, Tensor,
-    Type, ValueData, ValueId, ValueView,
+    Arithmetic, Attribute, Dim, ElemType, FusionData, Graph, Id, NewNode, NodeData, NodeDetails, NodeId,
+    NodeView, Op, Opsets, Source, Tensor, Tensors, Type, ValueData, ValueId, ValueView,
 };
 
-/// Rebuilds a valid graph with the same ids: all its values in order, then all its nodes. Nothing is checked.
-pub struct Mirror(Graph);
-
-/// One of a graph's lists of values.
-#[derive(Clone, Copy)]
+/// The pools of a graph, which its rows refer to by position.
 #[expect(missing_docs)]
-pub enum ValueList {
-    Inputs,
-    Outputs,
-    Initializers,
-    Captures,
+pub struct Pools<'g> {
+    pub names: Cow<'g, str>,
+    pub slots: Cow<'g, [Option<ValueId>]>,
+    pub ops: Cow<'g, [Op]>,
+    pub attributes: Cow<'g, [Attribute]>,
+    pub types: Cow<'g, [Type]>,
+    pub elements: Cow<'g, [Arc<[Dim]>]>,
 }
 
+/// A node as plain data.
+#[expect(missing_docs)]
+pub struct NodeRow {
+    pub op: usize,
+    pub name: Span,
+    /// The bounds of its inputs, then its captured values, then its outputs.
+    pub slots: [u32; 4],
+    pub attributes: Span,
+    pub owner: Option<NodeId>,
+    pub original: Option<NodeId>,
+}
+
+/// A value as plain data.
+#[expect(missing_docs)]
+pub struct ValueRow {
+    pub name: Span,
+    pub has_generated_name: bool,
+    pub source: Source,
+    pub ty: usize,
+    pub tensor: Option<usize>,
+    pub elements: Option<usize>,
+}
+
+impl<'g> From<&'g Graph> for Pools<'g> {
+    fn from(graph: &'g Graph) -> Self {
+        Self {
+            names: graph.names.as_str().into(),
+            slots: graph.slots[..].into(),
+            ops: graph.ops.items().into(),
+            attributes: graph.attributes[..].into(),
+            types: graph.types.items().into(),
+            elements: graph.elements.items().into(),
+        }
+    }
+}
+
+/// The pool of tensors. It is shared, not copied, and later edits leave it as it is.
+pub fn tensors(graph: &Graph) -> Arc<Vec<Tensor>> {
+    graph.tensors.shared()
+}
+
+impl From<NodeView<'_>> for NodeRow {
+    #[inline]
+    fn from(node: NodeView<'_>) -> Self {
+        let NodeData { op, bounds, owner, .. } = node.graph.nodes[node.id];
+        let NodeDetails { name, attributes, original } = node.graph.details[node.id];
+        Self { op: op.index(), name, slots: bounds, attributes, owner, original }
+    }
+}
+
+impl From<ValueView<'_>> for ValueRow {
+    #[inline]
+    fn from(value: ValueView<'_>) -> Self {
+        let ValueData { name, generated, ty, tensor, elements } = value.graph.values[value.id];
+        let (ty, tensor, elements) = (ty.index(), tensor.map(Id::index), elements.map(Id::index));
+        Self { name, has_generated_name: generated, source: value.source(), ty, tensor, elements }
+    }
+}
+
+/// Rebuilds a valid graph with the same ids, to be read or cloned. Nothing is checked.
+pub struct Mirror(Graph);
+
 impl Mirror {
-    /// Starts a graph with room for so many nodes and values.
-    pub fn new(name: &str, opsets: Opsets, nodes: usize, values: usize) -> Self {
-        let mut graph = Graph { name: name.into(), opsets, ..Graph::default() };
-        graph.nodes.reserve(nodes);
-        graph.details.reserve(nodes);
-        graph.values.reserve(values);
-        graph.sources.reserve(values);
-        Self(graph)
+    /// Starts a graph. `fetch` gives each of so many `tensors`, when it is first used or the graph is cloned.
+    pub fn new(
+        name: &str,
+        opsets: Opsets,
+        pools: Pools<'_>,
+        (tensors, fetch): (usize, impl Fn(usize) -> Tensor + Send + Sync + 'static),
+    ) -> Self {
+        Self(Graph {
+            name: name.into(),
+            opsets,
+            names: pools.names.into_owned(),
+            slots: pools.slots.into_owned(),
+            ops: pools.ops.into_owned().into(),
+            attributes: pools.attributes.into_owned(),
+            types: pools.types.into_owned().into(),
+            elements: pools.elements.into_owned().into(),
+            tensors: Tensors::Foreign((0..tensors).map(|_| OnceLock::new()).collect(), Box::new(fetch)),
+            ..Graph::default()
+        })
     }
 
-    /// Adds the next value. `generated` says that its name is only a hint.
-    #[inline]
-    pub fn value(
-        &mut self,
-        (name, generated): (&str, bool),
-        source: Source,
-        ty: Type,
-        tensor: Option<Tensor>,
-        elements: Option<Arc<[Dim]>>,
-    ) -> ValueId {
-        let name = self.0.add_name(name);
-        self.0.sources.push(source);
-        self.0.values.push(ValueData { name, generated, ty, tensor, elements })
+    /// Sets all values.
+    pub fn values(&mut self, rows: impl ExactSizeIterator<Item = ValueRow>) {
+        let Graph { values, sources, .. } = &mut self.0;
+        sources.reserve(rows.len());
+        let data = |ValueRow { name, has_generated_name, source, ty, tensor, elements }| {
+            sources.push(source);
+            let (tensor, elements) = (tensor.map(Id::from_index), elements.map(Id::from_index));
+            ValueData { name, generated: has_generated_name, ty: Id::from_index(ty), tensor, elements }
+        };
+        *values = rows.map(data).collect();
     }
 
-    /// Adds the next node. Its results keep the sources that they were given.
-    pub fn node(&mut self, node: NewNode<'_>, captured: &[Option<ValueId>]) -> NodeId {
-        self.0.push_node(node, captured)
+    /// Sets all nodes.
+    pub fn nodes(&mut self, rows: impl ExactSizeIterator<Item = NodeRow>) {
+        let Graph { nodes, details, ops, attributes: pool, .. } = &mut self.0;
+        details.reserve(rows.len());
+        let data = |NodeRow { op, name, slots, attributes, owner, original }| {
+            details.push(NodeDetails { name, attributes, original });
+            let op = Id::from_index(op);
+            NodeData { owner, ..NodeData::new(op, &ops[op], slots, &pool[attributes.range()]) }
+        };
+        *nodes = rows.map(data).collect();
     }
 
-    /// Sets what [`NodeView::owner`], [`NodeView::original`] and [`NodeView::after`] say of `node`.
-    #[inline]
-    pub fn relate(
-        &mut self,
-        node: NodeId,
-        owner: Option<NodeId>,
-        original: Option<NodeId>,
-        after: Vec<NodeId>,
-    ) {
-        (self.0.nodes[node].owner, self.0.details[node].original) = (owner, original);
+    /// Sets what [`NodeView::after`] says of `node`.
+    pub fn order(&mut self, node: NodeId, after: Vec<NodeId>) {
         if !after.is_empty() {
             self.0.after.insert(node, after);
         }
@@ -84,20 +153,10 @@ impl Mirror {
         graph.nodes[node].fusion = Some(graph.fusions.push(data));
     }
 
-    /// Appends to one of the graph's lists.
-    pub fn list(&mut self, list: ValueList, values: impl IntoIterator<Item = ValueId>) {
-        match list {
-            ValueList::Inputs => self.0.inputs.extend(values),
-            ValueList::Outputs => self.0.outputs.extend(values),
-            ValueList::Initializers => self.0.initializers.extend(values),
-            ValueList::Captures => self.0.captures.extend(values),
-        }
-    }
-
-    /// The graph, in which `schedule` runs.
-    pub fn finish(mut self, schedule: Vec<NodeId>) -> Graph {
-        self.0.set_schedule(schedule);
-        self.0
+    /// The graph, given its inputs, outputs, initializers and captures.
+    pub fn finish(self, schedule: Vec<NodeId>, lists: [Vec<ValueId>; 4]) -> Graph {
+        let [inputs, outputs, initializers, captures] = lists;
+        Graph { schedule, inputs, outputs, initializers, captures, ..self.0 }
     }
 }
 
@@ -111,19 +170,15 @@ pub fn excerpt(node: NodeView<'_>) -> Graph {
     nodes.retain(|node| !fed.contains(&node.id));
     nodes.push(node);
 
-    let mut mirror = Mirror::new(&node.graph.name, node.graph.opsets.clone(), nodes.len(), 0);
+    let mut graph = Graph { name: node.graph.name.clone(), opsets: node.graph.opsets.clone(), ..Graph::default() };
     let mut copies = HashMap::new();
-    let copy_node = |node: NodeView<'_>| {
+    for node in nodes {
         let mut copy = |value: ValueView<'_>, is_result: bool| {
             *copies.entry(value.id).or_insert_with(|| {
-                let ValueData { ty, elements, .. } = value.graph.values[value.id].clone();
-                let tensor = value.constant().cloned();
-                let (source, list) = match tensor {
-                    Some(_) => (Source::Initializer, ValueList::Initializers),
-                    None => (Source::Input, ValueList::Inputs),
-                };
-                let copy = mirror.value((value.name(), true), source, ty, tensor, elements);
-                mirror.list(list, (!is_result).then_some(copy));
+                let copy = graph.add_value_like(value);
+                if !is_result {
+                    graph.supply(copy);
+                }
                 copy
             })
         };
@@ -132,22 +187,16 @@ pub fn excerpt(node: NodeView<'_>) -> Graph {
             slots.map(|slot| slot.map(|id| copy(node.graph.value(id), part == 2))).collect::<Vec<_>>()
         });
         let new = NewNode::new(node.op(), &inputs, &outputs).named(node.name());
-        mirror.0.add_node(new.with(node.attributes().to_vec()), &captured)
-    };
-    let schedule = nodes.into_iter().map(copy_node).collect();
-    mirror.finish(schedule)
+        let copy = graph.add_node(new.with(node.attributes().to_vec()), &captured);
+        graph.schedule.push(copy);
+    }
+    graph
 }
 
 /// A number that changes whenever partitioning edits `graph`.
 #[inline]
 pub fn revision(graph: &Graph) -> u64 {
     graph.revision
-}
-
-/// Whether the value's name is only a hint.
-#[inline]
-pub fn has_generated_name(value: ValueView<'_>) -> bool {
-    value.has_generated_name()
 }
 
 /// A tensor whose data is fetched when it is first read.

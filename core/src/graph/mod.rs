@@ -22,6 +22,7 @@ mod lists;
 pub(crate) mod mirror;
 mod model;
 mod op;
+mod pools;
 mod schedule;
 mod tensor;
 mod text;
@@ -54,11 +55,12 @@ pub(crate) use builder::contents;
 pub(crate) use calls::Callees;
 pub(crate) use edit::NewFusion;
 pub(crate) use facts::Fact;
-use ids::{FusionId, OpId};
+use ids::{ElementsId, FusionId, OpId, TensorId, TypeId};
 pub(crate) use ids::{Table, id};
 pub(crate) use lists::Lists;
 use lists::Span;
 pub(crate) use model::{DataFile, Origin};
+use pools::{Interned, Tensors};
 
 /// A dataflow graph in which every value is defined once. Made by a [`GraphBuilder`], or by a format.
 #[derive(Clone, Debug, Default)]
@@ -76,11 +78,15 @@ pub struct Graph {
     sources: Table<ValueId, Source>,
     values: Table<ValueId, ValueData>,
     fusions: Table<FusionId, FusionData>,
-    ops: Table<OpId, Op>,
-    op_ids: HashMap<Op, OpId>,
+    /// Each node's record in its file. The table ends with the last node that has one.
+    records: Table<NodeId, Bytes>,
     /// Ordering edges: the nodes that must run before the key, although it reads nothing of theirs.
     after: HashMap<NodeId, Vec<NodeId>>,
 
+    ops: Interned<OpId, Op>,
+    types: Interned<TypeId, Type>,
+    elements: Interned<ElementsId, Arc<[Dim]>>,
+    tensors: Tensors,
     names: String,
     slots: Vec<Option<ValueId>>,
     attributes: Vec<Attribute>,
@@ -124,23 +130,38 @@ struct NodeData {
     edited: bool,
 }
 
-#[derive(Clone, Debug)]
+impl NodeData {
+    #[inline]
+    fn new(id: OpId, op: &Op, bounds: [u32; 4], attributes: &[Attribute]) -> Self {
+        Self {
+            op: id,
+            bounds,
+            fusion: None,
+            owner: None,
+            is_constant: op.standard() == Some("Constant"),
+            has_bodies: attributes.iter().any(|attribute| !attribute.value.graphs().is_empty()),
+            stays_on_host: false,
+            edited: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
 struct NodeDetails {
     name: Span,
     attributes: Span,
     /// The node of which this one is a declared copy.
     original: Option<NodeId>,
-    carried: Bytes,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 struct ValueData {
     name: Span,
     /// Whether the name is only a hint, which a writer must make unique.
     generated: bool,
-    ty: Type,
-    tensor: Option<Tensor>,
-    elements: Option<Arc<[Dim]>>,
+    ty: TypeId,
+    tensor: Option<TensorId>,
+    elements: Option<ElementsId>,
 }
 
 #[derive(Clone, Debug)]

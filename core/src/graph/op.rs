@@ -32,6 +32,7 @@ impl Op {
     }
 
     /// The name, if this is a standard operator.
+    #[inline]
     pub fn standard(&self) -> Option<&str> {
         self.domain.is_empty().then_some(&self.name)
     }

@@ -201,7 +201,8 @@ impl<'g> NodeView<'g> {
 
     /// The node's record in its file; empty for one that was made here.
     pub(crate) fn carried(self) -> &'g Bytes {
-        &self.graph.details[self.id].carried
+        static NONE: Bytes = Bytes::new();
+        self.graph.records.get(self.id).unwrap_or(&NONE)
     }
 
     /// Whether its operands or attributes differ from its carried record. Says nothing of its bodies.
@@ -235,14 +236,14 @@ impl<'g> ValueView<'g> {
     /// What is known of the value's type.
     #[inline]
     pub fn ty(self) -> &'g Type {
-        &self.graph.values[self.id].ty
+        &self.graph.types[self.graph.values[self.id].ty]
     }
 
     /// The elements of a small tensor of whole numbers, row-major, as far as
     /// [inference](crate::infer::infer) knows them. A boolean is 0 or 1.
     #[inline]
     pub fn elements(self) -> Option<&'g [Dim]> {
-        self.graph.values[self.id].elements.as_deref()
+        self.graph.values[self.id].elements.map(|id| &*self.graph.elements[id])
     }
 
     /// Where the value comes from.
@@ -266,7 +267,7 @@ impl<'g> ValueView<'g> {
     /// The contents of a constant, or the default of an input.
     #[inline]
     pub fn stored(self) -> Option<&'g Tensor> {
-        self.graph.values[self.id].tensor.as_ref()
+        self.graph.values[self.id].tensor.map(|id| &self.graph.tensors[id])
     }
 
     /// The scheduled nodes that read it, once each, in running order.

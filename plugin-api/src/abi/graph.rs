@@ -83,8 +83,8 @@ pub struct SubgraftType {
 pub struct SubgraftTensorAccess {
     /// The data, which lives as long as the owner. It is NULL for strings, sparse tensors and broken data.
     pub read: unsafe extern "C" fn(owner: *const c_void) -> SubgraftList<u8>,
-    /// Keeps the owner alive until a matching `release`.
-    pub retain: unsafe extern "C" fn(owner: *const c_void),
+    /// A new owner of the same data and dims, which lives until it is given to `release`.
+    pub retain: unsafe extern "C" fn(owner: *const c_void) -> *const c_void,
     pub release: unsafe extern "C" fn(owner: *const c_void),
 }
 
@@ -132,16 +132,25 @@ pub struct SubgraftOpset {
     pub version: i64,
 }
 
+/// The items of one of a graph's pools from `start` up to, but without, `end`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct SubgraftSpan {
+    pub start: u32,
+    pub end: u32,
+}
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct SubgraftValue {
-    pub name: SubgraftText,
-    /// Never NULL.
-    pub ty: *const SubgraftType,
-    /// The contents of a constant, the default of an input, or NULL.
-    pub stored: *const SubgraftTensor,
-    /// What inference knows of the elements of a small tensor of whole numbers, or NULL.
-    pub elements: *const SubgraftList<SubgraftDim>,
+    /// In the graph's `names`.
+    pub name: SubgraftSpan,
+    /// In `types`.
+    pub ty: u32,
+    /// In `tensors`: the contents of a constant, the default of an input, or SUBGRAFT_NONE.
+    pub stored: u32,
+    /// In `elements`: what inference knows of a small tensor of whole numbers, or SUBGRAFT_NONE.
+    pub elements: u32,
     /// The node that computes it, or SUBGRAFT_NONE.
     pub producer: u32,
     /// A SUBGRAFT_SOURCE_*.
@@ -162,12 +171,11 @@ pub struct SubgraftFusion {
     pub outputs: SubgraftList<u32>,
 }
 
-/// What few nodes have.
+/// What few nodes have: ordering edges, and members.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct SubgraftLinks {
-    /// The outer value behind each capture of each body.
-    pub captured: SubgraftList<u32>,
+    pub node: u32,
     /// Nodes that must run first, although this one reads nothing of theirs.
     pub after: SubgraftList<u32>,
     /// NULL unless partitioning made the node.
@@ -177,22 +185,33 @@ pub struct SubgraftLinks {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct SubgraftNode {
-    /// Never NULL.
-    pub op: *const SubgraftOp,
-    pub name: SubgraftText,
-    /// Value ids. An omitted optional slot is SUBGRAFT_NONE.
-    pub inputs: SubgraftList<u32>,
-    pub outputs: SubgraftList<u32>,
-    pub attributes: SubgraftList<SubgraftAttribute>,
-    /// NULL if it has none.
-    pub links: *const SubgraftLinks,
+    /// In the graph's `ops`.
+    pub op: u32,
+    /// In `names`.
+    pub name: SubgraftSpan,
+    /// In `slots`. Between the inputs and the outputs is the outer value behind each capture of each body.
+    pub inputs: SubgraftSpan,
+    pub outputs: SubgraftSpan,
+    /// In `attributes`.
+    pub attributes: SubgraftSpan,
     /// The fused node that took this one, or SUBGRAFT_NONE.
     pub owner: u32,
     /// The node of which this one is a copy, or SUBGRAFT_NONE.
     pub original: u32,
 }
 
-/// A graph. An id is a position in `nodes` or `values`.
+/// The constants of a graph. Most hooks read few of them, so each is described only on request.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct SubgraftTensors {
+    pub data: *const c_void,
+    pub len: usize,
+    /// Works from any thread, and the result lasts as long as the graph.
+    pub get: unsafe extern "C" fn(data: *const c_void, index: usize) -> SubgraftTensor,
+}
+
+/// A graph. An id is a position in `nodes` or `values`, which refer to the pools by position. The functions
+/// at the end of this file look those up.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct SubgraftGraph {
@@ -207,6 +226,17 @@ pub struct SubgraftGraph {
     pub outputs: SubgraftList<u32>,
     pub initializers: SubgraftList<u32>,
     pub captures: SubgraftList<u32>,
+    /// For the nodes that have any, in order of their ids.
+    pub links: SubgraftList<SubgraftLinks>,
+    /// This and the lists after it are the pools. They may hold items that nothing refers to.
+    pub names: SubgraftText,
+    /// Value ids. An omitted optional slot is SUBGRAFT_NONE.
+    pub slots: SubgraftList<u32>,
+    pub ops: SubgraftList<SubgraftOp>,
+    pub attributes: SubgraftList<SubgraftAttribute>,
+    pub types: SubgraftList<SubgraftType>,
+    pub elements: SubgraftList<SubgraftList<SubgraftDim>>,
+    pub tensors: SubgraftTensors,
     /// Starts zeroed, for whatever the plugin derives from this graph, and is released just before the
     /// graph is. It is NULL in a graph that an attribute holds.
     pub cache: *mut SubgraftState,

@@ -7,15 +7,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use hashbrown::HashMap;
-use subgraft::adapter::{self, Mirror, ValueList};
+use subgraft::adapter::{self, Mirror, NodeRow, Pools, Span, ValueRow};
 use subgraft::graph::{
-    Arithmetic, Attr, Attribute, Dim, ElemType, Graph, NewNode, Op, Shape, Source, Tensor, Type, ValueId,
+    Arithmetic, Attr, Attribute, Dim, ElemType, Graph, Op, Shape, Source, Tensor, Type,
 };
 use subgraft::{FusedNode, Options};
 
 use super::encode::arithmetic_kind;
-use super::{id, optional_id, weights};
+use super::{id, optional_id, terms, weights};
 use crate::abi::*;
 
 /// Reads what the other side has flattened.
@@ -28,17 +27,31 @@ pub(crate) enum Decoder {
 }
 
 impl Decoder {
-    /// The host's graph, with the same ids.
+    /// The host's graph, with the same ids. Unlike its clones, it must not outlive `graph`.
     pub(crate) unsafe fn graph(graph: &SubgraftGraph) -> Graph {
         let opsets = graph.opsets.get().iter().map(|opset| (opset.domain.get(), opset.version)).collect();
-        let mut mirror = Mirror::new(graph.name.get(), opsets, graph.nodes.len, graph.values.len);
-        add_values(&mut mirror, graph.values.get());
-        add_nodes(&mut mirror, graph.nodes.get());
-        mirror.list(ValueList::Inputs, ids(graph.inputs));
-        mirror.list(ValueList::Outputs, ids(graph.outputs));
-        mirror.list(ValueList::Initializers, ids(graph.initializers));
-        mirror.list(ValueList::Captures, ids(graph.captures));
-        mirror.finish(ids(graph.schedule).collect())
+        let attribute = |flat| Self::InPlugin.attribute(flat).expect("the host's attributes are whole");
+        let pools = Pools {
+            names: graph.names.get().into(),
+            slots: graph.slots.get().iter().map(|&raw| optional_id(raw)).collect(),
+            ops: terms::ops(graph.ops).into(),
+            attributes: graph.attributes.get().iter().map(attribute).collect(),
+            types: graph.types.get().iter().map(|flat| ty(flat)).collect(),
+            elements: graph.elements.get().iter().map(|&elements| dims(elements)).collect(),
+        };
+        let tensors = (graph.tensors.len, weights::share_each(graph.tensors));
+        let mut mirror = Mirror::new(graph.name.get(), opsets, pools, tensors);
+        mirror.values(graph.values.get().iter().map(value));
+        mirror.nodes(graph.nodes.get().iter().map(node));
+        for links in graph.links.get() {
+            mirror.order(id(links.node), ids(links.after).collect());
+            if let Some(fusion) = links.fusion.as_ref() {
+                let ports = [ids(fusion.inputs), ids(fusion.outputs)];
+                mirror.fusion(id(links.node), (fusion.backend, fusion.is_call), ids(fusion.members), ports);
+            }
+        }
+        let lists = [graph.inputs, graph.outputs, graph.initializers, graph.captures];
+        mirror.finish(ids(graph.schedule).collect(), lists.map(|list| ids(list).collect()))
     }
 
     pub(crate) unsafe fn options(options: SubgraftList<SubgraftOption>) -> Options {
@@ -101,46 +114,38 @@ unsafe fn ids<I: subgraft::graph::Id>(list: SubgraftList<u32>) -> impl Iterator<
     list.get().iter().map(|&raw| id(raw))
 }
 
-unsafe fn add_values(mirror: &mut Mirror, values: &[SubgraftValue]) {
-    let mut types = HashMap::new();
-    for value in values {
-        let source = match value.source {
-            SUBGRAFT_SOURCE_NODE => Source::Node(id(value.producer)),
+#[inline]
+fn value(flat: &SubgraftValue) -> ValueRow {
+    let position = |raw| (raw != SUBGRAFT_NONE).then_some(raw as usize);
+    ValueRow {
+        name: span(flat.name),
+        has_generated_name: flat.has_generated_name,
+        source: match flat.source {
+            SUBGRAFT_SOURCE_NODE => Source::Node(id(flat.producer)),
             SUBGRAFT_SOURCE_INITIALIZER => Source::Initializer,
             SUBGRAFT_SOURCE_CAPTURE => Source::Capture,
             _ => Source::Input,
-        };
-        mirror.value(
-            (value.name.get(), value.has_generated_name),
-            source,
-            types.entry(value.ty).or_insert_with(|| ty(value.ty)).clone(),
-            value.stored.as_ref().map(|tensor| weights::share(tensor)),
-            value.elements.as_ref().map(|&elements| dims(elements)),
-        );
+        },
+        ty: flat.ty as usize,
+        tensor: position(flat.stored),
+        elements: position(flat.elements),
     }
 }
 
-unsafe fn add_nodes(mirror: &mut Mirror, nodes: &[SubgraftNode]) {
-    let mut ops = HashMap::new();
-    let mut slots: [Vec<Option<ValueId>>; 3] = Default::default();
-    for node in nodes {
-        let links = node.links.as_ref();
-        let captured = links.map_or(SubgraftList::NULL, |links| links.captured);
-        for (slots, list) in slots.iter_mut().zip([node.inputs, captured, node.outputs]) {
-            slots.clear();
-            slots.extend(list.get().iter().map(|&raw| optional_id::<ValueId>(raw)));
-        }
-        let attribute = |flat| Decoder::InPlugin.attribute(flat).expect("the host's attributes are whole");
-        let new = NewNode::new(ops.entry(node.op).or_insert_with(|| op(&*node.op)), &slots[0], &slots[2]);
-        let new = new.named(node.name.get()).with(node.attributes.get().iter().map(attribute).collect());
-        let added = mirror.node(new, &slots[1]);
-        let after = links.map_or_else(Vec::new, |links| ids(links.after).collect());
-        mirror.relate(added, optional_id(node.owner), optional_id(node.original), after);
-        if let Some(fusion) = links.and_then(|links| links.fusion.as_ref()) {
-            let ports = [ids(fusion.inputs), ids(fusion.outputs)];
-            mirror.fusion(added, (fusion.backend, fusion.is_call), ids(fusion.members), ports);
-        }
+#[inline]
+fn node(flat: &SubgraftNode) -> NodeRow {
+    NodeRow {
+        op: flat.op as usize,
+        name: span(flat.name),
+        slots: [flat.inputs.start, flat.inputs.end, flat.outputs.start, flat.outputs.end],
+        attributes: span(flat.attributes),
+        owner: optional_id(flat.owner),
+        original: optional_id(flat.original),
     }
+}
+
+fn span(SubgraftSpan { start, end }: SubgraftSpan) -> Span {
+    Span { start, end }
 }
 
 pub(super) unsafe fn op(op: &SubgraftOp) -> Op {

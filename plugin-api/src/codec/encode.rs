@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::{ptr, slice};
 
 use bumpalo::Bump;
-use hashbrown::HashMap;
+use subgraft::adapter::{NodeRow, Pools, Span, ValueRow};
 use subgraft::graph::{
     Arithmetic, Attr, Attribute, Dim, Expr, Graph, Id, NodeView, Op, Shape, Source, Tensor, Type, ValueView,
 };
@@ -18,15 +18,13 @@ use crate::abi::*;
 #[derive(Default)]
 pub(crate) struct Encoder {
     arena: Bump,
-    tensors: RefCell<Vec<Arc<Tensor>>>,
-    types: RefCell<HashMap<Type, *const SubgraftType>>,
+    tensors: RefCell<Vec<Arc<Vec<Tensor>>>>,
 }
 
 impl Encoder {
     pub(crate) fn clear(&mut self) {
         self.arena.reset();
         self.tensors.get_mut().clear();
-        self.types.get_mut().clear();
     }
 
     pub(crate) fn one<T: Copy>(&self, item: T) -> *mut T {
@@ -59,46 +57,28 @@ impl Encoder {
 
     pub(crate) fn graph(&self, graph: &Graph) -> SubgraftGraph {
         let opset = |(domain, version)| SubgraftOpset { domain: self.text(domain), version };
-        let mut ops = HashMap::new();
-        let node = |node: NodeView<'_>| {
-            let op = ops.entry(ptr::from_ref(node.op())).or_insert_with(|| self.one(self.op(node.op())));
-            self.node(node, *op)
-        };
-        // Neighbours often have one type, which saves hashing it.
-        let mut last = (&Type::Unknown, self.ty(&Type::Unknown));
-        let values = graph.all_values().map(|value| {
-            if value.ty() != last.0 {
-                last = (value.ty(), self.ty(value.ty()));
-            }
-            self.value(value, last.1)
-        });
+        let pools = Pools::from(graph);
+        let linked = graph.all_nodes().filter(|node| node.fusion().is_some() || node.after().next().is_some());
         SubgraftGraph {
             header: SubgraftHeader::of::<SubgraftGraph>(),
             name: self.text(graph.name()),
             opsets: self.gather(graph.opsets().iter().map(opset)),
-            nodes: self.list(graph.all_nodes().map(node)),
-            values: self.list(values),
+            nodes: self.list(graph.all_nodes().map(|view| node(view.into()))),
+            values: self.list(graph.all_values().map(|view| value(view.into()))),
             schedule: self.node_ids(graph.nodes()),
             inputs: self.value_ids(graph.inputs()),
             outputs: self.value_ids(graph.outputs()),
             initializers: self.value_ids(graph.initializers()),
             captures: self.value_ids(graph.captures()),
+            links: self.gather(linked.map(|node| self.links(node))),
+            names: self.text(&*pools.names),
+            slots: self.list(pools.slots.iter().map(|slot| or_none(slot.map(Id::index)))),
+            ops: self.ops(&pools.ops),
+            attributes: self.attributes(pools.attributes.iter()),
+            types: self.list(pools.types.iter().map(|ty| self.ty(ty))),
+            elements: self.list(pools.elements.iter().map(|elements| self.dims(elements))),
+            tensors: self.keep(adapter::tensors(graph), weights::lend_all),
             cache: ptr::null_mut(),
-        }
-    }
-
-    fn node(&self, node: NodeView<'_>, op: *const SubgraftOp) -> SubgraftNode {
-        let slot = |value: Option<ValueView<'_>>| or_none(value.map(ValueView::id));
-        let has_links = node.has_bodies() || node.fusion().is_some() || node.after().next().is_some();
-        SubgraftNode {
-            op,
-            name: self.text(node.name()),
-            inputs: self.list(node.inputs().map(slot)),
-            outputs: self.list(node.outputs().map(slot)),
-            attributes: self.attributes(node.attributes().iter()),
-            links: if has_links { self.one(self.links(node)) } else { ptr::null() },
-            owner: or_none(node.owner().map(NodeView::id)),
-            original: or_none(Some(node.original().id()).filter(|&original| original != node.id())),
         }
     }
 
@@ -111,7 +91,7 @@ impl Encoder {
             outputs: self.value_ids(fusion.outputs()),
         });
         SubgraftLinks {
-            captured: self.gather(node.bodies().flat_map(|body| body.captured()).map(|v| raw_id(v.id()))),
+            node: raw_id(node.id()),
             after: self.gather(node.after().map(|earlier| raw_id(earlier.id()))),
             fusion: self.optional(fusion),
         }
@@ -121,50 +101,35 @@ impl Encoder {
         item.map_or(ptr::null(), |item| self.one(item))
     }
 
-    fn value(&self, value: ValueView<'_>, ty: *const SubgraftType) -> SubgraftValue {
-        SubgraftValue {
-            name: self.text(value.name()),
-            ty,
-            stored: self.optional(value.stored().map(|tensor| self.tensor(tensor))),
-            elements: self.optional(value.elements().map(|elements| self.dims(elements))),
-            producer: or_none(value.producer().map(NodeView::id)),
-            source: match value.source() {
-                Source::Input => SUBGRAFT_SOURCE_INPUT,
-                Source::Initializer => SUBGRAFT_SOURCE_INITIALIZER,
-                Source::Capture => SUBGRAFT_SOURCE_CAPTURE,
-                Source::Node(_) => SUBGRAFT_SOURCE_NODE,
-            },
-            has_generated_name: adapter::has_generated_name(value),
-        }
-    }
-
     pub(super) fn op(&self, op: &Op) -> SubgraftOp {
         SubgraftOp { domain: self.text(op.domain()), name: self.text(op.name()) }
     }
 
-    pub(crate) fn tensor(&self, tensor: &Tensor) -> SubgraftTensor {
-        let tensor = Arc::new(tensor.clone());
-        let flat = weights::lend(&tensor);
-        self.tensors.borrow_mut().push(tensor);
-        flat
+    pub(super) fn ops(&self, ops: &[Op]) -> SubgraftList<SubgraftOp> {
+        self.list(ops.iter().map(|op| self.op(op)))
     }
 
-    fn ty(&self, ty: &Type) -> *const SubgraftType {
-        if let Some(&known) = self.types.borrow().get(ty) {
-            return known;
-        }
+    pub(crate) fn tensor(&self, tensor: &Tensor) -> SubgraftTensor {
+        self.keep(Arc::new(vec![tensor.clone()]), |kept| weights::lend(&kept[0]))
+    }
+
+    fn keep<T>(&self, tensors: Arc<Vec<Tensor>>, lend: impl FnOnce(&[Tensor]) -> T) -> T {
+        let lent = lend(&tensors);
+        self.tensors.borrow_mut().push(tensors);
+        lent
+    }
+
+    fn ty(&self, ty: &Type) -> SubgraftType {
         let (kind, item) = match ty {
             Type::Unknown => (SUBGRAFT_TYPE_UNKNOWN, ptr::null()),
             Type::Tensor(_, Shape::Ranked(_)) => (SUBGRAFT_TYPE_TENSOR, ptr::null()),
             Type::Tensor(_, Shape::Unranked) => (SUBGRAFT_TYPE_UNRANKED, ptr::null()),
-            Type::Sequence(item) => (SUBGRAFT_TYPE_SEQUENCE, self.ty(item)),
-            Type::Optional(item) => (SUBGRAFT_TYPE_OPTIONAL, self.ty(item)),
+            Type::Sequence(item) => (SUBGRAFT_TYPE_SEQUENCE, self.one(self.ty(item)).cast_const()),
+            Type::Optional(item) => (SUBGRAFT_TYPE_OPTIONAL, self.one(self.ty(item)).cast_const()),
             Type::Opaque => (SUBGRAFT_TYPE_OPAQUE, ptr::null()),
         };
         let dims = self.dims(ty.dims().unwrap_or_default());
-        let flat = self.one(SubgraftType { kind, elem: ty.elem().code(), dims, item });
-        self.types.borrow_mut().insert(ty.clone(), flat);
-        flat
+        SubgraftType { kind, elem: ty.elem().code(), dims, item }
     }
 
     fn dims(&self, dims: &[Dim]) -> SubgraftList<SubgraftDim> {
@@ -229,7 +194,7 @@ impl Encoder {
                 tensor: self.one(self.tensor(tensor)),
                 ..blank
             },
-            Attr::Type(ty) => SubgraftAttribute { kind: SUBGRAFT_ATTR_TYPE, ty: self.ty(ty), ..blank },
+            Attr::Type(ty) => SubgraftAttribute { kind: SUBGRAFT_ATTR_TYPE, ty: self.one(self.ty(ty)), ..blank },
             Attr::Graph(_) => SubgraftAttribute { kind: SUBGRAFT_ATTR_GRAPH, ..blank },
             Attr::Graphs(_) => SubgraftAttribute { kind: SUBGRAFT_ATTR_GRAPHS, ..blank },
             _ => blank,
@@ -280,8 +245,45 @@ impl Encoder {
     }
 }
 
-fn or_none(id: Option<impl Id>) -> u32 {
-    id.map_or(SUBGRAFT_NONE, raw_id)
+#[inline]
+fn node(row: NodeRow) -> SubgraftNode {
+    let [inputs, captured, outputs, end] = row.slots;
+    SubgraftNode {
+        op: row.op as u32,
+        name: span(row.name),
+        inputs: SubgraftSpan { start: inputs, end: captured },
+        outputs: SubgraftSpan { start: outputs, end },
+        attributes: span(row.attributes),
+        owner: or_none(row.owner.map(Id::index)),
+        original: or_none(row.original.map(Id::index)),
+    }
+}
+
+#[inline]
+fn value(row: ValueRow) -> SubgraftValue {
+    let (source, producer) = match row.source {
+        Source::Input => (SUBGRAFT_SOURCE_INPUT, SUBGRAFT_NONE),
+        Source::Initializer => (SUBGRAFT_SOURCE_INITIALIZER, SUBGRAFT_NONE),
+        Source::Capture => (SUBGRAFT_SOURCE_CAPTURE, SUBGRAFT_NONE),
+        Source::Node(node) => (SUBGRAFT_SOURCE_NODE, raw_id(node)),
+    };
+    SubgraftValue {
+        name: span(row.name),
+        ty: row.ty as u32,
+        stored: or_none(row.tensor),
+        elements: or_none(row.elements),
+        producer,
+        source,
+        has_generated_name: row.has_generated_name,
+    }
+}
+
+fn span(Span { start, end }: Span) -> SubgraftSpan {
+    SubgraftSpan { start, end }
+}
+
+fn or_none(position: Option<usize>) -> u32 {
+    position.map_or(SUBGRAFT_NONE, |position| position as u32)
 }
 
 pub(super) fn arithmetic_kind(operation: Arithmetic) -> u32 {

@@ -40,10 +40,6 @@ impl Encoder {
         SubgraftPattern { name: self.text(&pattern.name), steps: self.list(pattern.steps.iter().map(step)) }
     }
 
-    fn ops(&self, ops: &[Op]) -> SubgraftList<SubgraftOp> {
-        self.list(ops.iter().map(|op| self.op(op)))
-    }
-
     pub(crate) fn limits(&self, limits: &Limits) -> SubgraftLimits {
         let limit = |limit: Option<u64>| SubgraftLimit { is_set: limit.is_some(), value: limit.unwrap_or(0) };
         let count = |count: Option<usize>| limit(count.map(|count| count as u64));
@@ -98,7 +94,7 @@ unsafe fn pattern(flat: &SubgraftPattern) -> Pattern {
     Pattern { name: flat.name.lossy().into(), steps: flat.steps.get().iter().map(step).collect() }
 }
 
-unsafe fn ops(list: SubgraftList<SubgraftOp>) -> Vec<Op> {
+pub(super) unsafe fn ops(list: SubgraftList<SubgraftOp>) -> Vec<Op> {
     list.get().iter().map(|op| decode::op(op)).collect()
 }
 

@@ -1,40 +1,48 @@
 //! Tensors cross by reference count, and their data only when it is read.
 
 use std::ffi::c_void;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use subgraft::adapter::lazy_tensor;
 use subgraft::graph::{ElemType, Tensor};
 
-use crate::abi::{SubgraftList, SubgraftTensor, SubgraftTensorAccess};
+use crate::abi::{SubgraftList, SubgraftTensor, SubgraftTensorAccess, SubgraftTensors};
 
 static ACCESS: SubgraftTensorAccess = SubgraftTensorAccess { read, retain, release };
 
-/// Valid while `tensor` lives.
-pub(super) fn lend(tensor: &Arc<Tensor>) -> SubgraftTensor {
+/// Valid while `tensor` stays where it is.
+pub(super) fn lend(tensor: &Tensor) -> SubgraftTensor {
     SubgraftTensor {
         elem: tensor.elem().code(),
         dims: tensor.dims().into(),
         bytes: SubgraftList::NULL,
         access: &ACCESS,
-        owner: Arc::as_ptr(tensor).cast(),
+        owner: std::ptr::from_ref(tensor).cast(),
     }
 }
 
+/// Valid while `tensors` stay where they are.
+pub(super) fn lend_all(tensors: &[Tensor]) -> SubgraftTensors {
+    unsafe extern "C" fn get(data: *const c_void, index: usize) -> SubgraftTensor {
+        // SAFETY: the index is that of a value's tensor.
+        lend(unsafe { &*data.cast::<Tensor>().add(index) })
+    }
+    SubgraftTensors { data: tensors.as_ptr().cast(), len: tensors.len(), get }
+}
+
 unsafe extern "C" fn read(owner: *const c_void) -> SubgraftList<u8> {
-    // SAFETY: an owner is a live `Arc<Tensor>`.
+    // SAFETY: an owner is a live `Tensor`.
     unsafe { &*owner.cast::<Tensor>() }.bytes().map_or(SubgraftList::NULL, |bytes| bytes[..].into())
 }
 
-unsafe extern "C" fn retain(owner: *const c_void) {
-    // SAFETY: an owner is a live `Arc<Tensor>`.
-    unsafe { Arc::increment_strong_count(owner.cast::<Tensor>()) }
+unsafe extern "C" fn retain(owner: *const c_void) -> *const c_void {
+    // SAFETY: an owner is a live `Tensor`.
+    Box::into_raw(Box::new(unsafe { &*owner.cast::<Tensor>() }.clone())).cast()
 }
 
 unsafe extern "C" fn release(owner: *const c_void) {
-    // SAFETY: the caller has retained it.
-    unsafe { Arc::decrement_strong_count(owner.cast::<Tensor>()) }
+    // SAFETY: `retain` has made it.
+    drop(unsafe { Box::from_raw(owner.cast::<Tensor>().cast_mut()) })
 }
 
 /// A plugin's tensor, for the host. It is copied, since the model outlives the library.
@@ -57,12 +65,20 @@ pub(super) unsafe fn copy(tensor: &SubgraftTensor) -> Tensor {
 pub(super) unsafe fn share(tensor: &SubgraftTensor) -> Tensor {
     // SAFETY: the module's contract; the host's tensors all have an `access`.
     let (retained, dims) = unsafe {
-        ((*tensor.access).retain)(tensor.owner);
-        (Retained { access: &*tensor.access, owner: tensor.owner }, tensor.dims.get())
+        let access = &*tensor.access;
+        (Retained { access, owner: (access.retain)(tensor.owner) }, tensor.dims.get())
     };
     lazy_tensor(ElemType::from_code(tensor.elem.into()), dims, move || {
         (!retained.read().data.is_null()).then(|| Bytes::from_owner(retained))
     })
+}
+
+/// [`share`] for the tensor at any position, while their graph lasts.
+pub(super) unsafe fn share_each(tensors: SubgraftTensors) -> impl Fn(usize) -> Tensor + Send + Sync {
+    // Only an address, which unlike a pointer may go to any thread, as the header lets this one.
+    let (data, get) = (tensors.data.expose_provenance(), tensors.get);
+    // SAFETY: the module's contract.
+    move |index| unsafe { share(&get(std::ptr::with_exposed_provenance(data), index)) }
 }
 
 struct Retained {
