@@ -104,6 +104,18 @@ def test_strings_and_sequences_in_c(subgraft, tmp_path):
     assert [array.tolist() for array in got] == [array.tolist() for array in judge.run(model, inputs)]
 
 
+def test_a_frozen_plugin_reads_every_part_of_the_graph(subgraft, tmp_path):
+    text = """g (float[2] x, bool c) => (float[2] y) <float[2] w = {1.5, 2}> {
+        a = Add(x, w) b = Elu<alpha = 0.25>(a)
+        y = If(c) <then_branch = t () => (float[2] u) { p = Neg(b) u = Abs(p) },
+                   else_branch = e () => (float[2] v) { v = Neg(b) }> }"""
+    library = compile_c(FROZEN / "reader.c", tmp_path, include=FROZEN)
+    report = subgraft("explain", save(tmp_path, text)[0], "--backend", library, "--json").stdout
+    assert "w of rank 1, 8 bytes from 1.5" in report
+    assert "a of rank 1, alpha 0.25" in report
+    assert "c of rank 0, 2 nodes that capture b" in report
+
+
 def test_valgrind_finds_nothing(subgraft, tmp_path):
     assert shutil.which("valgrind"), "this test needs valgrind: `apt-get install valgrind`"
     valgrind = ["valgrind", "--leak-check=full", "--errors-for-leak-kinds=definite,indirect"]

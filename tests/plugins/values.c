@@ -64,11 +64,10 @@ static void length(void *self, SubgraftCall *call, Arrays inputs, Arrays outputs
 typedef void Run(void *, SubgraftCall *, Arrays, Arrays);
 
 static Run *kernel_of(const SubgraftGraph *graph, uint32_t node) {
-    SubgraftText name = graph->nodes.data[node].op->name;
-    if (subgraft_is(name, "StringConcat")) return concat;
-    if (subgraft_is(name, "Identity")) return identity;
-    if (subgraft_is(name, "SequenceConstruct")) return construct;
-    return subgraft_is(name, "SequenceLength") ? length : NULL;
+    if (subgraft_is_op(graph, node, "StringConcat")) return concat;
+    if (subgraft_is_op(graph, node, "Identity")) return identity;
+    if (subgraft_is_op(graph, node, "SequenceConstruct")) return construct;
+    return subgraft_is_op(graph, node, "SequenceLength") ? length : NULL;
 }
 
 static bool supports(void *self, SubgraftCall *call, const SubgraftGraph *graph, uint32_t node) {

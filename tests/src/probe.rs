@@ -20,6 +20,8 @@ pub(crate) struct Probe;
 struct Pass {
     options: Options,
     seen: String,
+    /// A copy of the first graph, which is read only after the host has moved on.
+    first: Option<Graph>,
 }
 
 impl Pass {
@@ -53,7 +55,7 @@ impl Backend for Probe {
     }
 
     fn properties(&self, options: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError> {
-        let pass = Pass { options: options.clone(), seen: String::new() };
+        let pass = Pass { options: options.clone(), seen: String::new(), first: None };
         pass.enter("properties")?;
         Ok(vec![Box::new(pass.clone()), Box::new(pass)])
     }
@@ -64,7 +66,7 @@ impl Backend for Probe {
         _: &FusedNode,
         options: &Options,
     ) -> Result<Option<Box<dyn Kernel>>, HookError> {
-        let pass = Pass { options: options.clone(), seen: String::new() };
+        let pass = Pass { options: options.clone(), seen: String::new(), first: None };
         pass.enter("compile")?;
         if let Some(mode) = options.get("relay") {
             return Ok(Some(Box::new(Relay::new(mode == "panic"))));
@@ -76,6 +78,7 @@ impl Backend for Probe {
 
 impl SubgraphProperty for Pass {
     fn pre_partition(&mut self, graph: &Graph) -> Result<(), HookError> {
+        self.first.get_or_insert_with(|| graph.clone());
         self.seen += &describe(graph);
         self.enter("pre_partition")
     }
@@ -181,6 +184,7 @@ impl SubgraphProperty for Pass {
 
     fn post_partition(&mut self, graph: subgraft::LazyGraph<'_>) -> Result<(), HookError> {
         self.seen += &describe(&graph);
+        self.seen.extend(self.first.as_ref().map(describe));
         self.enter("post_partition")
     }
 }

@@ -3,8 +3,8 @@
 use bytes::Bytes;
 
 use super::{
-    Attribute, FusionData, Graph, NodeData, NodeDetails, NodeId, Op, Source, Span, Tensor, Type,
-    ValueData, ValueId, ValueView,
+    Attribute, FusionData, Graph, NodeData, NodeDetails, NodeId, Op, Source, Span, Tensor, Type, ValueData,
+    ValueId, ValueView,
 };
 
 /// A node to add to a graph.
@@ -90,7 +90,8 @@ impl Graph {
             *end = self.slots.len() as u32;
         }
         let op = self.ops.intern(node.op);
-        let id = self.nodes.push(NodeData::new(op, node.op, bounds, &node.attributes));
+        let has_bodies = node.attributes.iter().any(|attribute| !attribute.value.graphs().is_empty());
+        let id = self.nodes.push(NodeData::new(op, node.op, bounds, has_bodies));
         let name = self.add_name(node.name);
         let attributes = Span::append(&mut self.attributes, node.attributes);
         self.details.push(NodeDetails { name, attributes, original: None });

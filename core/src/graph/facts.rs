@@ -50,7 +50,7 @@ impl Graph {
 
     /// Replaces a function's references to attributes with what a call gives, in bodies too.
     pub(crate) fn bind_attributes<'a>(&mut self, given: &impl Fn(&str) -> Option<&'a Attr>) {
-        for attribute in &mut self.attributes {
+        for attribute in self.attributes.iter_mut() {
             let Attr::Reference(name) = &attribute.value else {
                 attribute.value.graphs_mut().iter_mut().for_each(|body| body.bind_attributes(given));
                 continue;

@@ -1,26 +1,41 @@
 //! Copies of a graph, or of one node's surroundings, for a backend that cannot borrow the original.
 
-use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use hashbrown::{HashMap, HashSet};
 
 pub use super::lists::Span;
+use super::pools::Fetch;
 use super::{
-    Arithmetic, Attribute, Dim, ElemType, FusionData, Graph, Id, NewNode, NodeData, NodeDetails, NodeId,
-    NodeView, Op, Opsets, Source, Tensor, Tensors, Type, ValueData, ValueId, ValueView,
+    Arithmetic, Attribute, Deferred, Dim, ElemType, FusionData, Graph, Id, NewNode, NodeData, NodeDetails,
+    NodeId, NodeView, Op, Opsets, Source, Tensor, Tensors, Type, ValueData, ValueId, ValueView,
 };
 
 /// The pools of a graph, which its rows refer to by position.
 #[expect(missing_docs)]
 pub struct Pools<'g> {
-    pub names: Cow<'g, str>,
-    pub slots: Cow<'g, [Option<ValueId>]>,
-    pub ops: Cow<'g, [Op]>,
-    pub attributes: Cow<'g, [Attribute]>,
-    pub types: Cow<'g, [Type]>,
-    pub elements: Cow<'g, [Arc<[Dim]>]>,
+    pub names: &'g str,
+    pub slots: &'g [Option<ValueId>],
+    pub ops: &'g [Op],
+    pub attributes: &'g [Attribute],
+    pub types: &'g [Type],
+    pub elements: &'g [Arc<[Dim]>],
+    /// Shared, so that later edits leave it as it is.
+    pub tensors: Arc<Vec<Tensor>>,
+}
+
+/// [`Pools`] for a [`Mirror`]. What few hooks read is fetched on first use, or when the graph is cloned.
+#[expect(missing_docs)]
+pub struct MirrorPools {
+    pub names: Fetch<String>,
+    pub slots: Vec<Option<ValueId>>,
+    pub ops: Vec<Op>,
+    pub attributes: Fetch<Vec<Attribute>>,
+    pub types: Vec<Type>,
+    pub elements: Vec<Arc<[Dim]>>,
+    pub tensor_count: usize,
+    pub tensor: Box<dyn Fn(usize) -> Tensor + Send + Sync>,
 }
 
 /// A node as plain data.
@@ -31,6 +46,7 @@ pub struct NodeRow {
     /// The bounds of its inputs, then its captured values, then its outputs.
     pub slots: [u32; 4],
     pub attributes: Span,
+    pub has_bodies: bool,
     pub owner: Option<NodeId>,
     pub original: Option<NodeId>,
 }
@@ -49,27 +65,23 @@ pub struct ValueRow {
 impl<'g> From<&'g Graph> for Pools<'g> {
     fn from(graph: &'g Graph) -> Self {
         Self {
-            names: graph.names.as_str().into(),
-            slots: graph.slots[..].into(),
-            ops: graph.ops.items().into(),
-            attributes: graph.attributes[..].into(),
-            types: graph.types.items().into(),
-            elements: graph.elements.items().into(),
+            names: &graph.names,
+            slots: &graph.slots,
+            ops: graph.ops.items(),
+            attributes: &graph.attributes,
+            types: graph.types.items(),
+            elements: graph.elements.items(),
+            tensors: graph.tensors.shared(),
         }
     }
-}
-
-/// The pool of tensors. It is shared, not copied, and later edits leave it as it is.
-pub fn tensors(graph: &Graph) -> Arc<Vec<Tensor>> {
-    graph.tensors.shared()
 }
 
 impl From<NodeView<'_>> for NodeRow {
     #[inline]
     fn from(node: NodeView<'_>) -> Self {
-        let NodeData { op, bounds, owner, .. } = node.graph.nodes[node.id];
+        let NodeData { op, bounds, owner, has_bodies, .. } = node.graph.nodes[node.id];
         let NodeDetails { name, attributes, original } = node.graph.details[node.id];
-        Self { op: op.index(), name, slots: bounds, attributes, owner, original }
+        Self { op: op.index(), name, slots: bounds, attributes, has_bodies, owner, original }
     }
 }
 
@@ -86,23 +98,19 @@ impl From<ValueView<'_>> for ValueRow {
 pub struct Mirror(Graph);
 
 impl Mirror {
-    /// Starts a graph. `fetch` gives each of so many `tensors`, when it is first used or the graph is cloned.
-    pub fn new(
-        name: &str,
-        opsets: Opsets,
-        pools: Pools<'_>,
-        (tensors, fetch): (usize, impl Fn(usize) -> Tensor + Send + Sync + 'static),
-    ) -> Self {
+    /// Starts a graph.
+    pub fn new(name: &str, opsets: Opsets, pools: MirrorPools) -> Self {
+        let unfetched = Deferred::later(Box::new(move || vec![OnceLock::new(); pools.tensor_count]));
         Self(Graph {
             name: name.into(),
             opsets,
-            names: pools.names.into_owned(),
-            slots: pools.slots.into_owned(),
-            ops: pools.ops.into_owned().into(),
-            attributes: pools.attributes.into_owned(),
-            types: pools.types.into_owned().into(),
-            elements: pools.elements.into_owned().into(),
-            tensors: Tensors::Foreign((0..tensors).map(|_| OnceLock::new()).collect(), Box::new(fetch)),
+            names: Deferred::later(pools.names),
+            slots: pools.slots,
+            ops: pools.ops.into(),
+            attributes: Deferred::later(pools.attributes),
+            types: pools.types.into(),
+            elements: pools.elements.into(),
+            tensors: Tensors::Foreign(unfetched, pools.tensor),
             ..Graph::default()
         })
     }
@@ -121,12 +129,12 @@ impl Mirror {
 
     /// Sets all nodes.
     pub fn nodes(&mut self, rows: impl ExactSizeIterator<Item = NodeRow>) {
-        let Graph { nodes, details, ops, attributes: pool, .. } = &mut self.0;
+        let Graph { nodes, details, ops, .. } = &mut self.0;
         details.reserve(rows.len());
-        let data = |NodeRow { op, name, slots, attributes, owner, original }| {
+        let data = |NodeRow { op, name, slots, attributes, has_bodies, owner, original }| {
             details.push(NodeDetails { name, attributes, original });
             let op = Id::from_index(op);
-            NodeData { owner, ..NodeData::new(op, &ops[op], slots, &pool[attributes.range()]) }
+            NodeData { owner, ..NodeData::new(op, &ops[op], slots, has_bodies) }
         };
         *nodes = rows.map(data).collect();
     }
@@ -170,7 +178,8 @@ pub fn excerpt(node: NodeView<'_>) -> Graph {
     nodes.retain(|node| !fed.contains(&node.id));
     nodes.push(node);
 
-    let mut graph = Graph { name: node.graph.name.clone(), opsets: node.graph.opsets.clone(), ..Graph::default() };
+    let mut graph =
+        Graph { name: node.graph.name.clone(), opsets: node.graph.opsets.clone(), ..Graph::default() };
     let mut copies = HashMap::new();
     for node in nodes {
         let mut copy = |value: ValueView<'_>, is_result: bool| {

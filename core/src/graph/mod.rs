@@ -60,7 +60,7 @@ pub(crate) use ids::{Table, id};
 pub(crate) use lists::Lists;
 use lists::Span;
 pub(crate) use model::{DataFile, Origin};
-use pools::{Interned, Tensors};
+use pools::{Deferred, Interned, Tensors};
 
 /// A dataflow graph in which every value is defined once. Made by a [`GraphBuilder`], or by a format.
 #[derive(Clone, Debug, Default)]
@@ -87,9 +87,9 @@ pub struct Graph {
     types: Interned<TypeId, Type>,
     elements: Interned<ElementsId, Arc<[Dim]>>,
     tensors: Tensors,
-    names: String,
+    names: Deferred<String>,
     slots: Vec<Option<ValueId>>,
-    attributes: Vec<Attribute>,
+    attributes: Deferred<Vec<Attribute>>,
     members: Vec<NodeId>,
     ports: Vec<ValueId>,
 
@@ -132,14 +132,14 @@ struct NodeData {
 
 impl NodeData {
     #[inline]
-    fn new(id: OpId, op: &Op, bounds: [u32; 4], attributes: &[Attribute]) -> Self {
+    fn new(id: OpId, op: &Op, bounds: [u32; 4], has_bodies: bool) -> Self {
         Self {
             op: id,
             bounds,
             fusion: None,
             owner: None,
             is_constant: op.standard() == Some("Constant"),
-            has_bodies: attributes.iter().any(|attribute| !attribute.value.graphs().is_empty()),
+            has_bodies,
             stays_on_host: false,
             edited: false,
         }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
-use std::ops::Index;
-use std::sync::{Arc, OnceLock};
+use std::ops::{Deref, DerefMut, Index};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
@@ -58,12 +58,62 @@ impl<I: Id, T> Index<I> for Interned<I, T> {
     }
 }
 
+/// A pool that a mirrored graph copies only when it is first read, or when the graph is cloned.
+#[derive(Debug)]
+pub(super) enum Deferred<T> {
+    Ready(T),
+    Later(LazyLock<T, Fetch<T>>),
+}
+
+/// Makes a pool of a mirrored graph.
+pub(super) type Fetch<T> = Box<dyn FnOnce() -> T + Send>;
+
+impl<T> Deferred<T> {
+    pub(super) fn later(fetch: Fetch<T>) -> Self {
+        Self::Later(LazyLock::new(fetch))
+    }
+}
+
+impl<T> Deref for Deferred<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        match self {
+            Self::Ready(pool) => pool,
+            Self::Later(pool) => pool,
+        }
+    }
+}
+
+impl<T> DerefMut for Deferred<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        match self {
+            Self::Ready(pool) => pool,
+            Self::Later(pool) => pool,
+        }
+    }
+}
+
+impl<T: Clone> Clone for Deferred<T> {
+    fn clone(&self) -> Self {
+        Self::Ready(T::clone(self))
+    }
+}
+
+impl<T: Default> Default for Deferred<T> {
+    fn default() -> Self {
+        Self::Ready(T::default())
+    }
+}
+
 /// The constants of a graph.
 pub(super) enum Tensors {
     /// Shared with copies of the graph, until one of them changes the list.
     Own(Arc<Vec<Tensor>>),
     /// Those of a mirrored graph, each fetched when it is first used.
-    Foreign(Box<[OnceLock<Tensor>]>, Box<dyn Fn(usize) -> Tensor + Send + Sync>),
+    Foreign(Deferred<Vec<OnceLock<Tensor>>>, Box<dyn Fn(usize) -> Tensor + Send + Sync>),
 }
 
 impl Tensors {

@@ -125,7 +125,9 @@ impl<'g> NodeView<'g> {
 
     /// All attributes.
     pub fn attributes(self) -> &'g [Attribute] {
-        &self.graph.attributes[self.graph.details[self.id].attributes.range()]
+        let range = self.graph.details[self.id].attributes.range();
+        // A node with none leaves a deferred pool unread.
+        if range.is_empty() { &[] } else { &self.graph.attributes[range] }
     }
 
     /// The value of the attribute `name`, if the node sets it.

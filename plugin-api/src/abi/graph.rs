@@ -206,7 +206,7 @@ pub struct SubgraftNode {
 pub struct SubgraftTensors {
     pub data: *const c_void,
     pub len: usize,
-    /// Works from any thread, and the result lasts as long as the graph.
+    /// The result lasts as long as the graph.
     pub get: unsafe extern "C" fn(data: *const c_void, index: usize) -> SubgraftTensor,
 }
 

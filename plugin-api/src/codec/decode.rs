@@ -7,10 +7,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use subgraft::adapter::{self, Mirror, NodeRow, Pools, Span, ValueRow};
-use subgraft::graph::{
-    Arithmetic, Attr, Attribute, Dim, ElemType, Graph, Op, Shape, Source, Tensor, Type,
-};
+use subgraft::adapter::{self, Mirror, MirrorPools, NodeRow, Span, ValueRow};
+use subgraft::graph::{Arithmetic, Attr, Attribute, Dim, ElemType, Graph, Op, Shape, Source, Tensor, Type};
 use subgraft::{FusedNode, Options};
 
 use super::encode::arithmetic_kind;
@@ -30,19 +28,22 @@ impl Decoder {
     /// The host's graph, with the same ids. Unlike its clones, it must not outlive `graph`.
     pub(crate) unsafe fn graph(graph: &SubgraftGraph) -> Graph {
         let opsets = graph.opsets.get().iter().map(|opset| (opset.domain.get(), opset.version)).collect();
+        let (names, attributes) = (ReadOnly(graph.names), ReadOnly(graph.attributes));
         let attribute = |flat| Self::InPlugin.attribute(flat).expect("the host's attributes are whole");
-        let pools = Pools {
-            names: graph.names.get().into(),
+        let tensors = ReadOnly(graph.tensors);
+        let pools = MirrorPools {
+            names: Box::new(move || names.read().get().into()),
             slots: graph.slots.get().iter().map(|&raw| optional_id(raw)).collect(),
-            ops: terms::ops(graph.ops).into(),
-            attributes: graph.attributes.get().iter().map(attribute).collect(),
+            ops: terms::ops(graph.ops),
+            attributes: Box::new(move || attributes.read().get().iter().map(attribute).collect()),
             types: graph.types.get().iter().map(|flat| ty(flat)).collect(),
             elements: graph.elements.get().iter().map(|&elements| dims(elements)).collect(),
+            tensor_count: graph.tensors.len,
+            tensor: Box::new(move |index| weights::share(&(tensors.read().get)(tensors.read().data, index))),
         };
-        let tensors = (graph.tensors.len, weights::share_each(graph.tensors));
-        let mut mirror = Mirror::new(graph.name.get(), opsets, pools, tensors);
+        let mut mirror = Mirror::new(graph.name.get(), opsets, pools);
         mirror.values(graph.values.get().iter().map(value));
-        mirror.nodes(graph.nodes.get().iter().map(node));
+        mirror.nodes(graph.nodes.get().iter().map(|flat| node(flat, graph.attributes.get())));
         for links in graph.links.get() {
             mirror.order(id(links.node), ids(links.after).collect());
             if let Some(fusion) = links.fusion.as_ref() {
@@ -110,6 +111,21 @@ impl Decoder {
     }
 }
 
+/// A part of the host's graph, which nothing changes.
+#[derive(Clone, Copy)]
+struct ReadOnly<T>(T);
+
+// SAFETY: the header lets any thread read a graph while a hook has it.
+unsafe impl<T> Send for ReadOnly<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for ReadOnly<T> {}
+
+impl<T> ReadOnly<T> {
+    fn read(self) -> T {
+        self.0
+    }
+}
+
 unsafe fn ids<I: subgraft::graph::Id>(list: SubgraftList<u32>) -> impl Iterator<Item = I> {
     list.get().iter().map(|&raw| id(raw))
 }
@@ -133,12 +149,13 @@ fn value(flat: &SubgraftValue) -> ValueRow {
 }
 
 #[inline]
-fn node(flat: &SubgraftNode) -> NodeRow {
+fn node(flat: &SubgraftNode, attributes: &[SubgraftAttribute]) -> NodeRow {
     NodeRow {
         op: flat.op as usize,
         name: span(flat.name),
         slots: [flat.inputs.start, flat.inputs.end, flat.outputs.start, flat.outputs.end],
         attributes: span(flat.attributes),
+        has_bodies: attributes[flat.attributes.range()].iter().any(|attribute| attribute.graph_count > 0),
         owner: optional_id(flat.owner),
         original: optional_id(flat.original),
     }

@@ -58,7 +58,8 @@ impl Encoder {
     pub(crate) fn graph(&self, graph: &Graph) -> SubgraftGraph {
         let opset = |(domain, version)| SubgraftOpset { domain: self.text(domain), version };
         let pools = Pools::from(graph);
-        let linked = graph.all_nodes().filter(|node| node.fusion().is_some() || node.after().next().is_some());
+        let linked =
+            graph.all_nodes().filter(|node| node.fusion().is_some() || node.after().next().is_some());
         SubgraftGraph {
             header: SubgraftHeader::of::<SubgraftGraph>(),
             name: self.text(graph.name()),
@@ -71,13 +72,13 @@ impl Encoder {
             initializers: self.value_ids(graph.initializers()),
             captures: self.value_ids(graph.captures()),
             links: self.gather(linked.map(|node| self.links(node))),
-            names: self.text(&*pools.names),
+            names: self.text(pools.names),
             slots: self.list(pools.slots.iter().map(|slot| or_none(slot.map(Id::index)))),
-            ops: self.ops(&pools.ops),
+            ops: self.ops(pools.ops),
             attributes: self.attributes(pools.attributes.iter()),
             types: self.list(pools.types.iter().map(|ty| self.ty(ty))),
             elements: self.list(pools.elements.iter().map(|elements| self.dims(elements))),
-            tensors: self.keep(adapter::tensors(graph), weights::lend_all),
+            tensors: self.keep(pools.tensors, weights::lend_all),
             cache: ptr::null_mut(),
         }
     }
@@ -194,7 +195,9 @@ impl Encoder {
                 tensor: self.one(self.tensor(tensor)),
                 ..blank
             },
-            Attr::Type(ty) => SubgraftAttribute { kind: SUBGRAFT_ATTR_TYPE, ty: self.one(self.ty(ty)), ..blank },
+            Attr::Type(ty) => {
+                SubgraftAttribute { kind: SUBGRAFT_ATTR_TYPE, ty: self.one(self.ty(ty)), ..blank }
+            }
             Attr::Graph(_) => SubgraftAttribute { kind: SUBGRAFT_ATTR_GRAPH, ..blank },
             Attr::Graphs(_) => SubgraftAttribute { kind: SUBGRAFT_ATTR_GRAPHS, ..blank },
             _ => blank,

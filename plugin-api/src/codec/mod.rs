@@ -16,7 +16,8 @@ use subgraft::graph::Id;
 pub(crate) use terms::{read_grouping, read_limits};
 
 use crate::abi::{
-    SUBGRAFT_MAJOR, SUBGRAFT_MINOR, SUBGRAFT_NONE, SubgraftHeader, SubgraftList, SubgraftState, SubgraftText,
+    SUBGRAFT_MAJOR, SUBGRAFT_MINOR, SUBGRAFT_NONE, SubgraftHeader, SubgraftList, SubgraftSpan, SubgraftState,
+    SubgraftText,
 };
 
 /// A list that is on the stack while it is short.
@@ -45,6 +46,13 @@ impl SubgraftHeader {
 
 impl SubgraftState {
     pub(crate) const EMPTY: Self = Self { data: ptr::null_mut(), release: None };
+}
+
+impl SubgraftSpan {
+    #[inline]
+    pub(crate) fn range(self) -> std::ops::Range<usize> {
+        self.start as usize..self.end as usize
+    }
 }
 
 impl<T> SubgraftList<T> {

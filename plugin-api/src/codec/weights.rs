@@ -73,14 +73,6 @@ pub(super) unsafe fn share(tensor: &SubgraftTensor) -> Tensor {
     })
 }
 
-/// [`share`] for the tensor at any position, while their graph lasts.
-pub(super) unsafe fn share_each(tensors: SubgraftTensors) -> impl Fn(usize) -> Tensor + Send + Sync {
-    // Only an address, which unlike a pointer may go to any thread, as the header lets this one.
-    let (data, get) = (tensors.data.expose_provenance(), tensors.get);
-    // SAFETY: the module's contract.
-    move |index| unsafe { share(&get(std::ptr::with_exposed_provenance(data), index)) }
-}
-
 struct Retained {
     access: &'static SubgraftTensorAccess,
     owner: *const c_void,

@@ -10,7 +10,7 @@ use subgraft::adapter::{excerpt, revision};
 use subgraft::graph::{Graph, Id, NodeView};
 
 use super::{Plugin, table};
-use crate::abi::{SUBGRAFT_NONE, SubgraftGraph, SubgraftSpan, SubgraftState};
+use crate::abi::{SUBGRAFT_NONE, SubgraftGraph, SubgraftState};
 use crate::codec::{Encoder, raw_id};
 
 /// A graph as it was once. It borrows nothing, so it may be out of date but never dangles.
@@ -61,8 +61,7 @@ impl Snapshot {
         self.is_current(node.graph())
             || unsafe {
                 let flat = self.flat.nodes.get().get(node.id().index());
-                let slots = |span: SubgraftSpan| &self.flat.slots.get()[span.start as usize..span.end as usize];
-                flat.is_some_and(|flat| inputs.eq(slots(flat.inputs).iter().copied()))
+                flat.is_some_and(|flat| inputs.eq(self.flat.slots.get()[flat.inputs.range()].iter().copied()))
             }
     }
 }

@@ -6,18 +6,15 @@
 
 enum { FLOAT = 1, MAX_RANK = 8 };
 
-static bool is_op(const SubgraftNode *node, const char *name) {
-    return node->op->domain.len == 0 && subgraft_is(node->op->name, name);
-}
-
 static bool supports(void *self, SubgraftCall *call, const SubgraftGraph *graph, uint32_t id) {
     const SubgraftNode *node = &graph->nodes.data[id];
-    size_t arity = is_op(node, "Add") ? 2 : is_op(node, "Relu") ? 1 : 0;
+    SubgraftList_u32 inputs = subgraft_slots(graph, node->inputs);
+    size_t arity = subgraft_is_op(graph, id, "Add") ? 2 : subgraft_is_op(graph, id, "Relu") ? 1 : 0;
     // Before opset 7, attributes gave Add another way to broadcast.
-    if (arity == 0 || node->inputs.len != arity || node->attributes.len > 0) return false;
+    if (arity == 0 || inputs.len != arity || subgraft_attribute(graph, id, "broadcast")) return false;
     for (size_t i = 0; i < arity; i++) {
-        if (node->inputs.data[i] == SUBGRAFT_NONE) return false;
-        const SubgraftType *type = graph->values.data[node->inputs.data[i]].ty;
+        if (inputs.data[i] == SUBGRAFT_NONE) return false;
+        const SubgraftType *type = subgraft_type(graph, inputs.data[i]);
         if (type->kind != SUBGRAFT_TYPE_TENSOR || type->elem != FLOAT || type->dims.len > MAX_RANK) {
             call->host->refuse(call, subgraft_text("needs float tensors of a known rank, at most 8"));
             return false;
@@ -38,14 +35,11 @@ static void grouping(void *self, SubgraftCall *call) {
     call->host->set_grouping(call, &grouping);
 }
 
-static const SubgraftNode *member(const SubgraftSubgraph *subgraph, size_t position) {
-    return &subgraph->graph->nodes.data[subgraph->nodes.data[position]];
-}
-
 // Add(x, x) has one input port. Binding it twice gives the kernel its operands at fixed positions.
 static void connect_inputs(void *self, SubgraftCall *call, const SubgraftSubgraph *subgraph) {
-    const SubgraftNode *first = member(subgraph, 0);
-    for (size_t i = 0; i < first->inputs.len; i++) call->host->push_input(call, first->inputs.data[i]);
+    const SubgraftGraph *graph = subgraph->graph;
+    SubgraftList_u32 inputs = subgraft_slots(graph, graph->nodes.data[subgraph->nodes.data[0]].inputs);
+    for (size_t i = 0; i < inputs.len; i++) call->host->push_input(call, inputs.data[i]);
 }
 
 // The length of an axis, counted from the last. Broadcasting adds axes of length 1.
@@ -95,7 +89,7 @@ static void compile(void *self, SubgraftCall *call, const SubgraftSubgraph *subg
         call->host->fail(call, subgraft_text("out of memory"));
         return;
     }
-    *has_relu = is_op(member(subgraph, subgraph->nodes.len - 1), "Relu");
+    *has_relu = subgraft_is_op(subgraph->graph, subgraph->nodes.data[subgraph->nodes.len - 1], "Relu");
     SubgraftKernel kernel = {.header = SUBGRAFT_HEADER(SubgraftKernel), .state = {has_relu, free}, .run = run};
     call->host->set_kernel(call, &kernel);
 }

@@ -8,9 +8,14 @@
 //   a field that is newer than 1.0, check the header's size. Treat a kind that you do not know as unknown.
 //
 // Lifetimes
-//   - A hook's arguments, and all that they point to, last until the hook returns.
-//   - To keep a weight longer, call access->retain(owner), and access->release(owner) when done. The bytes
-//     then stay; the SubgraftTensor and its dims do not.
+//   - A hook's arguments, and all that they point to, last until the hook returns. A graph stays
+//     where it is, unchanged, until its `cache` is released.
+//   - To keep a weight longer, get an owner of your own from access->retain, and give it to
+//     access->release when done. The weight's bytes and dims last until then.
+//   - The items that read_items gives, and their handles, last until `receive` returns.
+//   - To keep a kernel's operand or an item longer, call keep_handle. Release the new handle no later than
+//     the kernel or private value that holds it.
+//   - A private value may outlive every kernel. The backend and the library stay until it is released.
 //   - The host copies what is passed to its functions, tables too, so all of it may be on the stack.
 //   - The host releases each SubgraftState once: a selector before its property, and properties, kernels
 //     and graph caches before the backend. Then it unloads the library. The state of a table whose header
@@ -19,9 +24,14 @@
 //
 // Threads
 //   - A backend's hooks and a kernel's run may be called from several threads at once.
-//   - A property, its selectors and its graphs stay on the thread that called `properties`.
+//   - The hooks of a property and its selectors are called on the thread that called `properties`. Any
+//     thread may read their arguments until they return.
 //   - A backend or a kernel may be released on any thread.
-//   - Use a SubgraftCall only on the thread of its hook. Never unwind or longjmp out of a hook.
+//   - A private value may be read by several runs at once, and released on any thread.
+//   - Any thread may use a handle, and several at once: read_items, keep_handle and release_handle need
+//     no hook to be running.
+//   - Use a SubgraftCall only on the thread of its hook, and never in a job of run_job.
+//   - Never unwind or longjmp out of a hook, a job or any other function that the host calls.
 
 #pragma once
 
@@ -138,6 +148,18 @@ struct SubgraftGraph;
 // An operand whose contents are what writing `output` starts with.
 #define SUBGRAFT_ARRAY_IN_PLACE 2
 
+// A tensor of `dims`, whose elements are `strings`.
+#define SUBGRAFT_ARRAY_STRINGS 3
+
+// A sequence, a map or an empty optional, for `read_items`.
+#define SUBGRAFT_ARRAY_CONTAINER 4
+
+// What a kernel of this backend gave to `write_private`, as `private_data`.
+#define SUBGRAFT_ARRAY_PRIVATE 5
+
+// A value that is private to another backend, and can only be passed on.
+#define SUBGRAFT_ARRAY_FOREIGN 6
+
 // Heads each struct that may grow. Fill it with SUBGRAFT_HEADER(the struct's type).
 typedef struct SubgraftHeader {
     uint32_t size;
@@ -181,6 +203,88 @@ typedef struct SubgraftList_SubgraftOpset {
     size_t len;
 } SubgraftList_SubgraftOpset;
 
+// The items of one of a graph's pools from `start` up to, but without, `end`.
+typedef struct SubgraftSpan {
+    uint32_t start;
+    uint32_t end;
+} SubgraftSpan;
+
+typedef struct SubgraftNode {
+    // In the graph's `ops`.
+    uint32_t op;
+    // In `names`.
+    struct SubgraftSpan name;
+    // In `slots`. Between the inputs and the outputs is the outer value behind each capture of each body.
+    struct SubgraftSpan inputs;
+    struct SubgraftSpan outputs;
+    // In `attributes`.
+    struct SubgraftSpan attributes;
+    // The fused node that took this one, or SUBGRAFT_NONE.
+    uint32_t owner;
+    // The node of which this one is a copy, or SUBGRAFT_NONE.
+    uint32_t original;
+} SubgraftNode;
+
+// A borrowed array.
+typedef struct SubgraftList_SubgraftNode {
+    const struct SubgraftNode *data;
+    size_t len;
+} SubgraftList_SubgraftNode;
+
+typedef struct SubgraftValue {
+    // In the graph's `names`.
+    struct SubgraftSpan name;
+    // In `types`.
+    uint32_t ty;
+    // In `tensors`: the contents of a constant, the default of an input, or SUBGRAFT_NONE.
+    uint32_t stored;
+    // In `elements`: what inference knows of a small tensor of whole numbers, or SUBGRAFT_NONE.
+    uint32_t elements;
+    // The node that computes it, or SUBGRAFT_NONE.
+    uint32_t producer;
+    // A SUBGRAFT_SOURCE_*.
+    uint8_t source;
+    // Whether the name is only a hint, and may be shared.
+    bool has_generated_name;
+} SubgraftValue;
+
+// A borrowed array.
+typedef struct SubgraftList_SubgraftValue {
+    const struct SubgraftValue *data;
+    size_t len;
+} SubgraftList_SubgraftValue;
+
+// A borrowed array.
+typedef struct SubgraftList_u32 {
+    const uint32_t *data;
+    size_t len;
+} SubgraftList_u32;
+
+// What a fused node stands for.
+typedef struct SubgraftFusion {
+    // The position of its backend, in priority order.
+    uint32_t backend;
+    bool is_call;
+    struct SubgraftList_u32 members;
+    struct SubgraftList_u32 inputs;
+    struct SubgraftList_u32 outputs;
+} SubgraftFusion;
+
+// What few nodes have: ordering edges, and members.
+typedef struct SubgraftLinks {
+    uint32_t node;
+    // Nodes that must run first, although this one reads nothing of theirs.
+    struct SubgraftList_u32 after;
+    // NULL unless partitioning made the node.
+    const struct SubgraftFusion *fusion;
+} SubgraftLinks;
+
+// A borrowed array.
+typedef struct SubgraftList_SubgraftLinks {
+    const struct SubgraftLinks *data;
+    size_t len;
+} SubgraftList_SubgraftLinks;
+
 // An operator. The standard domain is empty.
 typedef struct SubgraftOp {
     struct SubgraftText domain;
@@ -188,10 +292,10 @@ typedef struct SubgraftOp {
 } SubgraftOp;
 
 // A borrowed array.
-typedef struct SubgraftList_u32 {
-    const uint32_t *data;
+typedef struct SubgraftList_SubgraftOp {
+    const struct SubgraftOp *data;
     size_t len;
-} SubgraftList_u32;
+} SubgraftList_SubgraftOp;
 
 // A borrowed array.
 typedef struct SubgraftList_i64 {
@@ -221,8 +325,8 @@ typedef struct SubgraftList_u8 {
 typedef struct SubgraftTensorAccess {
     // The data, which lives as long as the owner. It is NULL for strings, sparse tensors and broken data.
     struct SubgraftList_u8 (*read)(const void *owner);
-    // Keeps the owner alive until a matching `release`.
-    void (*retain)(const void *owner);
+    // A new owner of the same data and dims, which lives until it is given to `release`.
+    const void *(*retain)(const void *owner);
     void (*release)(const void *owner);
 } SubgraftTensorAccess;
 
@@ -282,71 +386,28 @@ typedef struct SubgraftList_SubgraftAttribute {
     size_t len;
 } SubgraftList_SubgraftAttribute;
 
-// What a fused node stands for.
-typedef struct SubgraftFusion {
-    // The position of its backend, in priority order.
-    uint32_t backend;
-    bool is_call;
-    struct SubgraftList_u32 members;
-    struct SubgraftList_u32 inputs;
-    struct SubgraftList_u32 outputs;
-} SubgraftFusion;
-
-// What few nodes have.
-typedef struct SubgraftLinks {
-    // The outer value behind each capture of each body.
-    struct SubgraftList_u32 captured;
-    // Nodes that must run first, although this one reads nothing of theirs.
-    struct SubgraftList_u32 after;
-    // NULL unless partitioning made the node.
-    const struct SubgraftFusion *fusion;
-} SubgraftLinks;
-
-typedef struct SubgraftNode {
-    // Never NULL.
-    const struct SubgraftOp *op;
-    struct SubgraftText name;
-    // Value ids. An omitted optional slot is SUBGRAFT_NONE.
-    struct SubgraftList_u32 inputs;
-    struct SubgraftList_u32 outputs;
-    struct SubgraftList_SubgraftAttribute attributes;
-    // NULL if it has none.
-    const struct SubgraftLinks *links;
-    // The fused node that took this one, or SUBGRAFT_NONE.
-    uint32_t owner;
-    // The node of which this one is a copy, or SUBGRAFT_NONE.
-    uint32_t original;
-} SubgraftNode;
+// A borrowed array.
+typedef struct SubgraftList_SubgraftType {
+    const struct SubgraftType *data;
+    size_t len;
+} SubgraftList_SubgraftType;
 
 // A borrowed array.
-typedef struct SubgraftList_SubgraftNode {
-    const struct SubgraftNode *data;
+typedef struct SubgraftList_SubgraftList_SubgraftDim {
+    const struct SubgraftList_SubgraftDim *data;
     size_t len;
-} SubgraftList_SubgraftNode;
+} SubgraftList_SubgraftList_SubgraftDim;
 
-typedef struct SubgraftValue {
-    struct SubgraftText name;
-    // Never NULL.
-    const struct SubgraftType *ty;
-    // The contents of a constant, the default of an input, or NULL.
-    const struct SubgraftTensor *stored;
-    // What inference knows of the elements of a small tensor of whole numbers, or NULL.
-    const struct SubgraftList_SubgraftDim *elements;
-    // The node that computes it, or SUBGRAFT_NONE.
-    uint32_t producer;
-    // A SUBGRAFT_SOURCE_*.
-    uint8_t source;
-    // Whether the name is only a hint, and may be shared.
-    bool has_generated_name;
-} SubgraftValue;
-
-// A borrowed array.
-typedef struct SubgraftList_SubgraftValue {
-    const struct SubgraftValue *data;
+// The constants of a graph. Most hooks read few of them, so each is described only on request.
+typedef struct SubgraftTensors {
+    const void *data;
     size_t len;
-} SubgraftList_SubgraftValue;
+    // The result lasts as long as the graph.
+    struct SubgraftTensor (*get)(const void *data, size_t index);
+} SubgraftTensors;
 
-// A graph. An id is a position in `nodes` or `values`.
+// A graph. An id is a position in `nodes` or `values`, which refer to the pools by position. The functions
+// at the end of this file look those up.
 typedef struct SubgraftGraph {
     struct SubgraftHeader header;
     struct SubgraftText name;
@@ -359,6 +420,17 @@ typedef struct SubgraftGraph {
     struct SubgraftList_u32 outputs;
     struct SubgraftList_u32 initializers;
     struct SubgraftList_u32 captures;
+    // For the nodes that have any, in order of their ids.
+    struct SubgraftList_SubgraftLinks links;
+    // This and the lists after it are the pools. They may hold items that nothing refers to.
+    struct SubgraftText names;
+    // Value ids. An omitted optional slot is SUBGRAFT_NONE.
+    struct SubgraftList_u32 slots;
+    struct SubgraftList_SubgraftOp ops;
+    struct SubgraftList_SubgraftAttribute attributes;
+    struct SubgraftList_SubgraftType types;
+    struct SubgraftList_SubgraftList_SubgraftDim elements;
+    struct SubgraftTensors tensors;
     // Starts zeroed, for whatever the plugin derives from this graph, and is released just before the
     // graph is. It is NULL in a graph that an attribute holds.
     struct SubgraftState *cache;
@@ -455,12 +527,6 @@ typedef struct SubgraftProperty {
     // Called last. The host's `fetch_result` gives the graph as this property leaves it.
     void (*post_partition)(void *self_, struct SubgraftCall *call);
 } SubgraftProperty;
-
-// A borrowed array.
-typedef struct SubgraftList_SubgraftOp {
-    const struct SubgraftOp *data;
-    size_t len;
-} SubgraftList_SubgraftOp;
 
 typedef struct SubgraftStep {
     struct SubgraftText capture;
@@ -585,14 +651,21 @@ typedef struct SubgraftList_SubgraftInPlace {
     size_t len;
 } SubgraftList_SubgraftInPlace;
 
-// An operand of a kernel: dense, row-major and aligned. For an output, only the planned type and shape.
+// An operand of a kernel: dense, row-major and aligned. For an output, only the planned type and shape,
+// and `has_workers`.
 typedef struct SubgraftArray {
     // A SUBGRAFT_ARRAY_*.
     uint32_t kind;
     int32_t elem;
     struct SubgraftList_i64 dims;
     struct SubgraftList_u8 bytes;
+    struct SubgraftList_SubgraftText strings;
+    void *private_data;
+    // Stands for the value, if it is of kind STRINGS or a later one. Otherwise NULL.
+    const void *handle;
     size_t output;
+    // Whether the host lends threads for this output, through `run_job`. Others would compete with them.
+    bool has_workers;
 } SubgraftArray;
 
 // A borrowed array.
@@ -606,14 +679,14 @@ typedef struct SubgraftKernel {
     struct SubgraftHeader header;
     struct SubgraftState state;
     struct SubgraftList_SubgraftInPlace in_place;
-    // Required. Calls `write_output` for every output, and fills it.
+    // Required. Gives every output with one of the host's `write_` functions.
     void (*run)(void *self_,
                 struct SubgraftCall *call,
                 struct SubgraftList_SubgraftArray inputs,
                 struct SubgraftList_SubgraftArray outputs);
 } SubgraftKernel;
 
-// The host's functions. Each but `fail` belongs to the hooks that it names, and is an error elsewhere.
+// The host's functions. One that names hooks is an error in any other. The table outlives the plugin.
 typedef struct SubgraftHost {
     struct SubgraftHeader header;
     // Any hook: reports an error. The first one counts.
@@ -658,6 +731,31 @@ typedef struct SubgraftHost {
     // run: gives an output its type and shape, and returns its aligned elements to fill. They last until
     // `run` returns or writes that output again. NULL means that an error has been reported.
     void *(*write_output)(struct SubgraftCall *call, size_t output, int32_t elem, struct SubgraftList_i64 dims);
+    // run: makes an output a tensor of strings. Here and below, false means that an error has been reported.
+    bool (*write_strings)(struct SubgraftCall *call,
+                          size_t output,
+                          struct SubgraftList_i64 dims,
+                          struct SubgraftList_SubgraftText strings);
+    // run: makes an output the value that `handle` stands for, with no copy.
+    bool (*write_handle)(struct SubgraftCall *call, size_t output, const void *handle);
+    // run: makes an output a value that only this backend's kernels can read. The host releases it, even
+    // after an error.
+    bool (*write_private)(struct SubgraftCall *call, size_t output, struct SubgraftState value);
+    // run: calls `job` at least once, on up to `threads` threads at a time, and waits for every call. So one
+    // call must be able to do all the work. If `output` has no workers, there is one call, on this thread.
+    bool (*run_job)(struct SubgraftCall *call,
+                    size_t output,
+                    size_t threads,
+                    void (*job)(void *data),
+                    void *data);
+    // Calls `receive` once, on this thread, with the items of a sequence or the keys and values of a map.
+    // An empty optional has none. If they cannot be read, the data of `error` is not NULL.
+    void (*read_items)(const void *handle, void (*receive)(void *data,
+                                                           struct SubgraftList_SubgraftArray items,
+                                                           struct SubgraftText error), void *data);
+    // A new handle for the same value, which lasts until it is given to `release_handle`.
+    const void *(*keep_handle)(const void *handle);
+    void (*release_handle)(const void *kept);
 } SubgraftHost;
 
 // One call of a hook. The hook answers by passing it to the host's functions.
@@ -674,6 +772,45 @@ static inline SubgraftText subgraft_text(const char *string) {
 
 static inline bool subgraft_is(SubgraftText text, const char *string) {
     return text.len == strlen(string) && (text.len == 0 || memcmp(text.data, string, text.len) == 0);
+}
+
+static inline SubgraftText subgraft_name(const SubgraftGraph *graph, SubgraftSpan name) {
+    SubgraftText text = {graph->names.data + name.start, name.end - name.start};
+    return text;
+}
+
+// The value ids in a node's `inputs` or `outputs`.
+static inline SubgraftList_u32 subgraft_slots(const SubgraftGraph *graph, SubgraftSpan slots) {
+    SubgraftList_u32 ids = {graph->slots.data + slots.start, slots.end - slots.start};
+    return ids;
+}
+
+// Whether a node is the standard operator `name`.
+static inline bool subgraft_is_op(const SubgraftGraph *graph, uint32_t node, const char *name) {
+    const SubgraftOp *op = &graph->ops.data[graph->nodes.data[node].op];
+    return op->domain.len == 0 && subgraft_is(op->name, name);
+}
+
+// NULL if the node does not set it.
+static inline const SubgraftAttribute *subgraft_attribute(const SubgraftGraph *graph, uint32_t node,
+                                                          const char *name) {
+    SubgraftSpan span = graph->nodes.data[node].attributes;
+    for (uint32_t i = span.start; i < span.end; i++) {
+        if (subgraft_is(graph->attributes.data[i].name, name)) return &graph->attributes.data[i];
+    }
+    return NULL;
+}
+
+static inline const SubgraftType *subgraft_type(const SubgraftGraph *graph, uint32_t value) {
+    return &graph->types.data[graph->values.data[value].ty];
+}
+
+// Fills `tensor` and returns true if the value is a constant, which the default of an input is not.
+static inline bool subgraft_constant(const SubgraftGraph *graph, uint32_t value, SubgraftTensor *tensor) {
+    const SubgraftValue *data = &graph->values.data[value];
+    if (data->stored == SUBGRAFT_NONE || data->source == SUBGRAFT_SOURCE_INPUT) return false;
+    *tensor = graph->tensors.get(graph->tensors.data, data->stored);
+    return true;
 }
 
 // The data of a constant, which is NULL if it has no dense data. It may be decoded now, but is not copied.
