@@ -187,7 +187,8 @@ impl Graph {
         let (original, mut outputs) = (view.original().id, view.slots(2, 3).to_vec());
         for value in outputs.iter_mut().flatten() {
             self.sources.push(Source::Capture);
-            *value = self.values.push(ValueData { generated: true, ..self.values[*value] });
+            let copy = ValueData { generated: true, ..self.values[*value] };
+            *value = self.values.push(copy);
         }
         let copy = self.add_node(NewNode::new(&op, &inputs, &outputs).with(attributes), &[]);
         self.details[copy].original = Some(original);

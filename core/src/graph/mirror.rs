@@ -115,28 +115,27 @@ impl Mirror {
         })
     }
 
-    /// Sets all values.
-    pub fn values(&mut self, rows: impl ExactSizeIterator<Item = ValueRow>) {
-        let Graph { values, sources, .. } = &mut self.0;
-        sources.reserve(rows.len());
-        let data = |ValueRow { name, has_generated_name, source, ty, tensor, elements }| {
-            sources.push(source);
+    /// Sets all values. The rows are read on first use, or when the graph is cloned.
+    pub fn values(&mut self, rows: impl Iterator<Item = ValueRow> + Clone + Send + 'static) {
+        let sources = rows.clone().map(|row| row.source);
+        let values = rows.map(|ValueRow { name, has_generated_name, ty, tensor, elements, .. }| {
             let (tensor, elements) = (tensor.map(Id::from_index), elements.map(Id::from_index));
             ValueData { name, generated: has_generated_name, ty: Id::from_index(ty), tensor, elements }
-        };
-        *values = rows.map(data).collect();
+        });
+        self.0.sources = Deferred::later(Box::new(|| sources.collect()));
+        self.0.values = Deferred::later(Box::new(|| values.collect()));
     }
 
-    /// Sets all nodes.
-    pub fn nodes(&mut self, rows: impl ExactSizeIterator<Item = NodeRow>) {
-        let Graph { nodes, details, ops, .. } = &mut self.0;
-        details.reserve(rows.len());
-        let data = |NodeRow { op, name, slots, attributes, has_bodies, owner, original }| {
-            details.push(NodeDetails { name, attributes, original });
+    /// Sets all nodes. The rows may be read again later, as those of values are.
+    pub fn nodes(&mut self, rows: impl Iterator<Item = NodeRow> + Clone + Send + 'static) {
+        let data = |NodeRow { op, slots, has_bodies, owner, .. }| {
             let op = Id::from_index(op);
-            NodeData { owner, ..NodeData::new(op, &ops[op], slots, has_bodies) }
+            NodeData { owner, ..NodeData::new(op, &self.0.ops[op], slots, has_bodies) }
         };
-        *nodes = rows.map(data).collect();
+        self.0.nodes = rows.clone().map(data).collect();
+        let details =
+            rows.map(|NodeRow { name, attributes, original, .. }| NodeDetails { name, attributes, original });
+        self.0.details = Deferred::later(Box::new(|| details.collect()));
     }
 
     /// Sets what [`NodeView::after`] says of `node`.

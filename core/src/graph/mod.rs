@@ -74,9 +74,9 @@ pub struct Graph {
     schedule: Vec<NodeId>,
 
     nodes: Table<NodeId, NodeData>,
-    details: Table<NodeId, NodeDetails>,
-    sources: Table<ValueId, Source>,
-    values: Table<ValueId, ValueData>,
+    details: Deferred<Table<NodeId, NodeDetails>>,
+    sources: Deferred<Table<ValueId, Source>>,
+    values: Deferred<Table<ValueId, ValueData>>,
     fusions: Table<FusionId, FusionData>,
     /// Each node's record in its file. The table ends with the last node that has one.
     records: Table<NodeId, Bytes>,

@@ -58,7 +58,7 @@ impl<I: Id, T> Index<I> for Interned<I, T> {
     }
 }
 
-/// A pool that a mirrored graph copies only when it is first read, or when the graph is cloned.
+/// A table that a mirrored graph copies only when it is first read, or when the graph is cloned.
 #[derive(Debug)]
 pub(super) enum Deferred<T> {
     Ready(T),

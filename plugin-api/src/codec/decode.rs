@@ -43,7 +43,7 @@ impl Decoder {
         };
         let mut mirror = Mirror::new(graph.name.get(), opsets, pools);
         mirror.values(graph.values.get().iter().map(value));
-        mirror.nodes(graph.nodes.get().iter().map(|flat| node(flat, graph.attributes.get())));
+        mirror.nodes(graph.nodes.get().iter().map(move |flat| node(flat, attributes.read().get())));
         for links in graph.links.get() {
             mirror.order(id(links.node), ids(links.after).collect());
             if let Some(fusion) = links.fusion.as_ref() {

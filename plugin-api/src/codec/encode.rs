@@ -4,35 +4,35 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::{ptr, slice};
 
-use bumpalo::Bump;
 use subgraft::adapter::{NodeRow, Pools, Span, ValueRow};
 use subgraft::graph::{
     Arithmetic, Attr, Attribute, Dim, Expr, Graph, Id, NodeView, Op, Shape, Source, Tensor, Type, ValueView,
 };
 use subgraft::{FusedNode, Options, Subgraph, adapter};
 
+use super::arena::Arena;
 use super::{Few, raw_id, weights};
 use crate::abi::*;
 
 /// Owns all that its results point to, so they are valid until it is cleared or dropped.
 #[derive(Default)]
 pub(crate) struct Encoder {
-    arena: Bump,
+    arena: Arena,
     tensors: RefCell<Vec<Arc<Vec<Tensor>>>>,
 }
 
 impl Encoder {
     pub(crate) fn clear(&mut self) {
-        self.arena.reset();
+        self.arena.clear();
         self.tensors.get_mut().clear();
     }
 
     pub(crate) fn one<T: Copy>(&self, item: T) -> *mut T {
-        self.arena.alloc(item)
+        self.arena.one(item)
     }
 
     pub(crate) fn list<T: Copy>(&self, items: impl ExactSizeIterator<Item = T>) -> SubgraftList<T> {
-        (&*self.arena.alloc_slice_fill_iter(items)).into()
+        self.arena.list(items)
     }
 
     fn gather<T: Copy>(&self, items: impl Iterator<Item = T>) -> SubgraftList<T> {
@@ -40,8 +40,8 @@ impl Encoder {
     }
 
     pub(super) fn text(&self, text: impl AsRef<[u8]>) -> SubgraftText {
-        let copy = self.arena.alloc_slice_copy(text.as_ref());
-        SubgraftText { data: copy.as_ptr().cast(), len: copy.len() }
+        let copy = self.list(text.as_ref().iter().copied());
+        SubgraftText { data: copy.data.cast(), len: copy.len }
     }
 
     pub(crate) fn node_ids<'g>(

@@ -2,6 +2,7 @@
 //!
 //! Whatever reads the ABI's types is `unsafe`, with one contract: their pointers are as the header says.
 
+mod arena;
 mod decode;
 mod encode;
 mod terms;

@@ -1,0 +1,52 @@
+//! Memory for flattened data, which stays where it is until all of it is freed.
+
+use std::cell::RefCell;
+
+use bumpalo::Bump;
+use memmap2::MmapMut;
+
+use crate::abi::SubgraftList;
+
+const HUGE_PAGE: usize = 2 << 20;
+
+#[derive(Default)]
+pub(super) struct Arena {
+    small: Bump,
+    large: RefCell<Vec<MmapMut>>,
+}
+
+impl Arena {
+    pub(super) fn clear(&mut self) {
+        self.small.reset();
+        self.large.get_mut().clear();
+    }
+
+    pub(super) fn one<T: Copy>(&self, item: T) -> *mut T {
+        self.small.alloc(item)
+    }
+
+    #[inline]
+    pub(super) fn list<T: Copy>(&self, items: impl ExactSizeIterator<Item = T>) -> SubgraftList<T> {
+        let room = items.len();
+        let Some(data) = self.huge_pages(room * size_of::<T>()).map(<*mut u8>::cast::<T>) else {
+            return (&*self.small.alloc_slice_fill_iter(items)).into();
+        };
+        // SAFETY: the mapping is aligned to a page, and has room for so many.
+        let written = items.zip(0..room).map(|(item, index)| unsafe { data.add(index).write(item) });
+        SubgraftList { data, len: written.count() }
+    }
+
+    /// Room for a long list. Faulting small pages in would take several times as long as filling them.
+    #[inline]
+    fn huge_pages(&self, bytes: usize) -> Option<*mut u8> {
+        if bytes < HUGE_PAGE / 4 {
+            return None;
+        }
+        let mut map = MmapMut::map_anon(bytes.next_multiple_of(HUGE_PAGE)).ok()?;
+        #[cfg(target_os = "linux")]
+        map.advise(memmap2::Advice::HugePage).ok()?;
+        let data = map.as_mut_ptr();
+        self.large.borrow_mut().push(map);
+        Some(data)
+    }
+}
