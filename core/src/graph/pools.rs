@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 use super::ids::TensorId;
-use super::{Id, Tensor};
+use super::{Dim, Id, Op, Tensor, Type};
 
 /// Distinct items, numbered in order of first use.
 #[derive(Clone, Debug)]
@@ -18,12 +18,12 @@ pub(super) struct Interned<I, T> {
     hasher: DefaultHashBuilder,
 }
 
-impl<I: Id, T: Clone + Eq + Hash> Interned<I, T> {
+impl<I: Id, T: Clone + Hash + Interchangeable> Interned<I, T> {
     #[inline]
     pub(super) fn intern(&mut self, item: &T) -> I {
         let Self { items, ids, hasher } = self;
         let hash = hasher.hash_one(item);
-        if let Some(&id) = ids.find(hash, |id| items[id.index()] == *item) {
+        if let Some(&id) = ids.find(hash, |id| items[id.index()].is_interchangeable(item)) {
             return id;
         }
         let id = I::from_index(items.len());
@@ -55,6 +55,33 @@ impl<I: Id, T> Index<I> for Interned<I, T> {
     #[inline]
     fn index(&self, id: I) -> &T {
         &self.items[id.index()]
+    }
+}
+
+/// Stricter than equality, which overlooks that one copy of a length may have tighter bounds than another.
+pub(super) trait Interchangeable {
+    fn is_interchangeable(&self, other: &Self) -> bool;
+}
+
+impl Interchangeable for Op {
+    #[inline]
+    fn is_interchangeable(&self, other: &Self) -> bool {
+        self == other
+    }
+}
+
+impl Interchangeable for Arc<[Dim]> {
+    #[inline]
+    fn is_interchangeable(&self, other: &Self) -> bool {
+        self == other && Dim::have_same_bounds(self, other)
+    }
+}
+
+impl Interchangeable for Type {
+    #[inline]
+    fn is_interchangeable(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|ty| ty.innermost().dims().unwrap_or_default());
+        self == other && Dim::have_same_bounds(ours, theirs)
     }
 }
 

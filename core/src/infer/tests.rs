@@ -35,6 +35,20 @@ fn only_inputs_and_constants_are_trusted() {
 }
 
 #[test]
+fn a_length_and_an_equal_number_keep_their_own_bounds() {
+    let number = "number = Sub(size, three)  a = Max(number, zero)";
+    let length = "t = Conv(x, w)  length = Shape<start = 2>(t)  b = Max(length, zero)";
+    for nodes in [[number, length], [length, number]] {
+        let text = format!(
+            "g (f32[1, 1, n] x, f32[1, 1, 4] w) => (a, b) <i64[1] three = {{3}}, i64[1] zero = {{0}}> {{
+                size = Shape<start = 2>(x)  {} }}",
+            nodes.join("  ")
+        );
+        check(&text, &["i64[1] {max(0, n - 3)}", "i64[1] {n - 3}"]);
+    }
+}
+
+#[test]
 fn placeholder_names_are_not_equal() {
     check("g (f32[None, None, ?, n] x) => (x) {}", &["f32[$0, $1, $2, n]"]);
 }

@@ -3,7 +3,7 @@
 use super::Arithmetic;
 
 /// The range of an expression. The ends of `i64` stand for no bound.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Bounds {
     pub(super) least: i64,
     pub(super) most: i64,

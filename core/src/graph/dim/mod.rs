@@ -159,6 +159,19 @@ impl Dim {
         }
     }
 
+    /// Whether two equal lists know the same of each expression in them, at any depth.
+    #[inline]
+    pub(super) fn have_same_bounds(ours: &[Self], theirs: &[Self]) -> bool {
+        ours.iter().zip(theirs).all(|(a, b)| match (a.expr(), b.expr()) {
+            (Some(Expr::Apply(_, ours)), Some(Expr::Apply(_, theirs)))
+                if !std::ptr::eq(&**ours, &**theirs) =>
+            {
+                a.bounds() == b.bounds() && Self::have_same_bounds(ours, theirs)
+            }
+            _ => true,
+        })
+    }
+
     /// A number that this is never below; `i64::MIN` if none is known.
     #[inline]
     pub(crate) fn least(&self) -> i64 {
