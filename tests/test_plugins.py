@@ -104,6 +104,15 @@ def test_strings_and_sequences_in_c(subgraft, tmp_path):
     assert [array.tolist() for array in got] == [array.tolist() for array in judge.run(model, inputs)]
 
 
+def test_a_constant_of_strings_can_be_handed_back(subgraft, libraries, tmp_path):
+    text = """g (float[2] x) => (float[2] y) <string[2] w = {"1", "2"}> {
+        numbers = Cast<to = 1>(w) y = Add(x, numbers) }"""
+    onnx.save(models.from_text(text), model := tmp_path / "model.onnx")
+    subgraft("partition", model, "--backend", libraries["subgraft_tests"], "-o", tmp_path / "out.onnx")
+    constants = {tensor.name: tensor for tensor in onnx.load(tmp_path / "out.onnx").graph.initializer}
+    assert constants["again"].string_data == [b"1", b"2"]
+
+
 def test_a_frozen_plugin_reads_every_part_of_the_graph(subgraft, tmp_path):
     text = """g (float[2] x, bool c) => (float[2] y) <float[2] w = {1.5, 2}> {
         a = Add(x, w) b = Elu<alpha = 0.25>(a)
@@ -128,7 +137,7 @@ def test_valgrind_finds_nothing(subgraft, tmp_path):
 
 FAULTS = {
     "major": "in subgraft_plugin, the SubgraftBackend is of version 2.0, and this host loads only version 1",
-    "short_backend": "in subgraft_plugin, the SubgraftBackend has 8 bytes, fewer than the 72 of version 1.0",
+    "short_backend": "in subgraft_plugin, the SubgraftBackend has 8 bytes, fewer than the 80 of version 1.0",
     "null_properties": "in subgraft_plugin, the SubgraftBackend's `properties` is NULL",
     "name": 'in subgraft_plugin, "no good" cannot name a backend',
     "silent": "subgraft_plugin did not call set_backend",
@@ -146,6 +155,7 @@ FAULTS = {
     "few_strings": "in run: the shape [2] does not fit the number of strings, 1",
     "encoding": "in run: string 0 is not UTF-8",
     "handle": "in run: the handle is NULL",
+    "null_job": "in run: the job is NULL",
     "private": "in run: the result must be a tensor",
 }
 

@@ -1,8 +1,8 @@
 //! What an adapter needs to carry hooks across a library's boundary. Backends need none of it.
 
 pub use crate::graph::mirror::{
-    Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, applied_dim, excerpt, fresh_dim, lazy_tensor,
-    revision,
+    Loan, Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, applied_dim, excerpt, fresh_dim, lazy_tensor,
+    lent_tensor, loan_of, revision,
 };
 use crate::graph::{Attribute, ElemType, Graph, NodeId, Op, ValueId};
 use crate::property::{FusedNode, InputWire, InputWiring, Match, OutputWire, OutputWiring, Reason, Subgraph};

@@ -18,8 +18,8 @@
 //   - A private value may outlive every kernel. The backend and the library stay until it is released.
 //   - The host copies what is passed to its functions, tables too, so all of it may be on the stack.
 //   - The host releases each SubgraftState once: a selector before its property, and properties, kernels
-//     and graph caches before the backend. Then it unloads the library. The state of a table whose header
-//     it refuses is never released.
+//     and graph caches before the backend. Then it unloads the library, unless the backend has set
+//     `stays_loaded`. The state of a table whose header it refuses is never released.
 //   - A library that is loaded twice gets two calls of subgraft_plugin, and shares its globals.
 //
 // Threads
@@ -483,6 +483,8 @@ typedef struct SubgraftBackend {
     struct SubgraftText name;
     // What users should know before they trust a result. The data may be NULL.
     struct SubgraftText caveat;
+    // Whether the library must never be unloaded, as when threads that it starts outlive the backend.
+    bool stays_loaded;
     // Required. Calls `add_property` for each pass of one run.
     void (*properties)(void *self_, struct SubgraftCall *call, struct SubgraftList_SubgraftOption options);
     // Calls `set_kernel` for a partition that is to be run. With no kernel, the host stands in.
@@ -506,7 +508,8 @@ typedef struct SubgraftProperty {
     // Whether the backend can run the node; `refuse` adds a reason. For a node that a rewrite proposes,
     // the graph holds only that node and producers of its operands, under ids of their own.
     bool (*supports)(void *self_, struct SubgraftCall *call, const struct SubgraftGraph *graph, uint32_t node);
-    // May call `set_lowering` with a replacement for a node that is not supported.
+    // May call `set_lowering` with a replacement for a node that is not supported. The graph may be as
+    // small as that of `supports`.
     void (*lowering)(void *self_, struct SubgraftCall *call, const struct SubgraftGraph *graph, uint32_t node);
     // Calls `set_selector`, once for each seed.
     void (*new_selector)(void *self_, struct SubgraftCall *call);

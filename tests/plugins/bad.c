@@ -36,6 +36,7 @@ static void run(void *self, SubgraftCall *call, SubgraftList_SubgraftArray input
     if (IS("few_strings")) call->host->write_strings(call, 0, inputs.data[0].dims, one);
     if (IS("encoding")) call->host->write_strings(call, 0, (SubgraftList_i64){0}, one);
     if (IS("handle")) call->host->write_handle(call, 0, inputs.data[0].handle);
+    if (IS("null_job")) call->host->run_job(call, 0, 1, NULL, NULL);
     if (IS("private")) call->host->write_private(call, 0, (SubgraftState){0});
     call->host->write_output(call, outputs.len, 1, inputs.data[0].dims);
 }

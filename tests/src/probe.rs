@@ -110,7 +110,7 @@ impl SubgraphProperty for Pass {
     fn supports(&self, node: NodeView<'_>) -> Result<(), Reason> {
         _ = self.enter("supports");
         match node.op().name() {
-            "Softmax" | "Foreign" => Err(Reason::UNSUPPORTED_OPERATOR),
+            "Softmax" | "Foreign" | "Picky" => Err(Reason::UNSUPPORTED_OPERATOR),
             "Tanh" | "Div" => {
                 let producers: Vec<_> = node.reads().map(|value| (value, value.producer())).collect();
                 Err(Reason::new(format!("{producers:?} {:?}", node.attributes().len())))
@@ -120,6 +120,10 @@ impl SubgraphProperty for Pass {
     }
 
     fn lowering(&self, node: NodeView<'_>) -> Option<Graph> {
+        if *node.op() == "Picky" {
+            let op = if node.input(1)?.constant().is_some() { "Reshape" } else { "Expand" };
+            return format!("g (x, size) => (y) {{ y = {op}(x, size) }}").parse().ok();
+        }
         let ones = ["1.5"; 20].join(", ");
         let text = format!(
             "g (x) => (y) <f32[20] w = {{{ones}}}, i4[3] q = {{0x21, 0xf}}, c64[1] c = {{0.5, -2}}> {{
@@ -179,6 +183,9 @@ impl SubgraphProperty for Pass {
         subgraph.inputs().rev().for_each(|value| wiring.push(value));
         wiring.skip();
         wiring.push_constant("count", Tensor::new(&[], &[subgraph.nodes().len() as i64]));
+        for weight in subgraph.inputs().filter_map(|value| value.constant()) {
+            wiring.push_constant("again", weight.clone());
+        }
         self.enter("connect_subgraph_inputs")
     }
 

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use subgraft::runtime::{Array, Kernel, Output};
-use subgraft::{Backend, Model, Settings};
+use subgraft::{Backend, Model, Settings, ValueView};
 use subgraft_tests::plugin::{linked, loaded};
 use subgraft_tests::synthetic::Family;
 
@@ -59,6 +59,27 @@ fn every_hook_sees_and_says_the_same() {
     {
         assert!(all.contains(sign), "no model led to {sign}");
     }
+}
+
+#[test]
+fn a_weight_that_is_handed_back_is_not_copied() {
+    let model: Model = WEIGHTED.parse().unwrap();
+    let address = |value: ValueView<'_>| Some(value.constant()?.bytes()?.as_ptr());
+    let original = model.graph().initializers().find_map(address);
+    let partitioned = subgraft::partition(model, &[loaded()], &settings(&[])).unwrap();
+    let again = partitioned.model().graph().initializers().find(|value| value.name() == "again");
+    assert_eq!(address(again.unwrap()), original);
+}
+
+#[test]
+fn a_lowering_sees_an_operand_that_has_just_been_folded() {
+    let text = "g (f32[20] x) => (y) {
+        a = Relu(x) t = Softmax(a) size = Shape(t) b: f32[20] = Picky(a, size) y = Relu(b) }";
+    let (model, mut settings) = (text.parse().unwrap(), settings(&[]));
+    settings.bridge = true;
+    let [expected, got] = [linked(), loaded()].map(|backend| outcome(&model, backend, &settings));
+    assert!(expected.contains("Reshape"), "{expected}");
+    assert_eq!(got, expected);
 }
 
 fn kernel(settings: &Settings) -> Result<Arc<dyn Kernel>, Box<dyn Error>> {

@@ -7,6 +7,7 @@ use hashbrown::{HashMap, HashSet};
 
 pub use super::lists::Span;
 use super::pools::Fetch;
+pub use super::tensor::Loan;
 use super::{
     Arithmetic, Attribute, Deferred, Dim, ElemType, FusionData, Graph, Id, NewNode, NodeData, NodeDetails,
     NodeId, NodeView, Op, Opsets, Source, Tensor, Tensors, Type, ValueData, ValueId, ValueView,
@@ -214,6 +215,16 @@ pub fn lazy_tensor(
     fetch: impl FnOnce() -> Option<Bytes> + Send + 'static,
 ) -> Tensor {
     Tensor::stored(elem, dims.to_vec(), Bytes::new(), fetch)
+}
+
+/// Like [`lazy_tensor`], for one that may be handed back to where it came from.
+pub fn lent_tensor(elem: ElemType, dims: &[i64], loan: impl Loan) -> Tensor {
+    Tensor::lent(elem, dims, loan)
+}
+
+/// What [`lent_tensor`] was given, if that is a `T`.
+pub fn loan_of<T: Loan>(tensor: &Tensor) -> Option<&T> {
+    tensor.loan()?.downcast_ref()
 }
 
 /// The symbol `$number`.

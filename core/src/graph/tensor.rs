@@ -1,7 +1,8 @@
 //! Constant tensors, whose data stays where the format found it.
 
+use std::any::Any;
 use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use bytes::Bytes;
 
@@ -27,6 +28,13 @@ type Decoder = Box<dyn FnOnce() -> Option<Bytes> + Send>;
 enum Data {
     Raw(Bytes),
     Encoded(LazyLock<Option<Bytes>, Decoder>),
+    Lent(Arc<dyn Loan>, OnceLock<Option<Bytes>>),
+}
+
+/// A hold on a tensor that lives on the other side of a library's boundary.
+pub trait Loan: Any + Send + Sync {
+    /// See [`Tensor::bytes`]. It is called at most once.
+    fn bytes(self: Arc<Self>) -> Option<Bytes>;
 }
 
 /// A Rust type that a tensor can hold.
@@ -63,13 +71,7 @@ impl Tensor {
 
     /// A tensor over row-major, little-endian `data`.
     pub fn from_bytes(elem: ElemType, dims: &[i64], data: Bytes) -> Self {
-        Self(Arc::new(Inner {
-            elem,
-            dims: dims.to_vec(),
-            data: Data::Raw(data),
-            carried: Bytes::new(),
-            origin: Origin::default(),
-        }))
+        Self::of(elem, dims.to_vec(), Data::Raw(data), Bytes::new())
     }
 
     /// A tensor from a file, where `carried` is its record. `decode` runs when the data is first read.
@@ -79,13 +81,19 @@ impl Tensor {
         carried: Bytes,
         decode: impl FnOnce() -> Option<Bytes> + Send + 'static,
     ) -> Self {
-        Self(Arc::new(Inner {
-            elem,
-            dims,
-            data: Data::Encoded(LazyLock::new(Box::new(decode))),
-            carried,
-            origin: Origin::default(),
-        }))
+        Self::of(elem, dims, Data::Encoded(LazyLock::new(Box::new(decode))), carried)
+    }
+
+    pub(super) fn lent(elem: ElemType, dims: &[i64], loan: impl Loan) -> Self {
+        Self::of(elem, dims.to_vec(), Data::Lent(Arc::new(loan), OnceLock::new()), Bytes::new())
+    }
+
+    fn of(elem: ElemType, dims: Vec<i64>, data: Data, carried: Bytes) -> Self {
+        Self(Arc::new(Inner { elem, dims, data, carried, origin: Origin::default() }))
+    }
+
+    pub(super) fn loan(&self) -> Option<&dyn Any> {
+        if let Data::Lent(loan, _) = &self.0.data { Some(&**loan) } else { None }
     }
 
     /// The element type.
@@ -119,6 +127,7 @@ impl Tensor {
         let bytes = match &self.0.data {
             Data::Raw(bytes) => bytes,
             Data::Encoded(lazy) => lazy.as_ref()?,
+            Data::Lent(loan, bytes) => bytes.get_or_init(|| loan.clone().bytes()).as_ref()?,
         };
         (self.byte_len() == Some(bytes.len() as u64)).then_some(bytes)
     }

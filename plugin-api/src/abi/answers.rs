@@ -176,7 +176,7 @@ pub struct SubgraftHost {
         call: *mut SubgraftCall,
         output: usize,
         threads: usize,
-        job: unsafe extern "C" fn(data: *mut c_void),
+        job: Option<unsafe extern "C" fn(data: *mut c_void)>,
         data: *mut c_void,
     ) -> bool,
     /// Calls `receive` once, on this thread, with the items of a sequence or the keys and values of a map.

@@ -66,6 +66,8 @@ pub struct SubgraftBackend {
     pub name: SubgraftText,
     /// What users should know before they trust a result. The data may be NULL.
     pub caveat: SubgraftText,
+    /// Whether the library must never be unloaded, as when threads that it starts outlive the backend.
+    pub stays_loaded: bool,
     /// Required. Calls `add_property` for each pass of one run.
     pub properties: Option<
         unsafe extern "C" fn(
@@ -110,7 +112,8 @@ pub struct SubgraftProperty {
             node: u32,
         ) -> bool,
     >,
-    /// May call `set_lowering` with a replacement for a node that is not supported.
+    /// May call `set_lowering` with a replacement for a node that is not supported. The graph may be as
+    /// small as that of `supports`.
     pub lowering: Option<
         unsafe extern "C" fn(
             self_: *mut c_void,

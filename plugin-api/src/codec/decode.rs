@@ -61,14 +61,7 @@ impl Decoder {
 
     pub(crate) unsafe fn tensor(self, tensor: *const SubgraftTensor) -> Result<Tensor, String> {
         let flat = tensor.as_ref().ok_or("a tensor is NULL")?;
-        if self == Self::InPlugin {
-            return Ok(weights::share(flat));
-        }
-        let tensor = weights::copy(flat);
-        match tensor.bytes() {
-            Some(_) => Ok(tensor),
-            None => Err(format!("the data of a tensor does not fit {}", tensor.ty())),
-        }
+        if self == Self::InPlugin { Ok(weights::share(flat)) } else { weights::copy(flat) }
     }
 
     pub(crate) unsafe fn attribute(self, flat: &SubgraftAttribute) -> Result<Attribute, String> {

@@ -1,24 +1,24 @@
 //! Tensors cross by reference count, and their data only when it is read.
 
 use std::ffi::c_void;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use subgraft::adapter::lazy_tensor;
+use subgraft::adapter::{Loan, lent_tensor, loan_of};
 use subgraft::graph::{ElemType, Tensor};
 
 use crate::abi::{SubgraftList, SubgraftTensor, SubgraftTensorAccess, SubgraftTensors};
 
 static ACCESS: SubgraftTensorAccess = SubgraftTensorAccess { read, retain, release };
 
-/// Valid while `tensor` stays where it is.
+/// Valid while `tensor` stays where it is. One that came from the host goes back as the host's own.
 pub(super) fn lend(tensor: &Tensor) -> SubgraftTensor {
-    SubgraftTensor {
-        elem: tensor.elem().code(),
-        dims: tensor.dims().into(),
-        bytes: SubgraftList::NULL,
-        access: &ACCESS,
-        owner: std::ptr::from_ref(tensor).cast(),
-    }
+    let (access, owner) = match loan_of(tensor) {
+        Some(&Retained { access, owner }) => (access, owner),
+        None => (&ACCESS, std::ptr::from_ref(tensor).cast()),
+    };
+    let (elem, dims) = (tensor.elem().code(), tensor.dims().into());
+    SubgraftTensor { elem, dims, bytes: SubgraftList::NULL, access, owner }
 }
 
 /// Valid while `tensors` stay where they are.
@@ -45,19 +45,24 @@ unsafe extern "C" fn release(owner: *const c_void) {
     drop(unsafe { Box::from_raw(owner.cast::<Tensor>().cast_mut()) })
 }
 
-/// A plugin's tensor, for the host. It is copied, since the model outlives the library.
-pub(super) unsafe fn copy(tensor: &SubgraftTensor) -> Tensor {
+/// A plugin's tensor, for the host. Unless it is the host's own, it is copied, since the model outlives the
+/// library.
+pub(super) unsafe fn copy(tensor: &SubgraftTensor) -> Result<Tensor, String> {
     // SAFETY: the module's contract.
     unsafe {
         if std::ptr::eq(tensor.access, &ACCESS) {
             let own = &*tensor.owner.cast::<Tensor>();
             if (own.elem().code(), own.dims()) == (tensor.elem, tensor.dims.get()) {
-                return own.clone();
+                return Ok(own.clone());
             }
         }
         let bytes = tensor.access.as_ref().map_or(tensor.bytes, |access| (access.read)(tensor.owner));
         let elem = ElemType::from_code(tensor.elem.into());
-        Tensor::from_bytes(elem, tensor.dims.get(), Bytes::copy_from_slice(bytes.get()))
+        let copy = Tensor::from_bytes(elem, tensor.dims.get(), Bytes::copy_from_slice(bytes.get()));
+        match copy.bytes() {
+            Some(_) => Ok(copy),
+            None => Err(format!("the data of a tensor does not fit {}", copy.ty())),
+        }
     }
 }
 
@@ -68,9 +73,7 @@ pub(super) unsafe fn share(tensor: &SubgraftTensor) -> Tensor {
         let access = &*tensor.access;
         (Retained { access, owner: (access.retain)(tensor.owner) }, tensor.dims.get())
     };
-    lazy_tensor(ElemType::from_code(tensor.elem.into()), dims, move || {
-        (!retained.read().data.is_null()).then(|| Bytes::from_owner(retained))
-    })
+    lent_tensor(ElemType::from_code(tensor.elem.into()), dims, retained)
 }
 
 struct Retained {
@@ -80,6 +83,8 @@ struct Retained {
 
 // SAFETY: an access works from any thread.
 unsafe impl Send for Retained {}
+// SAFETY: as above.
+unsafe impl Sync for Retained {}
 
 impl Retained {
     fn read(&self) -> SubgraftList<u8> {
@@ -88,10 +93,18 @@ impl Retained {
     }
 }
 
-impl AsRef<[u8]> for Retained {
+impl Loan for Retained {
+    fn bytes(self: Arc<Self>) -> Option<Bytes> {
+        (!self.read().data.is_null()).then(|| Bytes::from_owner(Data(self)))
+    }
+}
+
+struct Data(Arc<Retained>);
+
+impl AsRef<[u8]> for Data {
     fn as_ref(&self) -> &[u8] {
         // SAFETY: the data lives as long as its owner.
-        unsafe { self.read().get() }
+        unsafe { self.0.read().get() }
     }
 }
 

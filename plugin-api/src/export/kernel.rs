@@ -73,7 +73,8 @@ impl Workers for HostOutput {
         let task = Task { job, panic: Mutex::default() };
         let data = (&raw const task).cast_mut().cast();
         // SAFETY: the call is running, and this returns only when every use of `task` has ended.
-        let is_done = unsafe { ((*(*self.call).host).run_job)(self.call, self.index, threads, work, data) };
+        let is_done =
+            unsafe { ((*(*self.call).host).run_job)(self.call, self.index, threads, Some(work), data) };
         if let Some(panic) = task.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
             resume_unwind(panic);
         }

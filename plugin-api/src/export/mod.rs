@@ -67,6 +67,8 @@ pub unsafe fn enter(call: *mut SubgraftCall, make: fn() -> Arc<dyn Backend>) {
             header: SubgraftHeader::of::<SubgraftBackend>(),
             name: backend.name().into(),
             caveat: backend.caveat().into(),
+            // Safe Rust takes code to last for ever: a thread may be detached, as those of a pool are.
+            stays_loaded: true,
             state: state(backend.clone()),
             properties: Some(properties),
             compile: Some(compile),

@@ -203,13 +203,14 @@ unsafe extern "C" fn run_job(
     call: *mut SubgraftCall,
     output: usize,
     threads: usize,
-    job: unsafe extern "C" fn(*mut c_void),
+    job: Option<unsafe extern "C" fn(*mut c_void)>,
     data: *mut c_void,
 ) -> bool {
     // A pointer is not `Sync`, but the plugin has asked for this one to be shared.
     let address = data.expose_provenance();
-    let job = || job(std::ptr::with_exposed_provenance_mut(address));
     let done = with_output(call, "run_job", output, |output, _| {
+        let job = job.ok_or("the job is NULL")?;
+        let job = || job(std::ptr::with_exposed_provenance_mut(address));
         let run = || output.workers().map_or_else(job, |workers| workers.run(threads, &job));
         catch_unwind(AssertUnwindSafe(run)).map_err(|_| "the host's threads failed".into())
     });

@@ -35,7 +35,7 @@ pub struct LoadError {
 }
 
 /// Loads the plugin at `path`, which is never looked for anywhere else. The library stays loaded as long as
-/// the backend, or any property, kernel or value that came from it.
+/// the backend, or any property, kernel or value that came from it. A Rust plugin is never unloaded.
 ///
 /// # Safety
 ///
@@ -53,7 +53,7 @@ pub unsafe fn load(path: impl AsRef<Path>) -> Result<Arc<dyn Backend>, LoadError
 struct Plugin {
     backend: Described,
     path: PathBuf,
-    _library: Library,
+    _library: Option<Library>,
 }
 
 /// A backend's table, with copies of what it borrowed.
@@ -83,6 +83,8 @@ impl Plugin {
         call::make(Answer::Backend(&mut backend), |call| unsafe { entry(call) })
             .map_err(|fault| format!("in {ENTRY}, {fault}"))?;
         let backend = backend.ok_or_else(|| format!("{ENTRY} did not call set_backend"))?;
+        let mut library = Some(library);
+        std::mem::forget(library.take_if(|_| backend.table.stays_loaded));
         Ok(Self { backend, path: path.into(), _library: library })
     }
 

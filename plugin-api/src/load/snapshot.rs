@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use subgraft::adapter::{excerpt, revision};
-use subgraft::graph::{Graph, Id, NodeView};
+use subgraft::graph::{Graph, Id, NodeView, ValueView};
 
 use super::{Plugin, table};
 use crate::abi::{SUBGRAFT_NONE, SubgraftGraph, SubgraftState};
@@ -54,15 +54,20 @@ impl Snapshot {
         self.of == (ptr::from_ref(graph), revision(graph))
     }
 
-    /// Whether `node`, of the graph that this was made of, is here and still reads the same values.
+    /// Whether `node`, of the graph that this was made of, is here and still reads the same values, none of
+    /// which has been folded to a constant.
     fn holds(&self, node: NodeView<'_>) -> bool {
-        let inputs = node.inputs().map(|slot| slot.map_or(SUBGRAFT_NONE, |value| raw_id(value.id())));
+        if self.is_current(node.graph()) {
+            return true;
+        }
         // SAFETY: the encoder owns these lists.
-        self.is_current(node.graph())
-            || unsafe {
-                let flat = self.flat.nodes.get().get(node.id().index());
-                flat.is_some_and(|flat| inputs.eq(self.flat.slots.get()[flat.inputs.range()].iter().copied()))
-            }
+        let (nodes, slots, values) =
+            unsafe { (self.flat.nodes.get(), self.flat.slots.get(), self.flat.values.get()) };
+        let Some(flat) = nodes.get(node.id().index()) else { return false };
+        let inputs = node.inputs().map(|slot| slot.map_or(SUBGRAFT_NONE, |value| raw_id(value.id())));
+        let was_stored = |value: ValueView<'_>| values[value.id().index()].stored != SUBGRAFT_NONE;
+        inputs.eq(slots[flat.inputs.range()].iter().copied())
+            && node.inputs().flatten().all(|value| value.stored().is_some() == was_stored(value))
     }
 }
 
