@@ -35,8 +35,21 @@ pub(super) enum Value {
 
 pub(super) fn json(text: &str) -> Result<Item, FileError> {
     // This pass words syntax errors best, and bounds the depth. It forgets positions and repeated keys.
-    serde_json::from_str::<serde_json::Value>(text)?;
+    serde_json::from_str::<serde_json::Value>(text).map_err(|cause| syntax_error(text, &cause))?;
     Source::new(text).json(serde_json::from_str(text)?, Place { line: 1, key: String::new() })
+}
+
+/// Adds what stands there, since "expected value" says nothing of a comment or a curly quote.
+fn syntax_error(text: &str, cause: &serde_json::Error) -> FileError {
+    let line = text.split('\n').nth(cause.line().saturating_sub(1)).unwrap_or_default();
+    let found = line[line.floor_char_boundary(cause.column().saturating_sub(1))..].trim_end();
+    let problem = match found.chars().next() {
+        None if text.trim().is_empty() => "it is empty".into(),
+        Some('/' | '#') if cause.is_syntax() => format!("{cause}; JSON has no comments, but TOML has"),
+        Some(_) if cause.is_syntax() => format!("{cause}, at {:?}", format!("{found:.24}")),
+        _ => cause.to_string(),
+    };
+    FileError::Json(serde::de::Error::custom(problem))
 }
 
 pub(super) fn toml(text: &str) -> Result<Item, FileError> {
