@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Backend;
+use super::expansion::check_expansion;
 use super::run::partition_with;
 use crate::graph::Model;
 use crate::partition::{Error, Pass, Settings};
@@ -31,6 +32,7 @@ pub fn lower(
     backends: &[Arc<dyn Backend>],
     settings: &Settings,
 ) -> Result<Program, LowerError> {
+    check_expansion(&model)?;
     let settings = &Settings { bodies: false, ..settings.clone() };
     let (partitioned, kernels) =
         partition_with(model, backends, settings, |passes| compile_in(passes, backends, settings))?;

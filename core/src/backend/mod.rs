@@ -1,5 +1,6 @@
 //! Backends: a name, and the properties that make up its passes.
 
+mod expansion;
 mod lower;
 mod run;
 

@@ -12,16 +12,19 @@ use crate::graph::{
 const MAX_CALL_DEPTH: usize = 32;
 /// How often a loop's body is visited before the shapes that it carries are given up.
 const MAX_ROUNDS: usize = 4;
+/// How many operands and elements of attributes are as much work as one node.
+const ITEMS_PER_NODE: usize = 16;
 
 impl<'m> Walk<'m> {
     pub(super) fn call(&mut self, node: NodeView<'_>, function: &'m Function) -> Option<Vec<Fact>> {
         if self.calls.len() >= MAX_CALL_DEPTH || self.calls.contains(&&function.op) {
             return None;
         }
-        self.spend(&function.graph)?;
-        let mut body = function.graph.clone();
         let default = |name: &str| function.defaults.iter().find(|default| default.name() == name);
-        body.bind_attributes(&|name| node.attr(name).or_else(|| Some(default(name)?.value())));
+        let given = |name: &str| node.attr(name).or_else(|| Some(default(name)?.value()));
+        self.spend(&function.graph, &given)?;
+        let mut body = function.graph.clone();
+        body.bind_attributes(&given);
         self.calls.push(&function.op);
         let results = self.scope(&mut body, inputs(node));
         self.calls.pop();
@@ -64,8 +67,8 @@ impl<'m> Walk<'m> {
     }
 
     /// Pays for one more visit to `graph`, if the limit on expansion allows it.
-    fn spend(&mut self, graph: &Graph) -> Option<()> {
-        let left = self.fuel.checked_sub(weight(graph));
+    fn spend<'a>(&mut self, graph: &Graph, given: &impl Fn(&str) -> Option<&'a Attr>) -> Option<()> {
+        let left = (self.fuel > 0).then(|| self.fuel.checked_sub(weight(graph, given)))?;
         self.fuel = left.unwrap_or(0);
         left.map(drop)
     }
@@ -96,7 +99,7 @@ impl<'m> Walk<'m> {
         after: &[Type],
     ) -> Vec<Fact> {
         for round in 1.. {
-            let is_last = round >= MAX_ROUNDS || (round > 1 && self.spend(body).is_none());
+            let is_last = round >= MAX_ROUNDS || (round > 1 && self.spend(body, &|_| None).is_none());
             if is_last {
                 carried.iter_mut().for_each(|ty| *ty = ty.without_shape());
             }
@@ -181,11 +184,26 @@ fn enter(graph: &mut Graph, node: NodeId) -> impl Iterator<Item = &mut Graph> {
     graph.bodies_mut(node)
 }
 
-/// The work of one visit to a graph and its bodies.
-fn weight(graph: &Graph) -> usize {
-    let bodies = graph.all_nodes().filter(|node| node.has_bodies()).flat_map(NodeView::bodies);
-    1 + graph.all_values().len().max(graph.all_nodes().len())
-        + bodies.map(|body| weight(body.graph)).sum::<usize>()
+/// The work of one visit to a graph and its bodies, with its references bound to what is `given`.
+fn weight<'a>(graph: &Graph, given: &impl Fn(&str) -> Option<&'a Attr>) -> usize {
+    let length = |attr: &Attr| match attr {
+        Attr::Ints(list) => list.len(),
+        Attr::Floats(list) => list.len(),
+        Attr::Strings(list) => list.len(),
+        _ => 1,
+    };
+    let (mut items, mut bodies) = (graph.outputs().len(), 0);
+    for node in graph.all_nodes() {
+        items += node.inputs().len() + node.outputs().len();
+        for attribute in node.attributes() {
+            items += match attribute.value() {
+                Attr::Reference(name) => given(name).map_or(1, length),
+                value => length(value),
+            };
+        }
+        bodies += node.bodies().map(|body| weight(body.graph, given)).sum::<usize>();
+    }
+    1 + graph.all_values().len().max(graph.all_nodes().len()).max(items / ITEMS_PER_NODE) + bodies
 }
 
 /// The type of `count` tensors of type `item`, joined along a new axis.

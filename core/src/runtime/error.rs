@@ -23,6 +23,12 @@ pub enum RunError {
         /// The type that it has.
         given: String,
     },
+    /// The model's functions call themselves.
+    #[error("the model's functions are recursive, which ONNX forbids")]
+    Recursive,
+    /// Inlining the model's functions would add more than this many nodes.
+    #[error("inlining the model's functions would add more than {0} nodes")]
+    Expansion(usize),
     /// The host could not compile a call.
     #[error("cannot compile {call}")]
     Compile {

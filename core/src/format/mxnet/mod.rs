@@ -85,7 +85,7 @@ pub fn from_bytes(json: &[u8]) -> Result<Model> {
         serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))?;
     symbol.check(0)?;
     legacy::upgrade(&mut symbol);
-    Ok(reader::read(symbol, 0)?.into())
+    Ok(reader::read(symbol, 0, &mut 0)?.into())
 }
 
 /// Writes a partitioned symbol to `path`, which may be the file that it was read from.

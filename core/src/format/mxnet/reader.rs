@@ -9,20 +9,22 @@ use super::symbol::{BACKEND, BODY, CACHED_OP, Edge, Node, Symbol};
 use super::{Error, Result, attribute, control, mutation};
 use crate::graph::{Attr, Attribute, Graph, GraphBuilder, NewNode, Op, Opsets, Type, ValueId};
 
-/// How many more output slots than edges a symbol may have, so that a stray number cannot exhaust memory.
-const MAX_UNUSED_OUTPUTS: usize = 1 << 24;
+/// How many more output slots than edges a file may have, so that a stray number cannot exhaust memory.
+const MAX_UNUSED_OUTPUTS: usize = 1 << 20;
 
-pub(super) fn read(mut symbol: Symbol, depth: usize) -> Result<Graph> {
+/// `unused` counts the file's unused output slots so far.
+pub(super) fn read(mut symbol: Symbol, depth: usize, unused: &mut usize) -> Result<Graph> {
     let orderings = mutation::orderings(&symbol, depth)?;
     let mut builder = GraphBuilder::new("", Opsets::from_iter([(Opsets::MXNET, 1)]));
-    let values = add_values(&symbol, &mut builder)?;
+    let values = add_values(&symbol, &mut builder, unused)?;
     let value = |edge: &Edge| values[edge.0][edge.1 as usize];
     let mut ids = vec![None; symbol.nodes.len()];
     for (index, node) in symbol.nodes.iter_mut().enumerate().filter(|(_, node)| !node.is_variable()) {
         let attrs = node.attrs.iter().filter(|(key, _)| node.op != CACHED_OP || *key != BODY);
         let mut attributes: Vec<_> = attrs.map(|(key, text)| attribute::read(key, text)).collect();
         if control::has_open_bodies(node) {
-            let bodies = node.subgraphs.drain(..).map(|body| read(body, depth + 1)).collect::<Result<_>>()?;
+            let bodies =
+                node.subgraphs.drain(..).map(|body| read(body, depth + 1, unused)).collect::<Result<_>>()?;
             attributes.push(Attribute::new("subgraphs", Attr::Graphs(bodies)));
         }
         let (op, inputs) = (operator(node), Vec::from_iter(node.inputs.iter().map(value)));
@@ -47,7 +49,11 @@ fn operator(node: &Node) -> Op {
 }
 
 /// The outputs of each node: the first, and any other that is used.
-fn add_values(symbol: &Symbol, builder: &mut GraphBuilder) -> Result<Vec<Vec<Option<ValueId>>>> {
+fn add_values(
+    symbol: &Symbol,
+    builder: &mut GraphBuilder,
+    unused: &mut usize,
+) -> Result<Vec<Vec<Option<ValueId>>>> {
     let mut names = HashSet::new();
     let first_output = |(index, node): (usize, &Node)| {
         if !node.is_variable() {
@@ -60,11 +66,10 @@ fn add_values(symbol: &Symbol, builder: &mut GraphBuilder) -> Result<Vec<Vec<Opt
         vec![Some(builder.input(&name, attribute::declared_type(&node.attrs).unwrap_or(Type::Unknown)))]
     };
     let mut values: Vec<_> = symbol.nodes.iter().enumerate().map(first_output).collect();
-    let mut unused = 0;
     for &Edge(index, output, _) in symbol.nodes.iter().flat_map(|node| &node.inputs).chain(&symbol.heads) {
         let (node, outputs, output) = (&symbol.nodes[index], &mut values[index], output as usize);
-        unused += output.saturating_sub(outputs.len());
-        if unused > MAX_UNUSED_OUTPUTS {
+        *unused += output.saturating_sub(outputs.len());
+        if *unused > MAX_UNUSED_OUTPUTS {
             return Err(Error::Invalid(format!(
                 "an edge refers to output {output} of {node}, which is too high"
             )));

@@ -25,9 +25,14 @@ const TYPES: [(ElemType, &str); 14] = [
     (ElemType::Complex128, "c16"),
 ];
 
+const MAGIC: &[u8] = b"\x93NUMPY";
+/// NumPy's own limit.
+const MAX_HEADER_BYTES: u32 = 10_000;
+/// An array of numbers has two, and a record of a few fields should get as far as its own message.
+const MAX_BRACKETS: usize = 8;
+
 pub(super) fn read(mut file: impl Read) -> Result<Array, HookError> {
-    let header =
-        NpyHeader::from_reader(&mut file).map_err(|cause| format!("it is not a .npy array ({cause})"))?;
+    let header = read_header(&mut file).map_err(|cause| format!("it is not a .npy array ({cause})"))?;
     let dtype = header.dtype();
     let unsupported = || format!("the dtype {} is not a number, bool or str", dtype.descr());
     let (DType::Plain(scalar), Some(size)) = (&dtype, dtype.num_bytes()) else {
@@ -64,6 +69,29 @@ pub(super) fn read(mut file: impl Read) -> Result<Array, HookError> {
     Ok(array)
 }
 
+/// npyz allocates whatever length a header claims, takes exponential time over nested brackets, and
+/// multiplies the lengths of axes unchecked.
+fn read_header(file: &mut impl Read) -> Result<NpyHeader, HookError> {
+    let mut bytes = Vec::new();
+    file.take(MAGIC.len() as u64 + 6).read_to_end(&mut bytes)?;
+    let unread = match bytes.strip_prefix(MAGIC) {
+        Some(&[1, _, a, b, _, _]) => u16::from_le_bytes([a, b]).saturating_sub(2).into(),
+        Some(&[2 | 3, _, a, b, c, d]) => u32::from_le_bytes([a, b, c, d]),
+        _ => 0,
+    };
+    if unread > MAX_HEADER_BYTES {
+        return Err(format!("its header is longer than {MAX_HEADER_BYTES} bytes").into());
+    }
+    file.take(unread.into()).read_to_end(&mut bytes)?;
+    let text = String::from_utf8_lossy(bytes.get(MAGIC.len() + 4..).unwrap_or_default());
+    if text.matches(['(', '[', '{']).count() > MAX_BRACKETS {
+        return Err("its header describes records or nested values".into());
+    }
+    let numbers = text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse::<u64>().ok());
+    numbers.filter(|&number| number > 0).try_fold(1, u64::checked_mul).ok_or("its shape is too large")?;
+    Ok(NpyHeader::from_reader(&bytes[..])?)
+}
+
 fn to_row_major(bytes: &[u8], size: usize, dims: &[u64]) -> Vec<u8> {
     let element = |position: u64| {
         let place = |(rest, source), &dim| (rest / dim, source * dim + rest % dim);
@@ -96,13 +124,13 @@ pub(super) fn write(out: &mut impl Write, array: ArrayView<'_>) -> Result<(), Ho
 }
 
 fn write_header(out: &mut impl Write, code: &str, dims: &[i64]) -> Result<(), HookError> {
-    const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
+    const VERSION: &[u8] = &[1, 0];
     let order = Endianness::of_machine().to_str();
     let shape: String = dims.iter().map(|dim| format!("{dim},")).collect();
     let fields = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({shape})}}");
     // The data starts at a multiple of 64 bytes.
-    let start = MAGIC.len() + size_of::<u16>();
+    let start = MAGIC.len() + VERSION.len() + size_of::<u16>();
     let len = u16::try_from((start + fields.len() + 1).next_multiple_of(64) - start)?;
-    out.write_all(&[MAGIC, &len.to_le_bytes()].concat())?;
+    out.write_all(&[MAGIC, VERSION, &len.to_le_bytes()].concat())?;
     Ok(writeln!(out, "{fields:width$}", width = usize::from(len) - 1)?)
 }

@@ -12,8 +12,10 @@ use subgraft::{HookError, Model, ValueView};
 use crate::files::require_onnx;
 use crate::{Error, Named};
 
-/// More than this is a slip in a size, and would only exhaust memory.
-const MOST_ELEMENTS: u64 = 1 << 30;
+/// More than this in all is a slip in a size, and would only exhaust memory.
+const MOST_GIB: u64 = 4;
+/// The memory of one generated string.
+const STRING_BYTES: u64 = 64;
 
 /// Operators whose result holds elements of their first operand.
 const CARRIERS: [&str; 10] = [
@@ -45,21 +47,33 @@ pub fn generate_inputs(model: &Model, sizes: &Sizes, seed: u64) -> Result<Vec<Na
     require_onnx(model, "generating inputs")?;
     let (mut model, mut rng) = (model.clone(), Rng::with_seed(seed));
     infer(&mut model);
+    let inputs = || model.graph().inputs().filter(|input| input.stored().is_none());
+    let bytes = |input: &ValueView<'_>| match tensor_type(*input).elem() {
+        ElemType::String => sizes.elements(input.ty()).saturating_mul(STRING_BYTES),
+        _ => sizes.bytes(input.ty()),
+    };
+    if inputs().map(|input| bytes(&input)).fold(0, u64::saturating_add) > MOST_GIB << 30
+        && let Some(largest) = inputs().max_by_key(bytes)
+    {
+        let cause = format!("the inputs would take more than {MOST_GIB} GiB");
+        return Err(Error::Generate(largest.to_string(), cause.into()));
+    }
     let named = |input: ValueView<'_>| match generate(input, sizes, &mut rng) {
         Ok(array) => Ok((input.name().into(), array)),
         Err(cause) => Err(Error::Generate(input.to_string(), cause)),
     };
-    model.graph().inputs().filter(|input| input.stored().is_none()).map(named).collect()
+    inputs().map(named).collect()
+}
+
+fn tensor_type(input: ValueView<'_>) -> &Type {
+    if let Type::Optional(item) = input.ty() { item } else { input.ty() }
 }
 
 fn generate(input: ValueView<'_>, sizes: &Sizes, rng: &mut Rng) -> Result<Array, HookError> {
-    let ty = if let Type::Optional(item) = input.ty() { item } else { input.ty() };
+    let ty = tensor_type(input);
     let dims = ty.dims().ok_or("it is not a tensor of known rank")?;
     let dims = dims.iter().map(|dim| sizes.dim(dim).try_into()).collect::<Result<Vec<i64>, _>>()?;
     let count = sizes.elements(ty);
-    if count > MOST_ELEMENTS {
-        return Err(format!("{dims:?} has more than {MOST_ELEMENTS} elements").into());
-    }
     let pattern = pattern(input, ty.elem(), &dims, sizes);
     let numbers = (0..count).map(|position| match pattern {
         Pattern::Below(end) => rng.u64(..end.max(1)) as f64,

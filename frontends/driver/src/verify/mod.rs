@@ -90,8 +90,8 @@ impl Job {
         require_onnx(&self.model, "verifying")?;
         let host = OnnxRuntime { optimize: false, ..host.clone() };
         let mut original = self.model.clone();
-        infer(&mut original);
         let executable = self.lower()?.load(&host)?;
+        infer(&mut original);
         let whole_run = match executable.run(&views(inputs)?) {
             Err(error @ RunError::Kernel { .. }) => Err(Error::from(error)),
             outputs => Ok(outputs?),

@@ -1,0 +1,51 @@
+//! What a model grows to when a runtime inlines its functions. A few kilobytes can stand for 2^40 nodes.
+
+use hashbrown::HashMap;
+use petgraph::algo::toposort;
+use petgraph::graph::DiGraph;
+
+use crate::graph::{Graph, Model, NodeView};
+use crate::runtime::RunError;
+
+/// The most nodes that inlining may add. The largest language models have under a million in all.
+const MAX_ADDED_NODES: usize = 1 << 22;
+
+/// Refuses a model whose calls recurse, or expand too far. Functions that nothing calls do not count.
+pub(super) fn check_expansion(model: &Model) -> Result<(), RunError> {
+    let functions = model.functions();
+    if functions.is_empty() {
+        return Ok(());
+    }
+    // Vertex 0 is the main graph, and each function is added when its first call is seen.
+    let mut calls = DiGraph::<_, ()>::new();
+    let main = calls.add_node((model.graph(), 0));
+    let mut callees: HashMap<_, _> = functions.iter().map(|it| (&it.op, (&it.graph, None))).collect();
+    let (mut waiting, mut stored) = (vec![main], 0);
+    while let Some(caller) = waiting.pop() {
+        for node in nodes_at_any_depth(calls[caller].0) {
+            stored += 1;
+            calls[caller].1 += 1;
+            let Some((body, vertex)) = callees.get_mut(node.op()) else { continue };
+            let callee = *vertex.get_or_insert_with(|| {
+                waiting.push(calls.add_node((*body, 0)));
+                waiting[waiting.len() - 1]
+            });
+            calls.add_edge(caller, callee, ());
+        }
+    }
+    let order = toposort(&calls, None).map_err(|_| RunError::Recursive)?;
+    for &caller in order.iter().rev() {
+        let inlined = calls.neighbors(caller).map(|callee| calls[callee].1);
+        calls[caller].1 = inlined.fold(calls[caller].1, usize::saturating_add);
+    }
+    if calls[main].1 - stored > MAX_ADDED_NODES { Err(RunError::Expansion(MAX_ADDED_NODES)) } else { Ok(()) }
+}
+
+fn nodes_at_any_depth(graph: &Graph) -> impl Iterator<Item = NodeView<'_>> {
+    let mut waiting: Vec<_> = graph.nodes().collect();
+    std::iter::from_fn(move || {
+        let node = waiting.pop()?;
+        waiting.extend(node.bodies().flat_map(|body| body.graph.nodes()));
+        Some(node)
+    })
+}
