@@ -1,0 +1,41 @@
+//! What the fuzz targets do with an input that their parser accepts.
+
+use subgraft::format::onnx;
+use subgraft::{Model, NodeView, Partitioned, Reason, Settings, SubgraphProperty};
+use subgraft_backends::capability::{Capability, FileError};
+
+/// Takes about half of all operators.
+#[derive(Clone)]
+struct Half;
+
+impl SubgraphProperty for Half {
+    fn supports(&self, node: NodeView<'_>) -> Result<(), Reason> {
+        if node.op().name().len().is_multiple_of(2) { Ok(()) } else { Err(Reason::UNSUPPORTED_OPERATOR) }
+    }
+}
+
+/// Infers, bridges and partitions, which must succeed for every model.
+pub fn partition(model: Model) -> Partitioned {
+    let mut settings = Settings::default();
+    settings.bridge = true;
+    subgraft::partition(model, &[subgraft::backend("half", Half)], &settings).expect("partitioning fails")
+}
+
+/// Requires that whatever is written as ONNX can be read again.
+pub fn write_and_reread(model: &Model) {
+    if let Ok(bytes) = onnx::to_bytes(model) {
+        onnx::from_bytes(bytes, None).expect("the output is unreadable");
+    }
+}
+
+/// Words the mistake in a capability file, or applies the file to a model.
+pub fn apply(file: Result<Capability, FileError>) {
+    let capability = match file {
+        Ok(capability) => capability,
+        Err(error) => return assert!(!error.to_string().is_empty()),
+    };
+    let bytes = &include_bytes!("../../examples/residual.onnx")[..];
+    let model = onnx::from_bytes(bytes.into(), None).expect("the example is unreadable");
+    let _ = capability.check_spelling(&model);
+    subgraft::partition(model, &[capability.backend()], &Settings::default()).expect("partitioning fails");
+}

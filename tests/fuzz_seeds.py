@@ -1,0 +1,54 @@
+"""Writes the first inputs of each fuzz target into a folder: the project's samples and ONNX's node tests."""
+
+import json
+import re
+import sys
+import tomllib
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+from onnx.backend.test.case.node import collect_testcases
+
+from command import ROOT
+from models import from_text
+
+MOST_BYTES = 4096
+TEXT_TESTS = ROOT / "core/src/graph/text/tests.rs"
+
+
+def onnx_models() -> Iterator[onnx.ModelProto]:
+    for case in tomllib.loads((ROOT / "tests/cases.toml").read_text()).values():
+        yield from_text(case["graph"])
+    with warnings.catch_warnings(action="ignore"):
+        yield from (case.model for case in collect_testcases(None) if case.model)
+
+
+def capability_files() -> Iterator[str]:
+    yield from (preset.read_text() for preset in (ROOT / "backends/src/capability/presets").glob("*.toml"))
+    manual = (ROOT / "docs/capability-files.md").read_text()
+    for example in re.findall("```toml\n(.*?)```", manual, re.DOTALL):
+        yield example if example.startswith("name") else f'name = "npu"\nops = ["Conv", "Relu"]\n{example}'
+
+
+def main(corpus: Path) -> None:
+    models, capabilities = list(onnx_models()), list(capability_files())
+    seeds: dict[str, list[str | bytes]] = {
+        "onnx": [model.SerializeToString() for model in models],
+        "text": [
+            *map(onnx.printer.to_text, models),
+            *re.findall('r#"(.*?)"#', TEXT_TESTS.read_text(), re.DOTALL),
+        ],
+        "capability_toml": [*capabilities],
+        "capability_json": [json.dumps(tomllib.loads(text)) for text in capabilities],
+        "mxnet": [path.read_text() for path in sorted((ROOT / "fuzz/symbols").iterdir())],
+    }
+    for target, inputs in seeds.items():
+        (corpus / target).mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seed for seed in inputs if len(seed) <= MOST_BYTES):
+            (corpus / target / f"seed-{number}").write_bytes(seed.encode() if isinstance(seed, str) else seed)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
