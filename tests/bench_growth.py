@@ -1,0 +1,137 @@
+"""Times every job on awkward graphs of two sizes. Ten times the nodes should cost about ten times as much."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+import awkward_graphs
+import command
+from bench_peers import SUPPORTED, symbol
+
+OPS = ["--ops", awkward_graphs.SUPPORTED]
+OUT = ["-o", "out.onnx"]
+INPUTS = ["--backend", "elementwise", "--inputs", "{inputs}"]
+SECONDS = 60
+CAPABILITIES = {
+    "patterns": {"patterns": [{"name": "pair", "steps": ["*", {"ops": "*", "optional": True}]}]},
+    "units": {"units": ["quantized"]},
+    "ports": {"limits": {"max_inputs": 8, "max_outputs": 8}},
+    "memory": {"limits": {"max_memory": "2 kB", "min_nodes": 2, "max_partitions": 100}},
+    "types": {"limits": {"boundary_types": ["f32"], "no_ops": ["Reshape"]}},
+}
+
+# A process inherits the peak memory of its parent, so a small one stands between.
+LAUNCHER = f"""
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True, timeout={SECONDS})
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1e3)
+"""
+
+
+@dataclass(frozen=True)
+class Job:
+    line: list[str]
+    # ONNX Runtime loads the model for these, or each stage is a file, so they take the smaller sizes.
+    is_heavy: bool = False
+
+
+def subgraft(verb: str, *arguments: str, is_heavy: bool = False) -> Job:
+    return Job(["{subgraft}", verb, "{model}", *arguments], is_heavy)
+
+
+def python(job: str, is_heavy: bool = False) -> Job:
+    script = str(command.ROOT / "tests/python_jobs.py")
+    return Job([sys.executable, script, job, "{model}", awkward_graphs.SUPPORTED], is_heavy)
+
+
+JOBS = {
+    "partition": subgraft("partition", *OPS, *OUT),
+    "connected": subgraft("partition", *OPS, "--connected", *OUT),
+    "max-nodes": subgraft("partition", *OPS, "--max-nodes", "16", *OUT),
+    **{name: subgraft("partition", "--backend", f"{name}.json", *OUT) for name in CAPABILITIES},
+    "several": subgraft(
+        "partition", "--backend", "conv_fusion", "--backend", "elementwise", "--backend", "coreml", *OUT
+    ),
+    "rules": subgraft("partition", *OPS, "--pin", "after:*1=ops", "--exclude", "*7", *OUT),
+    "bridge": subgraft("partition", *OPS, "--bridge", *OUT),
+    "plugin": subgraft("partition", "--backend", "./plugin.so", *OUT),
+    "mxnet": Job(["{subgraft}", "partition", "{symbol}", "--ops", SUPPORTED, "-o", "out.json"]),
+    "explain": subgraft("explain", *OPS, "--dot", "out.dot"),
+    "json": subgraft("explain", *OPS, "--json"),
+    "html": subgraft("explain", *OPS, "--html", "out.html"),
+    "pipeline": subgraft("split", "--stages", "4", "-o", "{folder}"),
+    "lower": subgraft("lower", "--backend", "elementwise", "--dim", "n=2", "--fix-dims"),
+    "predicate": python("predicate"),
+    "selector": python("selector"),
+    "split": subgraft("split", *OPS, "-o", "{folder}", is_heavy=True),
+    "run": subgraft("run", *INPUTS, is_heavy=True),
+    "verify": subgraft("verify", *INPUTS, is_heavy=True),
+    "provider": python("provider", is_heavy=True),
+    "onnxruntime": python("onnxruntime", is_heavy=True),
+}
+
+
+def prepare(scratch: Path) -> None:
+    for name, keys in CAPABILITIES.items():
+        document = {"name": name, "ops": awkward_graphs.SUPPORTED.split(","), **keys}
+        (scratch / f"{name}.json").write_text(json.dumps(document))
+    line = "cc -O2 -shared -fPIC -I plugin-api/include examples/c_plugin.c -o".split()
+    subprocess.run([*line, scratch / "plugin.so"], cwd=command.ROOT, check=True)
+
+
+def measure(job: Job, program: Path, model: Path) -> tuple[float, float] | str:
+    """Processor seconds and peak megabytes, or what went wrong."""
+    topology = model.with_suffix(".json")
+    if "{symbol}" in job.line and not topology.exists():
+        topology.write_text(symbol(onnx.load(model).graph, set(awkward_graphs.SUPPORTED.split(","))))
+    with tempfile.TemporaryDirectory(dir=model.parent) as folder:
+        paths = {"model": model, "inputs": model.with_suffix(".inputs.npz"), "symbol": topology}
+        line = [word.format(subgraft=program, folder=folder, **paths) for word in job.line]
+        done = subprocess.run(
+            [sys.executable, "-S", "-c", LAUNCHER, *line], cwd=model.parent, capture_output=True, text=True
+        )
+    if done.returncode:
+        return f"over {SECONDS} s" if "TimeoutExpired" in done.stderr else done.stderr.splitlines()[0]
+    seconds, megabytes = map(float, done.stdout.split())
+    return seconds, megabytes
+
+
+def main(jobs: list[str], shapes: list[str], size: int, program: Path, scratch: Path) -> None:
+    prepare(scratch)
+    os.environ["ORT_DYLIB_PATH"] = str(command.onnxruntime_library())
+    print("| Job | Graph | Nodes | Seconds | Growth | MB | Growth |\n|---|---|--:|--:|--:|--:|--:|")
+    for name in jobs:
+        nodes = size // 10 if JOBS[name].is_heavy else size
+        for shape in shapes:
+            written = (awkward_graphs.write(shape, count, scratch) for count in (nodes // 10, nodes))
+            match [measure(JOBS[name], program, model) for model in written]:
+                case [(quick, small), (seconds, megabytes)]:
+                    cells = (
+                        f"{seconds:.2f} | {seconds / quick:.0f} | {megabytes:.0f} | {megabytes / small:.0f}"
+                    )
+                case [_, str(fault)] | [str(fault), _]:
+                    cells = f"{fault} | | |"
+            print(f"| {name} | {shape} | {nodes} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument(
+        "--shapes", nargs="+", choices=awkward_graphs.SHAPES, default=list(awkward_graphs.SHAPES)
+    )
+    parser.add_argument("--size", type=int, default=100_000, help="the nodes of the larger graph")
+    parser.add_argument("--program", type=Path, help="the command to time; by default, a release build")
+    parser.add_argument("--keep", type=Path, help="a directory in which to keep the graphs")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        program = (given.program or command.build("release").path).resolve()
+        main(given.jobs, given.shapes, given.size, program, (given.keep or Path(temporary)).resolve())
