@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::Backend;
 use super::expansion::check_expansion;
-use super::run::partition_with;
+use super::run::Run;
 use crate::graph::Model;
 use crate::partition::{Error, Pass, Settings};
 use crate::property::{FusedNode, Reason, ReasonKind, Subgraph};
@@ -35,7 +35,7 @@ pub fn lower(
     check_expansion(&model)?;
     let settings = &Settings { bodies: false, ..settings.clone() };
     let (partitioned, kernels) =
-        partition_with(model, backends, settings, |passes| compile_in(passes, backends, settings))?;
+        Run::new(model, backends, settings)?.best(|passes| compile_in(passes, backends, settings))?;
     Ok(Program::new(partitioned, &kernels.take())?)
 }
 

@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use lower::{LowerError, lower};
-pub(crate) use run::partition_with;
+pub(crate) use run::Run;
 pub use run::{check_backend_name, partition};
 
 use crate::partition::Options;

@@ -1,6 +1,5 @@
 //! Running backends over a model.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Backend;
@@ -15,44 +14,90 @@ pub fn partition(
     backends: &[Arc<dyn Backend>],
     settings: &Settings,
 ) -> Result<Partitioned, Error> {
-    Ok(partition_with(model, backends, settings, |_| ())?.0)
+    Ok(Run::new(model, backends, settings)?.best(|_| ())?.0)
 }
 
-/// Like [`partition`], with each run's passes shown to `equip` first. Also returns what that gave for the
-/// run that is kept.
-pub(crate) fn partition_with<T>(
-    mut model: Model,
-    backends: &[Arc<dyn Backend>],
-    settings: &Settings,
-    equip: impl Fn(&mut [Pass]) -> T,
-) -> Result<(Partitioned, T), Error> {
-    let run = |model, mut passes: Vec<Pass>| {
-        let equipment = equip(&mut passes);
-        let names = backends.iter().map(|backend| backend.name().to_owned()).collect();
-        partition_model(model, names, &mut passes, settings).map(|partitioned| (partitioned, equipment))
-    };
-    let plain_passes = passes(backends, settings)?;
-    if settings.infer {
-        infer(&mut model);
-    }
-    if !(settings.bridge && settings.infer && model.is_onnx()) {
-        return run(model, plain_passes);
+/// A model that is ready for its backends. A clone can be partitioned in another way.
+#[derive(Clone)]
+pub(crate) struct Run<'a> {
+    model: Model,
+    backends: &'a [Arc<dyn Backend>],
+    settings: &'a Settings,
+}
+
+impl<'a> Run<'a> {
+    pub(crate) fn new(
+        mut model: Model,
+        backends: &'a [Arc<dyn Backend>],
+        settings: &'a Settings,
+    ) -> Result<Self, Error> {
+        for (index, backend) in backends.iter().enumerate() {
+            check_backend_name(backend.name())?;
+            if backends[..index].iter().any(|earlier| earlier.name() == backend.name()) {
+                return Err(Error::RepeatedName(backend.name().into()));
+            }
+        }
+        if settings.infer {
+            infer(&mut model);
+        }
+        Ok(Self { model, backends, settings })
     }
 
-    // Rewrites are chosen by levels alone. Limits, reviews and other backends may undo the gain, so both
-    // results are made, and the bridged one must earn its place.
-    let functions =
-        Rc::new(model.functions().iter().map(|function| (function.op.clone(), function.clone())).collect());
-    let mut bridging_passes = passes(backends, settings)?;
-    for pass in &mut bridging_passes {
-        let functions = Rc::clone(&functions);
-        pass.rewriter = Some(Box::new(move |graph, oracle| bridge(graph, oracle, &functions)));
+    /// The result that the settings ask for. `equip` is shown the passes of each attempt first, and what it
+    /// gave for the one that is kept is returned too.
+    pub(crate) fn best<T>(self, equip: impl Fn(&mut [Pass]) -> T) -> Result<(Partitioned, T), Error> {
+        if !(self.settings.bridge && self.can_bridge()) {
+            return self.once(equip);
+        }
+        // Rewrites are chosen by levels alone. Limits, reviews and other backends may undo the gain, so both
+        // results are made, and the bridged one must earn its place.
+        let plain = self.clone().once(&equip)?;
+        let count = plain.0.partitions().count();
+        let mut kept = self.bridged(&plain.0, &equip)?.unwrap_or(plain);
+        kept.0.unbridged = Some(count);
+        Ok(kept)
     }
-    let (plain, bridged) = (run(model.clone(), plain_passes)?, run(model, bridging_passes)?);
-    let count = plain.0.partitions().count();
-    let mut kept = if bridged.0.partitions().count() < count { bridged } else { plain };
-    kept.0.unbridged = Some(count);
-    Ok(kept)
+
+    /// The number of partitions that bridging would give, if it is off. `plain` is the result without it.
+    pub(crate) fn bridged_count(self, plain: &Partitioned) -> Option<usize> {
+        if self.settings.bridge {
+            return None;
+        }
+        // A failure is not the user's concern: they did not ask for this attempt.
+        let bridged = self.bridged(plain, |_| ()).ok()?;
+        Some(bridged.as_ref().map_or(plain, |(bridged, ())| bridged).partitions().count())
+    }
+
+    fn can_bridge(&self) -> bool {
+        self.settings.infer && self.model.is_onnx()
+    }
+
+    /// The result with bridging, if that has fewer partitions than `plain`.
+    fn bridged<T>(
+        self,
+        plain: &Partitioned,
+        equip: impl Fn(&mut [Pass]) -> T,
+    ) -> Result<Option<(Partitioned, T)>, Error> {
+        let (count, functions) = (plain.partitions().count(), self.model.functions.clone());
+        if count <= 1 || !self.can_bridge() {
+            return Ok(None);
+        }
+        let bridged = self.once(|passes| {
+            for pass in &mut *passes {
+                let functions = functions.clone();
+                pass.rewriter = Some(Box::new(move |graph, oracle| bridge(graph, oracle, &functions)));
+            }
+            equip(passes)
+        })?;
+        Ok(Some(bridged).filter(|(bridged, _)| bridged.partitions().count() < count))
+    }
+
+    fn once<T>(self, equip: impl Fn(&mut [Pass]) -> T) -> Result<(Partitioned, T), Error> {
+        let mut passes = passes(self.backends, self.settings)?;
+        let equipment = equip(&mut passes);
+        let names = self.backends.iter().map(|backend| backend.name().to_owned()).collect();
+        Ok((partition_model(self.model, names, &mut passes, self.settings)?, equipment))
+    }
 }
 
 /// A pass for each property of each backend.
@@ -60,10 +105,6 @@ fn passes(backends: &[Arc<dyn Backend>], settings: &Settings) -> Result<Vec<Pass
     let mut passes = Vec::new();
     for (index, backend) in backends.iter().enumerate() {
         let name = backend.name();
-        check_backend_name(name)?;
-        if backends[..index].iter().any(|earlier| earlier.name() == name) {
-            return Err(Error::RepeatedName(name.into()));
-        }
         let properties =
             backend.properties(&settings.options).map_err(|e| Error::hook(name, "properties", e))?;
         passes.extend(properties.into_iter().map(|property| Pass::new(index, name, property)));

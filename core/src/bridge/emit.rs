@@ -3,9 +3,10 @@
 use hashbrown::HashMap;
 
 use super::site::Site;
-use super::{Functions, hoist, rules};
+use super::{hoist, rules};
 use crate::graph::{
-    Attribute, Dim, ElemType, Graph, NewNode, NodeId, Op, Symbolic, Table, Tensor, Type, ValueId, ValueView,
+    Attribute, Dim, ElemType, Functions, Graph, NewNode, NodeId, Op, Symbolic, Table, Tensor, Type, ValueId,
+    ValueView,
 };
 use crate::infer::infer_node;
 use crate::partition::{Oracle, RewriteKind};
@@ -179,7 +180,7 @@ impl<'a> Emitter<'a> {
             return self.hoist(node, needed);
         }
         let own = self.oracle.lowering(view);
-        if own.is_none() && rules::for_op(view.op()).is_empty() && !self.functions.contains_key(view.op()) {
+        if own.is_none() && rules::for_op(view.op()).is_empty() && self.functions.get(view.op()).is_none() {
             return None;
         }
         let checkpoint = self.graph.checkpoint();
@@ -230,7 +231,7 @@ impl<'a> Emitter<'a> {
         attributes: Vec<Attribute>,
         results: usize,
     ) -> NodeId {
-        let hint = format!("{}_{}", self.current.map_or("", |node| self.graph.node(node).label()), op.name());
+        let hint = [self.current.map_or("", |node| self.graph.node(node).label()), "_", op.name()].concat();
         let outputs: Vec<_> =
             (0..results).map(|_| Some(self.graph.add_value(&hint, Type::Unknown))).collect();
         let node = self.graph.add_node(NewNode::new(op, inputs, &outputs).with(attributes), &[]);

@@ -22,7 +22,7 @@ impl Emitter<'_> {
                 values[constant.id()] = Some(self.constant(tensor.clone()));
             }
         }
-        let is_function = self.functions.contains_key(&site.op);
+        let is_function = self.functions.get(&site.op).is_some();
         for node in body.nodes().filter(|node| !node.results().all(|value| value.constant().is_some())) {
             // A function's operators mean what its own imports say. A backend writes for the graph's.
             let version = self.graph.opsets().version(node.op().domain())?;

@@ -12,14 +12,11 @@ mod inline;
 mod rules;
 mod site;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 
-use crate::graph::{Function, Graph, NodeId, Op, Table, ValueId};
+use crate::graph::{Functions, Graph, NodeId, Table, ValueId};
 use crate::partition::{Oracle, Rewrite, RewriteKind, live_nodes};
 use emit::Emitter;
-
-/// The model's own functions, which lowering may inline.
-pub(crate) type Functions = HashMap<Op, Function>;
 
 /// Rewrites `graph` for the backend behind `oracle`, and lists what it did.
 pub(crate) fn bridge(graph: &mut Graph, oracle: &Oracle<'_>, functions: &Functions) -> Vec<Rewrite> {

@@ -7,7 +7,7 @@ use super::{Graph, Model, NewNode, NodeId, NodeView, Source, ValueId, ValueView}
 /// Part of a model, which stands alone.
 #[derive(Clone, Debug)]
 pub struct Extract {
-    /// The nodes, with the constants that they read. Names and types are kept, and weights are shared.
+    /// The nodes, with the constants and functions that they use. Names and types are kept, and weights are shared.
     pub model: Model,
     /// For each of its inputs, the value of the whole model that it stands for.
     pub inputs: Vec<ValueId>,
@@ -24,13 +24,14 @@ impl Model {
         let mut copier = Copier { graph, values: HashMap::new(), inputs: Vec::new() };
         self.graph.expanded(nodes).for_each(|node| copier.node(node));
         copier.graph.outputs = self.graph.value_views(outputs).map(|value| copier.read(value)).collect();
-        // The functions are written from the model's record, which is needed for nothing else.
-        let carried = if self.functions.is_empty() { Default::default() } else { self.carried.clone() };
+        let functions = self.functions.needed_by(&copier.graph);
         let model = Self {
-            carried,
+            // The records of functions are valid only under their model's IR version and imports.
+            header: if functions.list.is_empty() { Default::default() } else { self.header.clone() },
+            functions: functions.into(),
             is_extract: true,
             data_files: self.data_files.clone(),
-            ..Self::new(copier.graph, self.functions.clone())
+            ..copier.graph.into()
         };
         Extract { model, inputs: copier.inputs }
     }

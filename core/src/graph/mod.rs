@@ -9,7 +9,6 @@
 
 mod attribute;
 mod builder;
-mod calls;
 mod dim;
 mod draft;
 mod edit;
@@ -17,6 +16,7 @@ mod elem;
 mod error;
 mod extract;
 mod facts;
+mod functions;
 mod ids;
 mod lists;
 pub(crate) mod mirror;
@@ -43,8 +43,9 @@ pub use edit::NewNode;
 pub use elem::ElemType;
 pub use error::GraphError;
 pub use extract::Extract;
+pub use functions::Function;
 pub use ids::{Id, NodeId, ValueId};
-pub use model::{Function, Model};
+pub use model::Model;
 pub use op::{Op, Opsets};
 pub use tensor::{Element, Tensor};
 pub use text::ParseError;
@@ -52,9 +53,9 @@ pub use types::{Shape, Type};
 pub use view::{Body, Fusion, NodeView, ValueView};
 
 pub(crate) use builder::contents;
-pub(crate) use calls::Callees;
 pub(crate) use edit::NewFusion;
 pub(crate) use facts::Fact;
+pub(crate) use functions::Functions;
 use ids::{ElementsId, FusionId, OpId, TensorId, TypeId};
 pub(crate) use ids::{Table, id};
 pub(crate) use lists::Lists;

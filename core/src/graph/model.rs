@@ -6,15 +6,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Attribute, Dim, Expr, Graph, Op, Opsets, Type, ValueId};
+use super::{Dim, Expr, Function, Functions, Graph, Opsets, Type, ValueId};
 
 /// A graph, its functions, and whatever else its file held.
 #[derive(Clone, Debug)]
 pub struct Model {
     pub(crate) graph: Graph,
-    pub(crate) functions: Vec<Function>,
-    /// The model's record in its file; empty for one that was made here.
-    pub(crate) carried: Bytes,
+    pub(crate) functions: Arc<Functions>,
+    /// The model's record in its file, less its graphs and functions; empty for one that was made here.
+    pub(crate) header: Bytes,
+    /// The records of its training steps.
+    pub(crate) training: Vec<Bytes>,
     /// The other files that its record refers to, sorted by location.
     pub(crate) data_files: Vec<Arc<DataFile>>,
     /// The named dimensions that were made static, and which its record may still mention.
@@ -41,24 +43,14 @@ pub(crate) struct Origin {
     pub(crate) is_sparse: bool,
 }
 
-/// An operator that the model itself defines.
-#[derive(Clone, Debug)]
-pub struct Function {
-    /// The operator that calls it.
-    pub op: Op,
-    /// Its body, whose inputs and outputs are the call's, by position.
-    pub graph: Graph,
-    /// The values of the attributes that a call leaves out.
-    pub defaults: Vec<Attribute>,
-}
-
 impl Model {
     /// A model of `graph`, which may call `functions`.
     pub fn new(graph: Graph, functions: Vec<Function>) -> Self {
         Self {
             graph,
-            functions,
-            carried: Bytes::new(),
+            functions: Functions::new(functions, Vec::new()).into(),
+            header: Bytes::new(),
+            training: Vec::new(),
             data_files: Vec::new(),
             fixed_dims: BTreeMap::new(),
             is_extract: false,
@@ -101,7 +93,7 @@ impl Model {
     /// The functions that came with the model. Partitions are not among them: see
     /// [`NodeView::fusion`](super::NodeView::fusion).
     pub fn functions(&self) -> &[Function] {
-        &self.functions
+        &self.functions.list
     }
 }
 

@@ -1,11 +1,11 @@
 //! The pass over a graph: it applies each node's rule, and names the lengths that are left unknown.
 
-use hashbrown::HashMap;
-
 use super::rule::{Dims, Rule};
 use super::site::Site;
 use super::{SMALL, ops};
-use crate::graph::{Dim, ElemType, Element, Expr, Fact, Function, Graph, NodeId, Op, Tensor, Type, ValueId};
+use crate::graph::{
+    Dim, ElemType, Element, Expr, Fact, Function, Functions, Graph, NodeId, Op, Tensor, Type, ValueId,
+};
 
 /// The nodes that calls and repeated visits to loop bodies may add to the work, beyond `FUEL_PER_NODE`.
 const FUEL: usize = 1_000_000;
@@ -15,7 +15,7 @@ const FUEL_PER_NODE: usize = 16;
 const PLACEHOLDERS: [&str; 5] = ["", "?", "*", "-1", "None"];
 
 pub(super) struct Walk<'m> {
-    functions: HashMap<&'m Op, &'m Function>,
+    functions: &'m Functions,
     /// The number of the next fresh symbol.
     pub(super) symbols: u32,
     pub(super) fuel: usize,
@@ -30,8 +30,7 @@ enum Step<'m> {
 }
 
 impl<'m> Walk<'m> {
-    pub(super) fn new(functions: &'m [Function], nodes: usize) -> Self {
-        let functions = functions.iter().map(|function| (&function.op, function)).collect();
+    pub(super) fn new(functions: &'m Functions, nodes: usize) -> Self {
         Self { functions, symbols: 0, fuel: FUEL + FUEL_PER_NODE * nodes, calls: Vec::new() }
     }
 

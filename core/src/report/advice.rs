@@ -3,13 +3,12 @@
 //! Levels find the promising sets in one pass each. Only what partitioning again confirms is offered.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::Advice;
 use super::paths::Paths;
-use crate::backend::{Backend, partition_with};
-use crate::graph::{Model, Op};
-use crate::partition::{Partitioned, Pass, Settings};
+use crate::backend::Run;
+use crate::graph::Op;
+use crate::partition::{Partitioned, Pass};
 use crate::property::ReasonKind;
 
 /// The operators with the most host nodes that are tried alone, and those that are tried in pairs.
@@ -20,15 +19,10 @@ const MOST_PAIRED: usize = 16;
 const MOST_SINGLES: usize = 5;
 const MOST_PAIRS: usize = 3;
 
-pub(super) fn advise(
-    model: &Model,
-    partitioned: &Partitioned,
-    backends: &[Arc<dyn Backend>],
-    settings: &Settings,
-) -> Vec<Advice> {
+pub(super) fn advise(run: &Run<'_>, partitioned: &Partitioned) -> Vec<Advice> {
     let now = partitioned.partitions().count();
     let mut advice: Vec<Advice> = Vec::new();
-    for backend in 0..backends.len() {
+    for backend in 0..partitioned.backends().len() {
         for ops in Search::new(partitioned, backend).promising() {
             let assume = |passes: &mut [Pass]| {
                 passes
@@ -37,7 +31,7 @@ pub(super) fn advise(
                     .for_each(|pass| pass.assumed = ops.clone());
             };
             // A backend's hooks may well fail on an operator that it never claimed.
-            let Ok((trial, ..)) = partition_with(model.clone(), backends, settings, assume) else { continue };
+            let Ok((trial, ..)) = run.clone().best(assume) else { continue };
             let partitions = trial.partitions().count();
             let support: Vec<_> = ops.iter().map(Op::to_string).collect();
             let is_as_good = |other: &Advice| {

@@ -13,11 +13,11 @@ pub use schema::{
     ValueReport,
 };
 
-use crate::backend::{Backend, partition};
+use crate::backend::{Backend, Run};
 use crate::graph::Model;
 use crate::partition::{Error, Partitioned, Settings};
 
-/// Partitions `model` as [`partition`] does, and reports why it was cut where it was and what would help.
+/// Partitions `model` as [`partition`](crate::partition()) does, and reports why it was cut where it was and what would help.
 ///
 /// Each piece of advice is tried, so the backends' hooks run several times. A trial that fails gives no advice.
 pub fn explain(
@@ -25,13 +25,25 @@ pub fn explain(
     backends: &[Arc<dyn Backend>],
     settings: &Settings,
 ) -> Result<(Partitioned, Report), Error> {
-    let partitioned = partition(model.clone(), backends, settings)?;
+    let run = Run::new(model, backends, settings)?;
+    let (partitioned, ()) = run.clone().best(|_| ())?;
     let _span = tracing::info_span!("explain").entered();
     let mut report = describe(&partitioned, backends, &settings.sizes);
-    report.advice = advice::advise(&model, &partitioned, backends, settings);
-    if !settings.bridge {
-        let bridged = partition(model, backends, &Settings { bridge: true, ..settings.clone() });
-        report.bridged_partitions = bridged.ok().map(|bridged| bridged.partitions().count());
-    }
+    report.advice = advice::advise(&run, &partitioned);
+    report.bridged_partitions = run.bridged_count(&partitioned);
     Ok((partitioned, report))
+}
+
+/// Partitions `model` as [`partition`](crate::partition()) does. If bridging is off, also counts the
+/// partitions that it would give.
+#[doc(hidden)]
+pub fn partition_with_hint(
+    model: Model,
+    backends: &[Arc<dyn Backend>],
+    settings: &Settings,
+) -> Result<(Partitioned, Option<usize>), Error> {
+    let run = Run::new(model, backends, settings)?;
+    let (partitioned, ()) = run.clone().best(|_| ())?;
+    let bridged = run.bridged_count(&partitioned);
+    Ok((partitioned, bridged))
 }

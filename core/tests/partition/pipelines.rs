@@ -25,7 +25,7 @@ fn chain(links: &[(u64, u64)]) -> Graph {
 
 fn lengths(links: &[(u64, u64)], stages: usize, max_bytes: Option<u64>) -> Result<Vec<usize>, PipelineError> {
     let pipeline = Pipeline { stages: NonZeroUsize::new(stages), max_bytes };
-    Ok(pipeline.cut(&chain(links), &[], &Sizes::default())?.iter().map(|stage| stage.nodes.len()).collect())
+    Ok(pipeline.cut(&chain(links).into(), &Sizes::default())?.iter().map(|stage| stage.nodes.len()).collect())
 }
 
 /// The heaviest stage, the lightest, and the bytes that cross. A node counts as one byte more.

@@ -57,7 +57,7 @@ impl Request {
     }
 }
 
-/// The most nodes for which the gain of bridging is worked out unasked, since that takes several runs.
+/// The most nodes for which the gain of bridging is worked out unasked, since that takes a second run.
 const MOST_NODES_TO_TRY: usize = 20_000;
 
 /// Refuses an option that no backend reads, which is probably misspelt.
@@ -74,18 +74,13 @@ fn check_options(options: &Options, backends: &[Arc<dyn Backend>]) -> Result<(),
 }
 
 impl Job {
-    /// The number of partitions that bridging would give, if it is off and the model is small enough to try.
-    pub fn bridged_count(&self) -> Option<usize> {
-        if self.settings.bridge
-            || !self.model.is_onnx()
-            || self.model.graph().nodes().len() > MOST_NODES_TO_TRY
-        {
-            return None;
+    /// Like [`partition`](Self::partition), with the number of partitions that bridging would give, if it is
+    /// off and the model is small enough to try.
+    pub fn partition_with_hint(self) -> Result<(Partitioned, Option<usize>), Error> {
+        if self.model.graph().nodes().len() > MOST_NODES_TO_TRY {
+            return Ok((self.partition()?, None));
         }
-        let mut bridging = self.clone();
-        bridging.settings.bridge = true;
-        // A failure is not the user's concern: they did not ask for this run.
-        Some(bridging.partition().ok()?.partitions().count())
+        Ok(subgraft::report::partition_with_hint(self.model, &self.backends, &self.settings)?)
     }
 
     /// Cuts the model into the parts that the backends take.

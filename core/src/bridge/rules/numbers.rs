@@ -29,7 +29,7 @@ pub(super) fn in_f32(
 
 pub(super) fn tensor(elem: ElemType, dims: &[i64], numbers: &[f64]) -> Option<Tensor> {
     fn encode<T: Element>(numbers: &[f64], convert: fn(f64) -> T) -> Vec<u8> {
-        numbers.iter().flat_map(|&number| T::encode(&[convert(number)])).collect()
+        T::encode(&Vec::from_iter(numbers.iter().copied().map(convert)))
     }
     let bytes = match elem {
         ElemType::F16 => encode(numbers, |number| f16::from_f64(number).to_bits()),

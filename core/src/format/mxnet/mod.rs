@@ -92,16 +92,23 @@ pub fn from_bytes(json: &[u8]) -> Result<Model> {
 pub fn write(partitioned: &Partitioned, path: impl AsRef<Path>) -> Result<()> {
     let path = path.as_ref();
     let _span = tracing::info_span!("write").entered();
-    let written =
-        to_string(partitioned).and_then(|json| Ok(write_atomically(path, |out| writeln!(out, "{json}"))?));
+    let written = symbol(partitioned).and_then(|symbol| {
+        Ok(write_atomically(path, |out| {
+            serde_json::to_writer_pretty(&mut *out, &symbol)?;
+            writeln!(out)
+        })?)
+    });
     written.map_err(|cause| Error::Write(path.into(), cause.into()))
 }
 
 /// A partitioned symbol as JSON, with a `_CachedOp` for each partition.
 pub fn to_string(partitioned: &Partitioned) -> Result<String> {
+    Ok(serde_json::to_string_pretty(&symbol(partitioned)?)?)
+}
+
+fn symbol(partitioned: &Partitioned) -> Result<Symbol> {
     if partitioned.model().is_onnx() {
         return Err(Error::Foreign);
     }
-    let (symbol, _) = writer::write(partitioned.model().graph(), partitioned.backends())?;
-    Ok(serde_json::to_string_pretty(&symbol)?)
+    Ok(writer::write(partitioned.model().graph(), partitioned.backends())?.0)
 }

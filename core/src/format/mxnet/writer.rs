@@ -137,7 +137,7 @@ impl<'a> Writer<'a> {
         }
         let body = self.finish(body);
         call.attrs.extend([(BACKEND.into(), backend.into()), (BODY.into(), serde_json::to_string(&body)?)]);
-        call.subgraphs.push(body);
+        call.subgraphs = vec![body];
         let index = outer.add(call, results.into_iter().map(Some));
         outer.leaves.extend(node.leaves().map(|leaf| (leaf, index)));
         Ok(())

@@ -5,10 +5,11 @@ use hashbrown::HashSet;
 
 use super::external::{DataFolder, is_lfs_pointer};
 use super::record::{Record, view};
+use super::schema::field::model::{FUNCTIONS, GRAPH, TRAINING_INFO};
 use super::schema::{self, FunctionView, GraphView, ModelView, OpsetView, TrainingView};
 use super::tensor::{self, Holder};
 use super::{Error, MAX_FILE_BYTES, MAX_NESTING, OVERLOAD_MARK, Result, types};
-use crate::graph::{Function, Graph, GraphBuilder, Model, NewNode, Op, Opsets, Type};
+use crate::graph::{Function, Functions, Graph, GraphBuilder, Model, NewNode, Op, Opsets, Type};
 
 /// Before this IR version, every initializer is also listed as an input, and yet is a constant.
 pub(super) const IR_WITH_UNLISTED_INITIALIZERS: i64 = 4;
@@ -38,8 +39,8 @@ pub(super) fn read(file: Bytes, folder: DataFolder) -> Result<Model> {
         [graph] => file.slice_ref(graph),
         // Protobuf merges the pieces of a message, as if they were one.
         _ => {
-            let mut merged = Record::without(&file, &[schema::field::model::GRAPH])?;
-            merged.bytes(schema::field::model::GRAPH, &model.graph.concat().into());
+            let mut merged = Record::without(&file, &[GRAPH])?;
+            merged.bytes(GRAPH, &model.graph.concat().into());
             return read(merged.into_bytes(), folder);
         }
     };
@@ -54,10 +55,13 @@ pub(super) fn read(file: Bytes, folder: DataFolder) -> Result<Model> {
     reader.keep_for_training(&model.training_info, &graph, &mut builder)?;
     let graph = builder.finish()?;
     let functions = model.functions.iter().map(|record| reader.function(record)).collect::<Result<_>>()?;
+    let records = |records: &[&[u8]]| records.iter().map(|record| file.slice_ref(record)).collect();
     Ok(Model {
         data_files: reader.folder.into_files(),
-        carried: file.clone(),
-        ..Model::new(graph, functions)
+        functions: Functions::new(functions, records(&model.functions)).into(),
+        header: Record::without(&file, &[GRAPH, TRAINING_INFO, FUNCTIONS])?.into_bytes(),
+        training: records(&model.training_info),
+        ..graph.into()
     })
 }
 

@@ -8,17 +8,13 @@ use super::reader::{IR_WITH_UNLISTED_INITIALIZERS, declaration};
 use super::record::{Record, view};
 use super::schema::{GraphView, ModelView, field};
 use super::{Error, Result, types};
-use crate::graph::{Callees, Dim, ElemType, Function, Graph, Model, NodeId, Shape, Type, ValueId, ValueView};
+use crate::graph::{Dim, ElemType, Graph, Model, NodeId, Shape, Type, ValueId, ValueView};
 
 /// Makes pieces of one model. Unlike a plain [extract](Model::extract), each has the types that ONNX's
-/// checker requires and only the functions that it calls, and a value has the same name in all of them.
+/// checker requires, and a value has the same name in all of them.
 #[derive(Debug)]
 pub struct Splitter {
-    /// The model without its functions, so that a piece does not start with a copy of each.
     model: Model,
-    functions: Vec<Function>,
-    callees: Callees,
-    function_records: Vec<Bytes>,
     /// The fields of the model that every piece has.
     header: Bytes,
     /// The file's declarations of values whose kind the graph does not model, such as maps.
@@ -28,35 +24,27 @@ pub struct Splitter {
 impl Splitter {
     /// Prepares `model`, whose types should be [inferred](crate::infer::infer).
     pub fn new(mut model: Model) -> Result<Self> {
-        use field::model::{FUNCTIONS, GRAPH, IR_VERSION, TRAINING_INFO};
+        use field::model::IR_VERSION;
         let opaque = adopt_declarations(&mut model.graph)?;
         settle_names(&mut model);
-        let old: ModelView<'_> = view(&model.carried)?;
-        let mut header = Record::without(&model.carried, &[IR_VERSION, GRAPH, TRAINING_INFO, FUNCTIONS])?;
+        let old: ModelView<'_> = view(&model.header)?;
+        let mut header = Record::without(&model.header, &[IR_VERSION])?;
         if let Some(version) = old.ir_version {
             header.int(IR_VERSION, version.max(IR_WITH_UNLISTED_INITIALIZERS));
         }
-        let function_records = old.functions.iter().map(|record| model.carried.slice_ref(record)).collect();
-        let functions = std::mem::take(&mut model.functions);
-        let (callees, header) = (Callees::new(&functions), header.into_bytes());
-        Ok(Self { model, functions, callees, function_records, header, opaque })
+        Ok(Self { model, header: header.into_bytes(), opaque })
     }
 
-    /// The main graph, with the names and types that the pieces use. Ids are kept.
-    pub fn graph(&self) -> &Graph {
-        self.model.graph()
-    }
-
-    /// The model's functions.
-    pub fn functions(&self) -> &[Function] {
-        &self.functions
+    /// The model, with the names and types that the pieces use. Ids are kept.
+    pub fn model(&self) -> &Model {
+        &self.model
     }
 
     /// A model of `nodes`, in running order, that yields `outputs`. An input keeps its default.
     pub fn piece(&self, nodes: &[NodeId], outputs: &[ValueId]) -> Result<Model> {
         use field::graph::{INPUT, NAME, OUTPUT};
         let extract = self.model.extract(nodes, outputs);
-        let (mut piece, whole) = (extract.model, self.graph());
+        let (mut piece, whole) = (extract.model, self.model.graph());
         let mut record = Record::new();
         record.text(NAME, if whole.name().is_empty() { "graph" } else { whole.name() });
         for (position, input) in whole.value_views(&extract.inputs).enumerate() {
@@ -69,15 +57,7 @@ impl Splitter {
             record.nest(OUTPUT, self.declare(output)?);
         }
         piece.graph.carry(record.into_bytes());
-
-        let mut header = Record::of(&self.header);
-        for position in self.callees.of(piece.graph.nodes(), &self.functions) {
-            if let Some(record) = self.function_records.get(position) {
-                header.bytes(field::model::FUNCTIONS, record);
-            }
-            piece.functions.push(self.functions[position].clone());
-        }
-        piece.carried = header.into_bytes();
+        piece.header = self.header.clone();
         Ok(piece)
     }
 

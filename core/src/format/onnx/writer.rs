@@ -33,8 +33,8 @@ pub(super) fn write(model: &Model, placement: &mut Placement) -> Result<Record> 
     if !model.is_onnx() {
         return Err(Error::Inexpressible("the operators of an MXNet symbol".into()));
     }
-    let (graph, carried) = (model.graph(), &model.carried);
-    let old: ModelView<'_> = view(carried)?;
+    let (graph, header) = (model.graph(), &model.header);
+    let old: ModelView<'_> = view(header)?;
     let mut writer = Writer {
         model,
         placement,
@@ -46,20 +46,19 @@ pub(super) fn write(model: &Model, placement: &mut Placement) -> Result<Record> 
     };
     let mut record = Record::new();
     record.int(IR_VERSION, writer.ir_version);
-    record.append(Record::without(carried, &[IR_VERSION, GRAPH, TRAINING_INFO, FUNCTIONS])?);
-    if carried.is_empty() {
+    record.append(Record::without(header, &[IR_VERSION])?);
+    if header.is_empty() {
         record.text(PRODUCER_NAME, "subgraft");
     }
     let renames = Renames::new(graph, &[], None, &mut writer.namer);
     let main = writer.graph(graph, &renames, None)?;
-    // Training belongs to the whole graph, and not to a part that was extracted from it.
-    for training in old.training_info.iter().filter(|_| !graph.carried().is_empty()) {
-        record.nest(TRAINING_INFO, writer.unmodelled(Holder::Training, &carried.slice_ref(training))?);
+    for training in &model.training {
+        record.nest(TRAINING_INFO, writer.unmodelled(Holder::Training, training)?);
     }
-    for function in old.functions.iter() {
-        record.nest(FUNCTIONS, writer.unmodelled(Holder::Function, &carried.slice_ref(function))?);
+    for function in &model.functions.records {
+        record.nest(FUNCTIONS, writer.unmodelled(Holder::Function, function)?);
     }
-    writer.new_functions(model, &model.functions()[old.functions.len()..])?;
+    writer.new_functions(model, &model.functions()[model.functions.records.len()..])?;
     record.append(writer.functions);
     if writer.ir_version >= IR_WITH_OPSETS {
         let imported = reader::opsets(&old.opset_import);

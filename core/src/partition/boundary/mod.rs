@@ -10,7 +10,7 @@ mod step;
 
 use super::Problem;
 use super::dag::Atom;
-use super::group::levels::Rank;
+use super::group::levels::{Rank, at_or_before};
 use crate::graph::{Lists, ValueView};
 
 /// A cap on one value's size, so that sums cannot overflow. A value that may not cross has this size.
@@ -116,7 +116,7 @@ fn latest(predecessors: &Lists<Atom>, earliest: &[Rank]) -> Option<Vec<Rank>> {
     let last = earliest.iter().copied().filter(|rank| rank & 1 == 1).max().filter(|&last| last > 1)?;
     let mut latest = vec![last + 1; earliest.len()];
     for (atom, earlier) in predecessors.iter().enumerate().rev() {
-        let rank = latest[atom] - ((latest[atom] ^ earliest[atom]) & 1);
+        let rank = at_or_before(latest[atom], earliest[atom] & 1 == 1);
         latest[atom] = rank;
         earlier.iter().for_each(|&earlier| latest[earlier as usize] = latest[earlier as usize].min(rank));
     }

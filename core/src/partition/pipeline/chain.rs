@@ -1,6 +1,6 @@
 //! A graph as one line of links, each with its weights, and the cost of a cut before each.
 
-use crate::graph::{Callees, Function, Graph, Id, Lists, NodeId, NodeView, Tensor, ValueView};
+use crate::graph::{Graph, Id, Lists, Model, NodeId, NodeView, Tensor, ValueView};
 use crate::infer::Sizes;
 use crate::partition::live_nodes;
 
@@ -29,11 +29,12 @@ pub(super) struct Room {
 }
 
 impl Chain {
-    pub(super) fn new(graph: &Graph, functions: &[Function], sizes: &Sizes) -> Self {
+    pub(super) fn new(model: &Model, sizes: &Sizes) -> Self {
+        let (graph, functions) = (model.graph(), &model.functions);
         let nodes = order(graph);
         let mut bytes: Vec<_> = graph.all_values().map(|value| value.stored().map_or(0, size)).collect();
-        let (callees, first_function) = (Callees::new(functions), bytes.len());
-        bytes.extend(functions.iter().map(|function| held_by(&function.graph)));
+        let first_function = bytes.len();
+        bytes.extend(functions.list.iter().map(|function| held_by(&function.graph)));
         let stored = |value: ValueView<'_>| value.stored().map(|_| value.id().index());
         let mut weights = Lists::default();
         let mut add_link = |mut own: Vec<usize>| {
@@ -43,7 +44,7 @@ impl Chain {
         };
         for node in graph.node_views(&nodes) {
             let mut own: Vec<_> = node.reads().filter_map(stored).collect();
-            own.extend(callees.of([node], functions).iter().map(|position| first_function + position));
+            own.extend(functions.called_by([node]).iter().map(|position| first_function + position));
             if node.has_bodies() {
                 own.push(bytes.len());
                 bytes.push(in_bodies(node));

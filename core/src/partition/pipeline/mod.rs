@@ -10,7 +10,7 @@ use std::num::NonZeroUsize;
 
 use super::Stage;
 use super::ports::PortFinder;
-use crate::graph::{Function, Graph};
+use crate::graph::Model;
 use crate::infer::Sizes;
 use chain::Chain;
 
@@ -56,17 +56,12 @@ pub enum PipelineError {
 }
 
 impl Pipeline {
-    /// The stages of `graph`, which may call `functions`, in running order. Its types should be
+    /// The stages of `model`, in running order. Its types should be
     /// [inferred](crate::infer::infer). Constants and nodes that reach no output are in no stage, and
     /// the last has room for the constants that are outputs.
-    pub fn cut(
-        &self,
-        graph: &Graph,
-        functions: &[Function],
-        sizes: &Sizes,
-    ) -> Result<Vec<Stage>, PipelineError> {
+    pub fn cut(&self, model: &Model, sizes: &Sizes) -> Result<Vec<Stage>, PipelineError> {
         let _span = tracing::info_span!("balance").entered();
-        let chain = Chain::new(graph, functions, sizes);
+        let (graph, chain) = (model.graph(), Chain::new(model, sizes));
         let (links, most) = (chain.len(), self.max_bytes.unwrap_or(u64::MAX));
         if let Some(link) = (0..links).find(|&link| chain.bytes_of(link) > most) {
             let subject = chain.nodes.get(link).map(|&node| format!("node {}", graph.node(node)));

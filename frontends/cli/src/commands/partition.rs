@@ -30,14 +30,14 @@ pub(super) fn run(Arguments { model, request, output, report }: &Arguments) -> R
     let start = Instant::now();
     let job = request.0.load(model)?;
     let mut caveats = job.caveats();
-    let (bridged, partitioned) = match report {
-        None => (job.bridged_count(), job.partition()?),
+    let (partitioned, bridged) = match report {
+        None => job.partition_with_hint()?,
         Some(path) => {
             check_targets([&**path], request.0.sources(model, &job.model).chain([&**output]))?;
             let (partitioned, report) = job.explain()?;
             // The report goes first, so that a failure never follows the replacing of a model.
             Format::Json.write(&report, path)?;
-            (report.bridged_partitions, partitioned)
+            (partitioned, report.bridged_partitions)
         }
     };
     if let Some(bridged) = bridged.filter(|&bridged| bridged < partitioned.partitions().count()) {

@@ -57,18 +57,18 @@ impl Job {
                 self.settings.bodies = false;
                 let mut notes = self.caveats();
                 let splitter = Splitter::new(self.partition()?.into_model())?;
-                notes.extend(control_flow_note(splitter.graph()));
-                let stages = subgraft::stages(splitter.graph());
+                notes.extend(control_flow_note(splitter.model().graph()));
+                let stages = subgraft::stages(splitter.model().graph());
                 (splitter, stages, notes)
             }
             Cut::Pipeline(pipeline) => {
                 infer(&mut self.model);
                 let splitter = Splitter::new(self.model)?;
-                let stages = pipeline.cut(splitter.graph(), splitter.functions(), &self.settings.sizes)?;
+                let stages = pipeline.cut(splitter.model(), &self.settings.sizes)?;
                 (splitter, stages, Vec::new())
             }
         };
-        let (graph, pieces) = (splitter.graph(), pieces(splitter.graph(), stages));
+        let (graph, pieces) = (splitter.model().graph(), pieces(splitter.model().graph(), stages));
         let mut manifest = Manifest {
             version: Manifest::VERSION,
             inputs: names_of(graph.inputs()),
