@@ -127,7 +127,8 @@ def quantized(size: int) -> str:
     count = size // 5
     nodes = (
         f"q{i} = QuantizeLinear(v{i}, half) d{i} = DequantizeLinear(q{i}, half) "
-        f"f{i} = DequantizeLinear(w{i}, half) a{i} = Sum(d{i}, f{i}, d0) v{i + 1} = {'Relu' if i % 4 else 'Erf'}(a{i})"
+        f"f{i} = DequantizeLinear(w{i}, half) a{i} = Sum(d{i}, f{i}, d0) "
+        f"v{i + 1} = {'Relu' if i % 4 else 'Erf'}(a{i})"
         for i in range(count)
     )
     return graph(nodes, [f"v{count}"], stored=(f"uint8[4] w{i} = {{1, 2, 3, 4}}" for i in range(count)))

@@ -19,7 +19,7 @@ OPS = ["--ops", awkward_graphs.SUPPORTED]
 OUT = ["-o", "out.onnx"]
 INPUTS = ["--backend", "elementwise", "--inputs", "{inputs}"]
 SECONDS = 60
-CAPABILITIES = {
+CAPABILITIES: dict[str, dict[str, object]] = {
     "patterns": {"patterns": [{"name": "pair", "steps": ["*", {"ops": "*", "optional": True}]}]},
     "units": {"units": ["quantized"]},
     "ports": {"limits": {"max_inputs": 8, "max_outputs": 8}},
@@ -83,7 +83,7 @@ def prepare(scratch: Path) -> None:
     for name, keys in CAPABILITIES.items():
         document = {"name": name, "ops": awkward_graphs.SUPPORTED.split(","), **keys}
         (scratch / f"{name}.json").write_text(json.dumps(document))
-    line = "cc -O2 -shared -fPIC -I plugin-api/include examples/c_plugin.c -o".split()
+    line = ["cc", "-O2", "-shared", "-fPIC", "-I", "plugin-api/include", "examples/c_plugin.c", "-o"]
     subprocess.run([*line, scratch / "plugin.so"], cwd=command.ROOT, check=True)
 
 
