@@ -61,3 +61,22 @@ impl Functions {
         Self::new(list, called.iter().filter_map(|&position| self.records.get(position)).cloned().collect())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::graph::Model;
+
+    #[test]
+    fn an_extract_has_only_the_functions_that_it_reaches() {
+        let model: Model = "g (f32[2] x) => (z) { y = local:Outer(x) z = local:Other(y) }
+            local:Inner (x) => (y) { y = Relu(x) }
+            local:Other (x) => (y) { y = Neg(x) }
+            local:Outer (x) => (y) { y = local:Inner(x) }"
+            .parse()
+            .unwrap();
+        let first = model.graph().nodes().next().unwrap();
+        let extract = model.extract(&[first.id()], &[first.output(0).unwrap().id()]).model;
+        let names: Vec<_> = extract.functions().iter().map(|function| function.op.name()).collect();
+        assert_eq!(names, ["Inner", "Outer"]);
+    }
+}
