@@ -156,6 +156,8 @@ FAULTS = {
     "encoding": "in run: string 0 is not UTF-8",
     "handle": "in run: the handle is NULL",
     "null_job": "in run: the job is NULL",
+    "receive": "in run: read_items got a NULL `receive`",
+    "receive_in_job": "in run: read_items got a NULL `receive`",
     "private": "in run: the result must be a tensor",
 }
 
@@ -171,6 +173,12 @@ def run_bad(subgraft, library, directory):
 def test_a_mistake_names_the_plugin_and_the_hook(subgraft, fault, tmp_path):
     library = compile_c(ROOT / "tests/plugins/bad.c", tmp_path, f'-DFAULT="{fault}"')
     assert FAULTS[fault] in run_bad(subgraft, library, tmp_path)
+
+
+def test_an_in_place_pair_out_of_range_names_the_backend(subgraft, tmp_path):
+    library = compile_c(ROOT / "tests/plugins/bad.c", tmp_path, '-DFAULT="in_place"')
+    message = subgraft("lower", ROOT / "examples/residual.onnx", "--backend", library, status=1).stderr
+    assert "cannot compile bad#0: in_place pairs input 0 with output 1" in message
 
 
 @pytest.mark.parametrize("command", ["lower", "run", "verify"])

@@ -29,6 +29,8 @@ static void connect_inputs(void *self, SubgraftCall *call, const SubgraftSubgrap
     if (IS("tensor")) call->host->push_constant(call, subgraft_text("short"), &tensor);
 }
 
+static void read_blindly(void *host) { ((const SubgraftHost *)host)->read_items(NULL, NULL, NULL); }
+
 static void run(void *self, SubgraftCall *call, SubgraftList_SubgraftArray inputs,
                 SubgraftList_SubgraftArray outputs) {
     SubgraftText text = subgraft_text("\xff");
@@ -38,12 +40,16 @@ static void run(void *self, SubgraftCall *call, SubgraftList_SubgraftArray input
     if (IS("handle")) call->host->write_handle(call, 0, inputs.data[0].handle);
     if (IS("null_job")) call->host->run_job(call, 0, 1, NULL, NULL);
     if (IS("private")) call->host->write_private(call, 0, (SubgraftState){0});
-    call->host->write_output(call, outputs.len, 1, inputs.data[0].dims);
+    if (IS("receive")) read_blindly((void *)call->host);
+    if (IS("receive_in_job")) call->host->run_job(call, 0, 1, read_blindly, (void *)call->host);
+    call->host->write_output(call, IS("output") ? outputs.len : 0, 1, inputs.data[0].dims);
 }
 
 static void compile(void *self, SubgraftCall *call, const SubgraftSubgraph *subgraph,
                     const SubgraftFusedNode *node, SubgraftList_SubgraftOption options) {
+    SubgraftInPlace pair = {0, 1};
     SubgraftKernel kernel = {SUBGRAFT_HEADER(SubgraftKernel), .run = IS("null_run") ? NULL : run};
+    if (IS("in_place")) kernel.in_place = (SubgraftList_SubgraftInPlace){&pair, 1};
     call->host->set_kernel(call, &kernel);
 }
 

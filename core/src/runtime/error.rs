@@ -29,12 +29,12 @@ pub enum RunError {
     /// Inlining the model's functions would add more than this many nodes.
     #[error("inlining the model's functions would add more than {0} nodes")]
     Expansion(usize),
-    /// The host could not compile a call.
+    /// The host could not compile a call, or a backend's kernel does not fit it.
     #[error("cannot compile {call}")]
     Compile {
         /// The call.
         call: String,
-        /// What the host said.
+        /// What is wrong.
         source: Box<dyn std::error::Error + Send + Sync>,
     },
     /// A kernel failed.

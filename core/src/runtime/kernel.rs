@@ -13,6 +13,7 @@ pub trait Kernel: Send + Sync {
 
     /// Pairs of an input and an output that may share memory. The planner uses a pair only if the two have
     /// one static type and nothing else needs the input; the kernel then gets [`Input::InPlace`].
+    /// A position that is out of range is an error.
     fn in_place(&self) -> Vec<(usize, usize)> {
         Vec::new()
     }

@@ -42,7 +42,7 @@ impl Program {
             steps.push(Step::Call(calls.len()));
             calls.push(call(graph, name, stage, kernels));
         }
-        let code = Lowering::new(graph, &steps, &calls).code;
+        let code = Lowering::new(graph, &steps, &calls)?.code;
         verify::verify(&code).map_err(RunError::Invalid)?;
         let plan = MemoryPlan::new(&code)?;
         Ok(Self { partitioned, code, calls, plan })
@@ -76,6 +76,21 @@ fn call(graph: &Graph, name: String, Stage { backend, nodes, outputs }: Stage, k
     Call { name, backend, nodes, inputs, outputs, kernel }
 }
 
+/// What the kernel of `call` says in [`Kernel::in_place`], which must be about operands that it has.
+fn in_place(call: &Call) -> Result<Vec<(usize, usize)>, RunError> {
+    let pairs = call.kernel.as_ref().map(|kernel| kernel.in_place()).unwrap_or_default();
+    let (inputs, outputs) = (call.inputs.len(), call.outputs.len());
+    let Some((input, output)) = pairs.iter().find(|&&(input, output)| input >= inputs || output >= outputs)
+    else {
+        return Ok(pairs);
+    };
+    let mistake = format!(
+        "in_place pairs input {input} with output {output}, but the kernel's inputs end before {inputs} \
+         and its outputs before {outputs}"
+    );
+    Err(RunError::Compile { call: call.name.clone(), source: mistake.into() })
+}
+
 struct Lowering<'g> {
     graph: &'g Graph,
     code: Code,
@@ -87,7 +102,7 @@ struct Lowering<'g> {
 }
 
 impl<'g> Lowering<'g> {
-    fn new(graph: &'g Graph, steps: &[Step], calls: &[Call]) -> Self {
+    fn new(graph: &'g Graph, steps: &[Step], calls: &[Call]) -> Result<Self, RunError> {
         let (buffers, reads_left) = (graph.value_table(None), graph.value_table(0));
         let mut lowering =
             Self { graph, code: Code::default(), buffers, reads_left, owners: Table::default() };
@@ -106,11 +121,11 @@ impl<'g> Lowering<'g> {
         for step in steps {
             match *step {
                 Step::View { from, to } => lowering.view(from, to),
-                Step::Call(index) => lowering.call(index, &calls[index]),
+                Step::Call(index) => lowering.call(index, &calls[index])?,
             }
         }
         lowering.code.outputs = graph.outputs().map(|value| lowering.result(value.id())).collect();
-        lowering
+        Ok(lowering)
     }
 
     fn view(&mut self, from: ValueId, to: ValueId) {
@@ -123,12 +138,12 @@ impl<'g> Lowering<'g> {
         self.drop_if_unread(to);
     }
 
-    fn call(&mut self, index: usize, call: &Call) {
+    fn call(&mut self, index: usize, call: &Call) -> Result<(), RunError> {
         let mut inputs: Vec<_> =
             call.inputs.iter().map(|slot| slot.map(|value| (Access::In, self.buffer(value)))).collect();
         let mut shared = HashMap::new();
-        for (input, output) in call.kernel.iter().flat_map(|kernel| kernel.in_place()) {
-            if let (Some(&Some(old)), Some(&Some(new))) = (call.inputs.get(input), call.outputs.get(output))
+        for (input, output) in in_place(call)? {
+            if let (Some(old), Some(new)) = (call.inputs[input], call.outputs[output])
                 && let Some((access @ Access::In, buffer)) = &mut inputs[input]
                 && !shared.contains_key(&output)
                 && self.may_overwrite(old, *buffer, new)
@@ -152,6 +167,7 @@ impl<'g> Lowering<'g> {
         self.code.instructions.append(&mut unused);
         call.inputs.iter().flatten().for_each(|&value| self.release(value));
         call.outputs.iter().flatten().for_each(|&value| self.drop_if_unread(value));
+        Ok(())
     }
 
     fn may_overwrite(&self, old: ValueId, buffer: BufferId, new: ValueId) -> bool {

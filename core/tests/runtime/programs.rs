@@ -109,3 +109,26 @@ fn a_kernel_that_writes_nothing_or_the_wrong_shape_fails_the_run() {
         assert!(runner.output(0).is_err());
     }
 }
+
+#[test]
+fn an_in_place_pair_out_of_range_is_an_error() {
+    struct Shares((usize, usize));
+    impl Kernel for Shares {
+        fn run(&self, _: &[Input<'_>], _: &mut [Output<'_>]) -> Result<(), HookError> {
+            Ok(())
+        }
+
+        fn in_place(&self) -> Vec<(usize, usize)> {
+            vec![(0, 0), self.0]
+        }
+    }
+    for (input, output) in [(1, 0), (0, 1)] {
+        let backend =
+            subgraft::backend_with_kernels("bad", Ops(&["Neg"]), move |_| Ok(Shares((input, output))));
+        let error =
+            subgraft::lower(TWO_PARTS.parse().unwrap(), &[backend], &Settings::default()).err().unwrap();
+        assert_eq!(error.to_string(), "cannot compile bad#0");
+        let cause = std::error::Error::source(&error).unwrap().to_string();
+        assert!(cause.starts_with(&format!("in_place pairs input {input} with output {output},")), "{cause}");
+    }
+}

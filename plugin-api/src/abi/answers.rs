@@ -183,11 +183,9 @@ pub struct SubgraftHost {
     /// An empty optional has none. If they cannot be read, the data of `error` is not NULL.
     pub read_items: unsafe extern "C" fn(
         handle: *const c_void,
-        receive: unsafe extern "C" fn(
-            data: *mut c_void,
-            items: SubgraftList<SubgraftArray>,
-            error: SubgraftText,
-        ),
+        receive: Option<
+            unsafe extern "C" fn(data: *mut c_void, items: SubgraftList<SubgraftArray>, error: SubgraftText),
+        >,
         data: *mut c_void,
     ),
     /// A new handle for the same value, which lasts until it is given to `release_handle`.

@@ -81,7 +81,7 @@ impl Contents for Kept {
 
         let mut receiver: Receiver = (self.host, Ok(Vec::new()));
         // SAFETY: the handle is alive, and `receive` is called before this returns.
-        unsafe { (self.host.read_items)(self.handle, receive, (&raw mut receiver).cast()) };
+        unsafe { (self.host.read_items)(self.handle, Some(receive), (&raw mut receiver).cast()) };
         receiver.1
     }
 }

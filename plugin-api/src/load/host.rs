@@ -6,7 +6,7 @@
 
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use subgraft::graph::{ElemType, Graph, NodeId, ValueId};
 use subgraft::runtime::{Opaque, Output};
@@ -210,9 +210,15 @@ unsafe extern "C" fn run_job(
     let address = data.expose_provenance();
     let done = with_output(call, "run_job", output, |output, _| {
         let job = job.ok_or("the job is NULL")?;
-        let job = || job(std::ptr::with_exposed_provenance_mut(address));
+        let fault = OnceLock::new();
+        let job = || {
+            if let Err(mistake) = value::watch(|| job(std::ptr::with_exposed_provenance_mut(address))) {
+                fault.get_or_init(|| mistake);
+            }
+        };
         let run = || output.workers().map_or_else(job, |workers| workers.run(threads, &job));
-        catch_unwind(AssertUnwindSafe(run)).map_err(|_| "the host's threads failed".into())
+        catch_unwind(AssertUnwindSafe(run)).map_err(|_| "the host's threads failed")?;
+        fault.get().map_or(Ok(()), |&fault| Err(fault.into()))
     });
     done.is_some()
 }

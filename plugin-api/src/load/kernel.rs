@@ -8,7 +8,7 @@ use subgraft::runtime::{Input, Kernel, Output};
 use super::Plugin;
 use super::call::{self, Answer};
 use super::table::Owned;
-use super::value::{Lender, NONE, tensor};
+use super::value::{Lender, NONE, tensor, watch};
 use crate::abi::*;
 use crate::codec::Few;
 
@@ -56,7 +56,8 @@ impl Kernel for Loaded {
         }
         // SAFETY: the module's contract.
         let run = |call| unsafe { hook(table.state.data, call, operands[..].into(), planned[..].into()) };
-        call::make(Answer::Run(outputs, &self.plugin), run).map_err(|fault| self.plugin.blame("run", &fault))
+        let outcome = call::make(Answer::Run(outputs, &self.plugin), |call| watch(|| run(call)));
+        outcome.and_then(|watched| Ok(watched?)).map_err(|fault| self.plugin.blame("run", &fault))
     }
 
     fn in_place(&self) -> Vec<(usize, usize)> {

@@ -1,6 +1,7 @@
 //! A kernel's operands as a plugin sees them. A handle is a pointer to an [`Opaque`].
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
@@ -107,11 +108,24 @@ pub(super) unsafe extern "C" fn release_handle(kept: *const c_void) {
     }
 }
 
+thread_local! {
+    /// A mistake in the use of a function on handles. Those take no call in which to record one.
+    static FAULT: Cell<Option<&'static str>> = const { Cell::new(None) };
+}
+
+/// Runs a plugin's `code`, and fails if that misuses a function on handles on this thread.
+pub(super) fn watch(code: impl FnOnce()) -> Result<(), &'static str> {
+    let outer = FAULT.take();
+    code();
+    FAULT.replace(outer).map_or(Ok(()), Err)
+}
+
 pub(super) unsafe extern "C" fn read_items(
     handle: *const c_void,
-    receive: unsafe extern "C" fn(*mut c_void, SubgraftList<SubgraftArray>, SubgraftText),
+    receive: Option<unsafe extern "C" fn(*mut c_void, SubgraftList<SubgraftArray>, SubgraftText)>,
     data: *mut c_void,
 ) {
+    let Some(receive) = receive else { return FAULT.set(Some("read_items got a NULL `receive`")) };
     let deliver = || -> Result<(), HookError> {
         // SAFETY: the module's contract.
         let (items, mut lender) = (items(unsafe { behind(handle) }?)?, Lender::default());
