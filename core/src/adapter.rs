@@ -72,8 +72,7 @@ pub fn foreign_output<'a>(sink: &'a mut dyn Sink, planned: Option<(ElemType, &'a
 
 /// Like [`FusedNode::with`], for an attribute that is made already.
 pub fn set_attribute(node: &mut FusedNode, attribute: Attribute) {
-    node.attributes.retain(|old| old.name() != attribute.name());
-    node.attributes.push(attribute);
+    node.set(attribute);
 }
 
 /// The error's message, followed by those of its causes.

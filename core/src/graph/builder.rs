@@ -132,9 +132,7 @@ impl GraphBuilder {
     pub fn finish(self) -> Result<Graph, GraphError> {
         let mut graph = self.finish_body()?;
         if let Some(value) = graph.captures().next() {
-            let reader = value.readers().next();
-            let user = reader.map_or("the graph's list of outputs".into(), |node| format!("node {node}"));
-            return Err(GraphError::Undefined { value: value.to_string(), user });
+            return Err(GraphError::undefined(value, value.readers().next()));
         }
         graph.share_constants();
         Ok(graph)
@@ -164,16 +162,7 @@ impl GraphBuilder {
     }
 
     fn redefined(&mut self, value: ValueId, first: Source, second: Source) {
-        let describe = |source| match source {
-            Source::Node(node) => format!("node {}", self.graph.node(node)),
-            Source::Input => "an input".into(),
-            Source::Initializer | Source::Capture => "an initializer".into(),
-        };
-        self.mistake.get_or_insert_with(|| GraphError::Redefined {
-            value: self.graph.value(value).to_string(),
-            first: describe(first),
-            second: describe(second),
-        });
+        self.mistake.get_or_insert_with(|| GraphError::redefined(self.graph.value(value), first, second));
     }
 }
 

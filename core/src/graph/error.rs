@@ -1,5 +1,7 @@
 //! The ways in which a graph can be malformed.
 
+use super::{Graph, NodeView, Source, ValueView};
+
 /// Why a graph is not well formed. Each field is ready to show.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -28,4 +30,26 @@ pub enum GraphError {
     /// Another of the graph's invariants is broken.
     #[error("{0}")]
     Invalid(String),
+}
+
+impl GraphError {
+    /// With no `reader`, the value is an output.
+    pub(super) fn undefined(value: ValueView<'_>, reader: Option<NodeView<'_>>) -> Self {
+        let user = reader.map_or("the graph's list of outputs".into(), |node| format!("node {node}"));
+        Self::Undefined { value: value.to_string(), user }
+    }
+
+    pub(super) fn redefined(value: ValueView<'_>, first: Source, second: Source) -> Self {
+        let [first, second] = [first, second].map(|source| describe(value.graph, source));
+        Self::Redefined { value: value.to_string(), first, second }
+    }
+}
+
+pub(super) fn describe(graph: &Graph, source: Source) -> String {
+    match source {
+        Source::Input => "an input".into(),
+        Source::Initializer => "an initializer".into(),
+        Source::Capture => "an enclosing graph".into(),
+        Source::Node(node) => format!("node {}", graph.node(node)),
+    }
 }

@@ -113,12 +113,12 @@ impl Tensor {
 
     /// The number of elements, unless an axis is negative or the product overflows.
     pub fn element_count(&self) -> Option<u64> {
-        self.dims().iter().try_fold(1u64, |count, &dim| count.checked_mul(dim.try_into().ok()?))
+        element_count(self.dims())
     }
 
     /// The bytes that the type and shape call for, where elements have a fixed size.
     pub fn byte_len(&self) -> Option<u64> {
-        Some(self.element_count()?.checked_mul(self.elem().bits()?.into())?.div_ceil(8))
+        self.elem().byte_len(self.dims())
     }
 
     /// The data, row-major and little-endian, at any alignment. Strings, sparse tensors and data of
@@ -149,6 +149,19 @@ impl Tensor {
 
     pub(crate) fn carried(&self) -> &Bytes {
         &self.0.carried
+    }
+}
+
+#[inline]
+fn element_count(dims: &[i64]) -> Option<u64> {
+    dims.iter().try_fold(1u64, |count, &dim| count.checked_mul(dim.try_into().ok()?))
+}
+
+impl ElemType {
+    /// See [`Tensor::byte_len`].
+    #[inline]
+    pub(crate) fn byte_len(self, dims: &[i64]) -> Option<u64> {
+        Some(element_count(dims)?.checked_mul(self.bits()?.into())?.div_ceil(8))
     }
 }
 

@@ -14,6 +14,7 @@
 
 use hashbrown::HashSet;
 
+use super::error::describe;
 use super::{Fusion, Graph, GraphError, NodeView, Source, ValueView};
 
 macro_rules! ensure {
@@ -61,15 +62,6 @@ fn placement(graph: &Graph) -> Result<Vec<Placed<'_>>, GraphError> {
     Ok(nodes)
 }
 
-fn describe(graph: &Graph, source: Source) -> String {
-    match source {
-        Source::Input => "an input".into(),
-        Source::Initializer => "an initializer".into(),
-        Source::Capture => "an enclosing graph".into(),
-        Source::Node(node) => format!("node {}", graph.node(node)),
-    }
-}
-
 fn definitions(graph: &Graph, nodes: &[Placed<'_>]) -> Result<(), GraphError> {
     let inputs = graph.inputs().map(|value| (value, Source::Input));
     let constants = graph.initializers().filter(|value| value.source() != Source::Input);
@@ -84,10 +76,7 @@ fn definitions(graph: &Graph, nodes: &[Placed<'_>]) -> Result<(), GraphError> {
             (None, _) => {}
             (Some(Source::Node(member)), Source::Node(fused)) if graph.nodes[member].owner == Some(fused) => {
             }
-            (Some(first), second) => {
-                let (first, second) = (describe(graph, first), describe(graph, second));
-                return Err(GraphError::Redefined { value: value.to_string(), first, second });
-            }
+            (Some(first), second) => return Err(GraphError::redefined(value, first, second)),
         }
     }
     for value in graph.all_values() {
@@ -103,10 +92,8 @@ fn definitions(graph: &Graph, nodes: &[Placed<'_>]) -> Result<(), GraphError> {
     let running = nodes.iter().filter(|placed| placed.runs).map(|placed| placed.node);
     let reads = running.flat_map(|node| node.reads().map(move |value| (value, Some(node))));
     let mut uses = reads.chain(graph.outputs().map(|value| (value, None)));
-    uses.find(|(value, _)| found[value.id].is_none()).map_or(Ok(()), |(value, reader)| {
-        let user = reader.map_or("the graph's list of outputs".into(), |node| format!("node {node}"));
-        Err(GraphError::Undefined { value: value.to_string(), user })
-    })
+    uses.find(|(value, _)| found[value.id].is_none())
+        .map_or(Ok(()), |(value, reader)| Err(GraphError::undefined(value, reader)))
 }
 
 fn order(graph: &Graph) -> Result<(), GraphError> {

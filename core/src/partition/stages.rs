@@ -14,8 +14,22 @@ pub struct Stage {
     pub backend: Option<usize>,
     /// The fused node, or the host nodes in running order.
     pub nodes: Vec<NodeId>,
+    /// Each outside value that the nodes read, constants too, in order of first use.
+    pub inputs: Vec<ValueId>,
     /// The values that later stages or the caller use.
     pub outputs: Vec<ValueId>,
+}
+
+impl Stage {
+    pub(super) fn new(backend: Option<usize>, nodes: &[NodeId], finder: &mut PortFinder<'_>) -> Self {
+        let ports = finder.subgraph(0, nodes);
+        Self {
+            backend,
+            nodes: nodes.to_vec(),
+            inputs: ports.inputs.to_vec(),
+            outputs: ports.outputs.to_vec(),
+        }
+    }
 }
 
 /// The stages of `graph`, in running order. Constants and nodes that reach no output are in none.
@@ -42,11 +56,7 @@ pub(crate) fn stages_apart(graph: &Graph, is_light: impl Fn(NodeView<'_>) -> boo
     let mut add = |nodes: &[NodeId]| {
         let Some(&first) = nodes.first() else { return };
         let backend = graph.node(first).fusion().map(|fusion| fusion.backend());
-        stages.push(Stage {
-            backend,
-            nodes: nodes.to_vec(),
-            outputs: finder.subgraph(0, nodes).outputs.to_vec(),
-        });
+        stages.push(Stage::new(backend, nodes, &mut finder));
     };
     let mut in_stretch = graph.node_table(false);
     for (rank, nodes) in by_rank.iter().enumerate() {

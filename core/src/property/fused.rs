@@ -31,8 +31,12 @@ impl FusedNode {
 
     /// Sets an attribute.
     pub fn with(mut self, name: &str, value: impl Into<Attr>) -> Self {
-        self.attributes.retain(|attribute| attribute.name() != name);
-        self.attributes.push(Attribute::new(name, value));
+        self.set(Attribute::new(name, value));
         self
+    }
+
+    pub(crate) fn set(&mut self, attribute: Attribute) {
+        self.attributes.retain(|old| old.name() != attribute.name());
+        self.attributes.push(attribute);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 
 use super::paths::Paths;
 use super::{BackendReport, HostGroup, NodeReport, Part, RefusalReport, Report, RewriteReport, ValueReport};
@@ -142,15 +142,10 @@ impl Describer<'_> {
         })
     }
 
-    fn part(&mut self, Stage { backend, nodes, outputs }: Stage) {
+    fn part(&mut self, Stage { backend, nodes, inputs, outputs }: Stage) {
         let graph = self.graph;
-        let (mut seen, mut inputs) = (HashSet::new(), Vec::new());
-        for node in graph.node_views(&nodes) {
-            inputs
-                .extend(node.reads().filter(|value| seen.insert(value.id())).map(|value| self.value(value)));
-            seen.extend(node.results().map(ValueId::from));
-        }
-        let outputs: Vec<_> = graph.value_views(&outputs).map(|value| self.value(value)).collect();
+        let [inputs, outputs] = [inputs, outputs]
+            .map(|ports| Vec::from_iter(graph.value_views(&ports).map(|value| self.value(value))));
         let leaves = graph.node_views(&nodes).flat_map(NodeView::leaves);
         let nodes: Vec<_> = leaves.filter_map(|node| self.nodes[node.id()]).collect();
 

@@ -25,9 +25,8 @@ pub struct ArrayView<'a> {
 
 /// The bytes of a tensor, if its type and shape allow one.
 pub fn byte_len(elem: ElemType, dims: &[i64]) -> Result<usize, RunError> {
-    let count = dims.iter().try_fold(1usize, |count, &dim| count.checked_mul(dim.try_into().ok()?));
-    let bits = count.zip(elem.bits()).and_then(|(count, bits)| count.checked_mul(bits as usize));
-    bits.map(|bits| bits.div_ceil(8))
+    elem.byte_len(dims)
+        .and_then(|len| len.try_into().ok())
         .ok_or_else(|| RunError::Layout(format!("{} has no size", describe(elem, dims))))
 }
 

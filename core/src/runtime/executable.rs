@@ -47,8 +47,12 @@ impl Program {
         for call in &self.calls {
             let on_host = || {
                 let outputs: Vec<_> = call.outputs.iter().flatten().copied().collect();
-                let kernel = host.compile(model.extract(&call.nodes, &outputs).model);
-                kernel
+                let extract = model.extract(&call.nodes, &outputs);
+                debug_assert!(
+                    extract.inputs.iter().eq(call.inputs.iter().flatten()),
+                    "operands are passed by position"
+                );
+                host.compile(extract.model)
                     .map(Arc::from)
                     .map_err(|error| RunError::Compile { call: call.name.clone(), source: error.source })
             };

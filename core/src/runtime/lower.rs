@@ -20,6 +20,12 @@ enum Step {
     Call(usize),
 }
 
+impl Step {
+    fn as_view(&self) -> Option<(ValueId, ValueId)> {
+        if let Self::View { from, to } = *self { Some((from, to)) } else { None }
+    }
+}
+
 impl Program {
     pub(crate) fn new(partitioned: Partitioned, kernels: &Kernels) -> Result<Self, RunError> {
         let _span = tracing::info_span!("lower").entered();
@@ -45,7 +51,8 @@ impl Program {
         let code = Lowering::new(graph, &steps, &calls)?.code;
         verify::verify(&code).map_err(RunError::Invalid)?;
         let plan = MemoryPlan::new(&code)?;
-        Ok(Self { partitioned, code, calls, plan })
+        let views = steps.iter().filter_map(Step::as_view).map(|(from, to)| (to, from)).collect();
+        Ok(Self { partitioned, code, calls, plan, views })
     }
 }
 
@@ -64,7 +71,12 @@ fn as_view(node: NodeView<'_>) -> Option<Step> {
     (is_dense && is_alike).then_some(Step::View { from: from.id(), to: to.id() })
 }
 
-fn call(graph: &Graph, name: String, Stage { backend, nodes, outputs }: Stage, kernels: &Kernels) -> Call {
+fn call(
+    graph: &Graph,
+    name: String,
+    Stage { backend, nodes, outputs, .. }: Stage,
+    kernels: &Kernels,
+) -> Call {
     let first = graph.node(nodes[0]);
     let kernel = first.fusion().and_then(|fusion| kernels.get(&fusion.members().next()?.id())).cloned();
     let (inputs, outputs) = if kernel.is_some() {
@@ -106,9 +118,7 @@ impl<'g> Lowering<'g> {
         let (buffers, reads_left) = (graph.value_table(None), graph.value_table(0));
         let mut lowering =
             Self { graph, code: Code::default(), buffers, reads_left, owners: Table::default() };
-        let viewed = steps
-            .iter()
-            .filter_map(|step| if let Step::View { from, .. } = step { Some(*from) } else { None });
+        let viewed = steps.iter().filter_map(Step::as_view).map(|(from, _)| from);
         let passed = calls.iter().flat_map(|call| call.inputs.iter().flatten().copied());
         viewed
             .chain(passed)

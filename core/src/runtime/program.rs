@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use hashbrown::HashMap;
+
 use super::{Kernel, MemoryPlan};
 use crate::graph::{NodeId, Table, Type, ValueId, id};
 use crate::partition::Partitioned;
@@ -17,6 +19,8 @@ pub struct Program {
     pub(super) code: Code,
     pub(super) calls: Vec<Call>,
     pub(super) plan: MemoryPlan,
+    /// See [`Program::viewed`].
+    pub(super) views: HashMap<ValueId, ValueId>,
 }
 
 /// The instructions, and the buffers that they name.
@@ -147,6 +151,11 @@ impl Program {
     /// What the call instructions run, in running order.
     pub fn calls(&self) -> &[Call] {
         &self.calls
+    }
+
+    /// The value that `value` is another shape of, if an [`Instruction::View`] gives it and no call does.
+    pub fn viewed(&self, value: ValueId) -> Option<ValueId> {
+        self.views.get(&value).copied()
     }
 
     /// Where the activations live.

@@ -5,8 +5,8 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use subgraft::graph::{ElemType, Graph, Type};
-use subgraft::runtime::{Array, ArrayView, Executable, Program, RunError, Strings};
-use subgraft::{LowerError, ReasonKind};
+use subgraft::runtime::{Array, ArrayView, Executable, Input, Kernel, Output, Program, RunError, Strings};
+use subgraft::{HookError, LowerError, ReasonKind};
 use subgraft_backends::onnxruntime;
 
 use crate::files::require_onnx;
@@ -60,6 +60,17 @@ pub fn run(executable: &Executable, inputs: &[Named], rounds: NonZeroUsize) -> R
         }
     }
     Ok(run)
+}
+
+/// Runs a host's `kernel` once, and returns its `count` results.
+pub(crate) fn run_kernel(
+    kernel: &dyn Kernel,
+    inputs: &[Input<'_>],
+    count: usize,
+) -> Result<Vec<Array>, HookError> {
+    let mut results = vec![Array::default(); count];
+    kernel.run(inputs, &mut Vec::from_iter(results.iter_mut().map(Output::from)))?;
+    Ok(results)
 }
 
 pub(crate) fn views(inputs: &[Named]) -> Result<Vec<(&str, ArrayView<'_>)>, Error> {

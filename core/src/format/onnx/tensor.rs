@@ -45,7 +45,7 @@ fn elem(tensor: &TensorView<'_>) -> ElemType {
 }
 
 pub(super) fn byte_len(tensor: &TensorView<'_>) -> Option<u64> {
-    Tensor::from_bytes(elem(tensor), &tensor.dims, Bytes::new()).byte_len()
+    elem(tensor).byte_len(&tensor.dims)
 }
 
 /// The data within a tensor's own record, laid out as `raw_data` is.

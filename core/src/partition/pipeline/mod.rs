@@ -79,8 +79,7 @@ impl Pipeline {
         }
         let mut finder = PortFinder::new(graph);
         let stage = |bounds: &[usize]| {
-            let nodes = chain.nodes[bounds[0]..bounds[1].min(chain.nodes.len())].to_vec();
-            Stage { backend: None, outputs: finder.subgraph(0, &nodes).outputs.to_vec(), nodes }
+            Stage::new(None, &chain.nodes[bounds[0]..bounds[1].min(chain.nodes.len())], &mut finder)
         };
         Ok(cuts::choose(&chain, stages, most).windows(2).map(stage).collect())
     }

@@ -3,13 +3,13 @@
 use std::sync::{Arc, mpsc};
 use std::{io, process, thread};
 
-use subgraft::runtime::{Array, Host, Input, Output, Program};
+use subgraft::runtime::{Array, Host, Input, Program};
 use subgraft::{Backend, HookError, Model, Pattern, Settings, Step, Style};
 
 use super::case::Case;
 use super::generate::Link;
 use super::protocol::{Coverage, Reply, Symptom, Task, receive, send};
-use crate::run::views;
+use crate::run::{run_kernel, views};
 use crate::verify::{Outcome, compare};
 use crate::{BackendChoice, Error, Job, Named, OnnxRuntime};
 
@@ -140,9 +140,7 @@ impl Bench {
         let kernel = self.host.compile(model.clone())?;
         let run = |inputs: &Vec<Named>| {
             let inputs: Vec<_> = views(inputs)?.into_iter().map(|(_, view)| Input::Array(view)).collect();
-            let mut results = vec![Array::default(); model.graph().outputs().len()];
-            kernel.run(&inputs, &mut Vec::from_iter(results.iter_mut().map(Output::from)))?;
-            Ok(results)
+            run_kernel(&*kernel, &inputs, model.graph().outputs().len())
         };
         runs.iter().map(run).collect()
     }

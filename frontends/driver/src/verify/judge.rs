@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use subgraft::graph::{Dim, Id, Source, ValueId, ValueView};
 use subgraft::runtime::{
-    Access, Array, ArrayView, Call, Executable, Host, Input, Instruction, Output, RunError,
+    Access, Array, ArrayView, Call, Executable, Host, Input, Instruction, Output, Program, RunError,
 };
 use subgraft::{Graph, HookError, Model};
 
@@ -36,8 +36,7 @@ impl<'a> Judge<'a> {
         tolerance: Option<f64>,
     ) -> Result<Self, Error> {
         let program = executable.program();
-        let graph = program.partitioned().model().graph();
-        let wanted = calls.iter().flat_map(|call| wanted(original.graph(), graph, call));
+        let wanted = calls.iter().flat_map(|call| wanted(original.graph(), program, call));
         Ok(Self {
             original,
             executable,
@@ -51,7 +50,7 @@ impl<'a> Judge<'a> {
 
     pub(super) fn call(&mut self, position: usize) -> Result<Outcome, Error> {
         let (original, call) = (self.original.graph(), &self.executable.program().calls()[position]);
-        let ran = self.reference.compute(&wanted(original, self.graph(), call))?;
+        let ran = self.reference.compute(&wanted(original, self.executable.program(), call))?;
         let taint = self.randomness.spread(ran.iter().map(|&node| original.node(node)));
         let operands = call.inputs.iter().map(|slot| slot.map(|value| self.operand(value)).transpose());
         let results = match self.invoke(position, &operands.collect::<Result<Vec<_>, _>>()?) {
@@ -83,7 +82,7 @@ impl<'a> Judge<'a> {
 
     /// Frees what only `call` still needed.
     pub(super) fn leave(&mut self, call: &Call) {
-        self.reference.release(wanted(self.original.graph(), self.graph(), call));
+        self.reference.release(wanted(self.original.graph(), self.executable.program(), call));
     }
 
     pub(super) fn outputs(&mut self, results: &[Array]) -> Result<Vec<Finding>, Error> {
@@ -102,7 +101,7 @@ impl<'a> Judge<'a> {
 
     fn operand(&self, value: ValueId) -> Result<Array, RunError> {
         let (value, root) =
-            (self.graph().value(value), root(self.original.graph(), self.graph().value(value)));
+            (self.graph().value(value), root(self.original.graph(), self.executable.program(), value));
         let array = match (root.constant(), self.added.get(&root.id())) {
             (Some(tensor), _) => Array::from_tensor(tensor)?,
             (_, Some(array)) => array.clone(),
@@ -163,22 +162,18 @@ pub(super) fn has(original: &Graph, value: ValueId) -> bool {
 }
 
 /// The value that holds the contents of `value`, which may be a view that a pass added.
-fn root<'g>(original: &Graph, mut value: ValueView<'g>) -> ValueView<'g> {
-    const VIEWS: [&str; 5] = ["Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"];
-    while !has(original, value.id())
-        && value.ty().is_static()
-        && let Some(node) = value.producer().filter(|node| node.owner().is_none())
-        && let Some(source) = node.input(0).filter(|source| source.ty().is_static())
-        && node.op().standard().is_some_and(|op| VIEWS.contains(&op))
+fn root<'p>(original: &Graph, program: &'p Program, mut value: ValueId) -> ValueView<'p> {
+    while !has(original, value)
+        && let Some(source) = program.viewed(value)
     {
         value = source;
     }
-    value
+    program.partitioned().model().graph().value(value)
 }
 
 /// The original's values that it takes to judge `call`.
-fn wanted(original: &Graph, partitioned: &Graph, call: &Call) -> Vec<ValueId> {
-    let read = call.inputs.iter().flatten().map(|&value| root(original, partitioned.value(value)));
+fn wanted(original: &Graph, program: &Program, call: &Call) -> Vec<ValueId> {
+    let read = call.inputs.iter().flatten().map(|&value| root(original, program, value));
     let read = read.filter(|value| value.constant().is_none()).map(ValueView::id);
     read.chain(call.outputs.iter().flatten().copied()).filter(|&value| has(original, value)).collect()
 }

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use subgraft::graph::{Extract, NodeId, NodeView, ValueId, ValueView};
-use subgraft::runtime::{Array, Host, Input, Output, RunError};
+use subgraft::runtime::{Array, Host, Input, RunError};
 use subgraft::{HookError, Model};
 
 use super::Fault;
+use crate::run::run_kernel;
 use crate::{Error, Named};
 
 pub(super) struct Reference<'a> {
@@ -104,10 +105,8 @@ impl<'a> Reference<'a> {
     pub(super) fn try_out(&self, extract: Extract) -> Result<Vec<Array>, HookError> {
         let inputs = extract.inputs.iter().map(|&value| self.get(value)?.view().map(Input::Array));
         let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-        let mut results = vec![Array::default(); extract.model.graph().outputs().len()];
-        let kernel = self.host.compile(extract.model)?;
-        kernel.run(&inputs, &mut Vec::from_iter(results.iter_mut().map(Output::from)))?;
-        Ok(results)
+        let count = extract.model.graph().outputs().len();
+        run_kernel(&*self.host.compile(extract.model)?, &inputs, count)
     }
 
     /// Part of a model, with the reference's values as its inputs.
