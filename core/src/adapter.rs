@@ -1,10 +1,11 @@
 //! What an adapter needs to carry hooks across a library's boundary. Backends need none of it.
 
-pub use crate::graph::mirror::{
-    Loan, Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, applied_dim, excerpt, fresh_dim, lazy_tensor,
-    lent_tensor, loan_of, revision,
-};
-use crate::graph::{Attribute, ElemType, Graph, NodeId, Op, ValueId};
+use bytes::Bytes;
+
+pub use crate::graph::excerpt::excerpt;
+pub use crate::graph::mirror::{Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, revision};
+pub use crate::graph::tensor::Loan;
+use crate::graph::{Arithmetic, Attribute, Dim, ElemType, Graph, NodeId, Op, Tensor, ValueId};
 use crate::property::{FusedNode, InputWire, InputWiring, Match, OutputWire, OutputWiring, Reason, Subgraph};
 pub use crate::runtime::array::byte_len;
 pub use crate::runtime::opaque::{Container, Contents};
@@ -79,4 +80,33 @@ pub fn set_attribute(node: &mut FusedNode, attribute: Attribute) {
 pub fn explain(error: &crate::HookError) -> String {
     let causes = std::iter::successors(error.source.source(), |cause| cause.source());
     causes.fold(error.to_string(), |message, cause| format!("{message}: {cause}"))
+}
+
+/// A tensor whose data is fetched when it is first read.
+pub fn lazy_tensor(
+    elem: ElemType,
+    dims: &[i64],
+    fetch: impl FnOnce() -> Option<Bytes> + Send + 'static,
+) -> Tensor {
+    Tensor::stored(elem, dims.to_vec(), Bytes::new(), fetch)
+}
+
+/// Like [`lazy_tensor`], for one that may be handed back to where it came from.
+pub fn lent_tensor(elem: ElemType, dims: &[i64], loan: impl Loan) -> Tensor {
+    Tensor::lent(elem, dims, loan)
+}
+
+/// What [`lent_tensor`] was given, if that is a `T`.
+pub fn loan_of<T: Loan>(tensor: &Tensor) -> Option<&T> {
+    tensor.loan()?.downcast_ref()
+}
+
+/// The symbol `$number`.
+pub fn fresh_dim(number: u32) -> Dim {
+    Dim::fresh(number)
+}
+
+/// An expression that is simplified already.
+pub fn applied_dim(operation: Arithmetic, operands: Vec<Dim>) -> Dim {
+    Dim::apply(operation, operands)
 }

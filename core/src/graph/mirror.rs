@@ -1,16 +1,13 @@
-//! Copies of a graph, or of one node's surroundings, for a backend that cannot borrow the original.
+//! Copies of a graph, for a backend that cannot borrow the original.
 
 use std::sync::{Arc, OnceLock};
 
-use bytes::Bytes;
-use hashbrown::{HashMap, HashSet};
-
 pub use super::lists::Span;
 use super::pools::Fetch;
-pub use super::tensor::Loan;
+
 use super::{
-    Arithmetic, Attribute, Deferred, Dim, ElemType, FusionData, Graph, Id, NewNode, NodeData, NodeDetails,
-    NodeId, NodeView, Op, Opsets, Source, Tensor, Tensors, Type, ValueData, ValueId, ValueView,
+    Attribute, Deferred, Dim, FusionData, Graph, Id, NodeData, NodeDetails, NodeId, NodeView, Op, Opsets,
+    Source, Tensor, Tensors, Type, ValueData, ValueId, ValueView,
 };
 
 /// The pools of a graph, which its rows refer to by position.
@@ -168,71 +165,8 @@ impl Mirror {
     }
 }
 
-/// A graph of the producers of `node`'s operands and, last, of `node`.
-pub fn excerpt(node: NodeView<'_>) -> Graph {
-    let mut nodes: Vec<_> = node.reads().filter_map(ValueView::producer).collect();
-    nodes.sort_by_key(|node| node.id);
-    nodes.dedup();
-    // One producer may feed another, and then stays out, so that any order of the rest is a running order.
-    let fed: HashSet<_> = nodes.iter().flat_map(|node| node.predecessors()).map(NodeView::id).collect();
-    nodes.retain(|node| !fed.contains(&node.id));
-    nodes.push(node);
-
-    let mut graph =
-        Graph { name: node.graph.name.clone(), opsets: node.graph.opsets.clone(), ..Graph::default() };
-    let mut copies = HashMap::new();
-    for node in nodes {
-        let mut copy = |value: ValueView<'_>, is_result: bool| {
-            *copies.entry(value.id).or_insert_with(|| {
-                let copy = graph.add_value_like(value);
-                if !is_result {
-                    graph.supply(copy);
-                }
-                copy
-            })
-        };
-        let [inputs, captured, outputs] = [0, 1, 2].map(|part| {
-            let slots = node.slots(part, part + 1).iter();
-            slots.map(|slot| slot.map(|id| copy(node.graph.value(id), part == 2))).collect::<Vec<_>>()
-        });
-        let new = NewNode::new(node.op(), &inputs, &outputs).named(node.name());
-        let copy = graph.add_node(new.with(node.attributes().to_vec()), &captured);
-        graph.schedule.push(copy);
-    }
-    graph
-}
-
 /// A number that changes whenever partitioning edits `graph`.
 #[inline]
 pub fn revision(graph: &Graph) -> u64 {
     graph.revision
-}
-
-/// A tensor whose data is fetched when it is first read.
-pub fn lazy_tensor(
-    elem: ElemType,
-    dims: &[i64],
-    fetch: impl FnOnce() -> Option<Bytes> + Send + 'static,
-) -> Tensor {
-    Tensor::stored(elem, dims.to_vec(), Bytes::new(), fetch)
-}
-
-/// Like [`lazy_tensor`], for one that may be handed back to where it came from.
-pub fn lent_tensor(elem: ElemType, dims: &[i64], loan: impl Loan) -> Tensor {
-    Tensor::lent(elem, dims, loan)
-}
-
-/// What [`lent_tensor`] was given, if that is a `T`.
-pub fn loan_of<T: Loan>(tensor: &Tensor) -> Option<&T> {
-    tensor.loan()?.downcast_ref()
-}
-
-/// The symbol `$number`.
-pub fn fresh_dim(number: u32) -> Dim {
-    Dim::fresh(number)
-}
-
-/// An expression that is simplified already.
-pub fn applied_dim(operation: Arithmetic, operands: Vec<Dim>) -> Dim {
-    Dim::apply(operation, operands)
 }

@@ -84,7 +84,7 @@ impl Tensor {
         Self::of(elem, dims, Data::Encoded(LazyLock::new(Box::new(decode))), carried)
     }
 
-    pub(super) fn lent(elem: ElemType, dims: &[i64], loan: impl Loan) -> Self {
+    pub(crate) fn lent(elem: ElemType, dims: &[i64], loan: impl Loan) -> Self {
         Self::of(elem, dims.to_vec(), Data::Lent(Arc::new(loan), OnceLock::new()), Bytes::new())
     }
 
@@ -92,7 +92,7 @@ impl Tensor {
         Self(Arc::new(Inner { elem, dims, data, carried, origin: Origin::default() }))
     }
 
-    pub(super) fn loan(&self) -> Option<&dyn Any> {
+    pub(crate) fn loan(&self) -> Option<&dyn Any> {
         if let Data::Lent(loan, _) = &self.0.data { Some(&**loan) } else { None }
     }
 

@@ -5,15 +5,13 @@ mod commands;
 mod progress;
 mod request_args;
 mod run_args;
-mod summary;
+
 mod terminal;
 
 use std::ffi::OsString;
 use std::{io, process};
 
 use clap::Parser;
-
-pub use summary::lines as summary_lines;
 
 /// Makes a command that starts this program again, for work that must happen in a process of its own.
 pub type Restart<'a> = &'a dyn Fn() -> io::Result<process::Command>;

@@ -49,3 +49,9 @@ fn inert(text: &str) -> String {
     }
     inert
 }
+
+/// The lines, and then the notes.
+pub(crate) fn noted(mut lines: Vec<String>, notes: &[String]) -> String {
+    lines.extend(notes.iter().map(|note| format!("note: {note}")));
+    lines.join("\n")
+}

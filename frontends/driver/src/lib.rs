@@ -10,12 +10,25 @@ mod backends;
 mod error;
 mod files;
 mod job;
+mod notes;
 mod run;
+mod summary;
+mod targets;
+mod words;
 
 pub use backends::BackendChoice;
 pub use error::Error;
 pub use files::{read_model, write_model};
 pub use job::{Job, Request};
-pub use run::{Named, Run, describe, program_notes, run};
+pub use notes::program_notes;
+pub use run::{Named, Run, run};
 pub use subgraft_backends::onnxruntime::OnnxRuntime;
 pub use subgraft_backends::{BUILTINS, Builtin};
+
+/// What the command and the Python package share, and library users do not need.
+#[doc(hidden)]
+pub mod frontend {
+    pub use crate::summary::summary_lines;
+    pub use crate::targets::check_targets;
+    pub use crate::words::{count, describe};
+}

@@ -1,13 +1,11 @@
 //! Lowering a model, and running it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
-use subgraft::graph::{ElemType, Graph, Type};
-use subgraft::runtime::{Array, ArrayView, Executable, Input, Kernel, Output, Program, RunError, Strings};
-use subgraft::{HookError, LowerError, ReasonKind};
-use subgraft_backends::onnxruntime;
+use subgraft::runtime::{Array, ArrayView, Executable, Input, Kernel, Output, Program, RunError};
+use subgraft::{HookError, LowerError};
 
 use crate::files::require_onnx;
 use crate::{Error, Job};
@@ -79,49 +77,4 @@ pub(crate) fn views(inputs: &[Named]) -> Result<Vec<(&str, ArrayView<'_>)>, Erro
         return Err(Error::RepeatedInput(name.clone()));
     }
     Ok(inputs.iter().map(|(name, array)| Ok((&**name, array.view()?))).collect::<Result<_, RunError>>()?)
-}
-
-/// What does not run as the user may expect: stand-ins, failed compiles, and control flow on the host.
-pub fn program_notes(program: &Program) -> Vec<String> {
-    let partitioned = program.partitioned();
-    let (backends, graph) = (partitioned.backends(), partitioned.model().graph());
-    let mut notes = Vec::new();
-    for (position, name) in backends.iter().enumerate().filter(|(_, name)| *name != onnxruntime::NAME) {
-        let calls = program.calls().iter().filter(|call| call.backend == Some(position));
-        let (bare, all) = (calls.clone().filter(|call| call.kernel.is_none()).count(), calls.count());
-        if bare > 0 {
-            notes.push(format!(
-                "ONNX Runtime stands in for {name}, with no kernel for {bare} of {all} partitions"
-            ));
-        }
-    }
-    let mut failures = BTreeMap::new();
-    let refusals = partitioned.scopes().flat_map(|scope| scope.refusals());
-    for refusal in refusals.filter(|refusal| refusal.reason.kind() == ReasonKind::Compile) {
-        failures.entry((refusal.backend, refusal.reason.to_string())).or_insert((refusal.node, 0)).1 += 1;
-    }
-    notes.extend(failures.into_iter().map(|((backend, reason), (first, nodes))| {
-        format!("{} gave up {first}{}: {reason}", backends[backend], and_more(nodes - 1))
-    }));
-    notes.extend(control_flow_note(graph));
-    notes
-}
-
-pub(crate) fn control_flow_note(graph: &Graph) -> Option<String> {
-    let mut whole = graph.nodes().filter(|node| node.fusion().is_none() && node.has_bodies());
-    let first = whole.next()?;
-    Some(format!("control flow stays whole on the host: {first}{}", and_more(whole.count())))
-}
-
-pub(crate) fn and_more(others: usize) -> String {
-    if others == 0 { String::new() } else { format!(" and {others} more") }
-}
-
-/// The type of an array, for people to read.
-pub fn describe(array: ArrayView<'_>) -> String {
-    match array.opaque().map(|opaque| opaque.downcast_ref::<Strings>()) {
-        None => array.ty().to_string(),
-        Some(Some(strings)) => Type::tensor(ElemType::String, strings.dims.iter().copied()).to_string(),
-        Some(None) => "a sequence, map or optional".into(),
-    }
 }

@@ -9,6 +9,7 @@ use subgraft::Backend;
 use subgraft::format::onnx;
 use subgraft::infer::Sizes;
 use subgraft_driver::explain::{self, Format};
+use subgraft_driver::frontend::{check_targets, summary_lines};
 
 use crate::failure::raise;
 
@@ -39,7 +40,7 @@ impl Partitioned {
     }
 
     fn summary(&self) -> String {
-        subgraft_cli::summary_lines(&self.result, &self.caveats).join("\n")
+        summary_lines(&self.result, &self.caveats).join("\n")
     }
 
     fn html(&self) -> String {
@@ -84,7 +85,7 @@ impl Report {
     }
 
     fn save(&self, form: &str, path: PathBuf) -> PyResult<()> {
-        explain::check_targets([&*path], self.sources.iter().map(PathBuf::as_path)).map_err(raise)?;
+        check_targets([&*path], self.sources.iter().map(PathBuf::as_path)).map_err(raise)?;
         format(form).write(&self.report, &path).map_err(raise)
     }
 }

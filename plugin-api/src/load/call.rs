@@ -68,3 +68,11 @@ pub(super) unsafe fn answer<R>(
     let call = unsafe { &mut *call.cast::<Call<'_, '_>>() };
     record(&mut call.answer).map_err(|fault| _ = call.fault.get_or_insert(fault)).ok()
 }
+
+pub(super) fn misplaced(function: &str) -> String {
+    format!("this hook cannot call {function}")
+}
+
+pub(super) fn out_of_range(what: &str, index: usize, count: usize) -> String {
+    format!("{what} {index} is out of range: there are {count}")
+}

@@ -5,6 +5,7 @@
 mod call;
 mod host;
 mod kernel;
+mod output;
 mod property;
 mod selector;
 mod snapshot;

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use subgraft_driver::Error;
 use subgraft_driver::conformance::{Check, Conformance, Failure};
+use subgraft_driver::frontend::count;
 
 use crate::request_args::option;
-use crate::summary::count;
+
 use crate::terminal;
 
 /// The hidden command that is the child process.

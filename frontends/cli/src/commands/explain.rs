@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use subgraft_driver::Error;
-use subgraft_driver::explain::{Format, check_targets, overview, story};
+use subgraft_driver::explain::{Format, overview, story};
+use subgraft_driver::frontend::check_targets;
 
 use crate::request_args::RequestArgs;
 

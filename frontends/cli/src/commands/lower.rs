@@ -3,7 +3,7 @@
 use subgraft_driver::{Error, program_notes};
 
 use crate::run_args::LowerArgs;
-use crate::summary::noted;
+use crate::terminal::noted;
 
 pub(super) fn run(arguments: &LowerArgs) -> Result<String, Error> {
     let program = arguments.job()?.lower()?;

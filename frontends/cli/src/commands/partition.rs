@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use subgraft_driver::explain::{Format, check_targets};
+use subgraft_driver::explain::Format;
+use subgraft_driver::frontend::{check_targets, count, summary_lines};
 use subgraft_driver::{Error, write_model};
 
 use crate::request_args::RequestArgs;
-use crate::summary;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -41,10 +41,10 @@ pub(super) fn run(Arguments { model, request, output, report }: &Arguments) -> R
         }
     };
     if let Some(bridged) = bridged.filter(|&bridged| bridged < partitioned.partitions().count()) {
-        caveats.insert(0, format!("--bridge would give {}", summary::count(bridged, "partition")));
+        caveats.insert(0, format!("--bridge would give {}", count(bridged, "partition")));
     }
     write_model(&partitioned, output)?;
-    let mut lines = summary::lines(&partitioned, &caveats);
+    let mut lines = summary_lines(&partitioned, &caveats);
     // The process is about to end, which frees a large graph faster than its destructor does.
     std::mem::forget(partitioned);
     lines.push(format!("wrote {} in {:.1?}", output.display(), start.elapsed()));

@@ -3,11 +3,11 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use subgraft_driver::explain::check_targets;
+use subgraft_driver::frontend::{check_targets, count, describe};
 use subgraft_driver::{Error, OnnxRuntime, numpy, program_notes};
 
 use crate::run_args::RunArgs;
-use crate::summary::{count, noted};
+use crate::terminal::noted;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -41,7 +41,7 @@ pub(super) fn run(
 
     let mut lines = Vec::new();
     for (name, array) in &run.outputs {
-        lines.push(format!("{}: {}", name.escape_debug(), subgraft_driver::describe(array.view()?)));
+        lines.push(format!("{}: {}", name.escape_debug(), describe(array.view()?)));
     }
     let graph = program.partitioned().model().graph();
     for (call, time) in program.calls().iter().zip(&run.call_times).filter(|_| *profile) {

@@ -8,11 +8,12 @@ use bytesize::ByteSize;
 use clap::ArgGroup;
 use subgraft::Pipeline;
 use subgraft_driver::Error;
+use subgraft_driver::frontend::count;
 use subgraft_driver::split::{Cut, Manifest, Split, StageEntry};
 
 use crate::backend_args;
 use crate::request_args::RequestArgs;
-use crate::summary::{count, noted};
+use crate::terminal::noted;
 
 /// Enough to see a pattern, and few enough to read.
 const MOST_LISTED: usize = 20;

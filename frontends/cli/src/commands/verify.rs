@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use subgraft_driver::Error;
+use subgraft_driver::frontend::count;
 use subgraft_driver::verify::{Finding, Outcome, Verification, generate_inputs};
 
 use crate::run_args::RunArgs;
-use crate::summary::{count, noted};
-use crate::terminal;
+use crate::terminal::{self, noted};
 
 /// Enough to see a pattern, and few enough to read.
 const MOST_LISTED: usize = 10;

@@ -5,6 +5,7 @@
 
 mod case;
 mod child;
+mod draft;
 mod generate;
 mod protocol;
 mod shrink;
@@ -98,7 +99,7 @@ impl Check {
         let Reply::Loaded { name, chains } = worker.start()? else { return Ok(None) };
         found.name = name;
         let (mut claimed, mut others) = (Vec::new(), Vec::new());
-        for (seed, form) in (0..).zip(generate::all_forms()) {
+        for (seed, form) in (0..).zip(templates::all_forms()) {
             let case = generate::probe(form, seed);
             found.probed.insert(form.op);
             match worker.ask(&Task::Probe(case.clone()))? {

@@ -120,9 +120,19 @@ static TEMPLATES: &[Template] = &[
     image("Pad", &[Data, Literal("i64[8]", "0, 0, 1, 0, 0, 0, 2, 1")]),
 ];
 
-/// Each operator with each of its templates.
-pub(super) fn forms() -> impl Iterator<Item = (&'static str, &'static Template)> {
-    TEMPLATES.iter().flat_map(|template| template.ops.split(' ').map(move |op| (op, template)))
+/// An operator in one template, on data of one rank.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Form {
+    pub(super) op: &'static str,
+    pub(super) template: &'static Template,
+    pub(super) rank: usize,
+}
+
+/// Each operator with each of its templates, at each rank.
+pub(super) fn all_forms() -> Vec<Form> {
+    let ops = TEMPLATES.iter().flat_map(|template| template.ops.split(' ').map(move |op| (op, template)));
+    ops.flat_map(|(op, template)| template.ranks.clone().map(move |rank| Form { op, template, rank }))
+        .collect()
 }
 
 const fn form(ops: &'static str, operands: &'static [Operand]) -> Template {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Write};
 
-use super::words::{line, size};
 use super::{Report, colour};
+use crate::words::{line, size};
 
 const LABEL_WIDTH: usize = 80;
 

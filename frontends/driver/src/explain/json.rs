@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
-use super::words::is_active;
+use crate::words::is_active;
 
 pub(super) fn write(data: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     Ok(data.serialize(&mut Serializer::with_formatter(out, Inert))?)

@@ -18,8 +18,6 @@ mod html;
 mod json;
 mod overview;
 mod story;
-mod targets;
-mod words;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -30,8 +28,6 @@ pub use subgraft::report::Report;
 
 pub use overview::overview;
 pub use story::story;
-pub use targets::check_targets;
-pub use words::count;
 
 use crate::{Error, Job};
 
@@ -65,7 +61,7 @@ impl Format {
         String::from_utf8(bytes).expect("every form is text")
     }
 
-    /// Writes the report beside `path`, and renames it. See [`check_targets`] for sparing other files.
+    /// Writes the report beside `path`, and renames it.
     pub fn write(self, report: &Report, path: &Path) -> Result<(), Error> {
         write_atomically(path, |out| self.emit(report, out).and_then(|()| writeln!(out)))
             .map_err(|cause| Error::WriteReport(path.into(), cause))

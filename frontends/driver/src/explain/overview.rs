@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use subgraft::report::{Advice, BackendReport, Coverage, HostGroup, Part};
 
 use super::Report;
-use super::words::{at_most, count, line, share, size};
+use crate::words::{at_most, count, line, share, size};
 
 /// With these limits the text has at most 45 lines.
 const WIDTH: usize = 110;

@@ -4,8 +4,8 @@ use subgraft::RewriteKind;
 use subgraft::report::RewriteReport;
 
 use super::Report;
-use super::words::{at_most, line, mention, size};
 use crate::Error;
+use crate::words::{at_most, line, mention, size};
 
 /// ONNX lets nodes share a name, and a copy has its original's.
 const MOST_NAMESAKES: usize = 4;

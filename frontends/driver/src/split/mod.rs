@@ -13,7 +13,8 @@ use subgraft::infer::infer;
 use subgraft::{Pipeline, Stage};
 
 use crate::files::require_onnx;
-use crate::run::{and_more, control_flow_note};
+use crate::notes::control_flow_note;
+use crate::words::and_more;
 use crate::{Error, Job};
 use folder::Folder;
 

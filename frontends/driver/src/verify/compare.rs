@@ -5,7 +5,7 @@ use subgraft::HookError;
 use subgraft::graph::ElemType;
 use subgraft::runtime::{Array, ArrayView, Strings, items};
 
-use crate::describe;
+use crate::words::describe;
 
 /// The largest [error](Difference::error) that passes by default, for floats of 32 bits or more. Those of
 /// 16 bits get eight steps of their own precision. All other types must be equal.

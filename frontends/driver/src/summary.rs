@@ -1,15 +1,12 @@
 //! The lines that say what became of a model.
 
-use std::collections::BTreeMap;
-
 use subgraft::{BackendSummary, Partitioned, RewriteKind};
-pub(crate) use subgraft_driver::explain::count;
 
-/// Enough to see what is going on, and few enough to read.
-const MOST_PIN_NOTES: usize = 10;
+use crate::notes::missed_pins;
+use crate::words::count;
 
 /// One line for each backend, the total, and then the notes.
-pub fn lines(partitioned: &Partitioned, caveats: &[String]) -> Vec<String> {
+pub fn summary_lines(partitioned: &Partitioned, caveats: &[String]) -> Vec<String> {
     let summary = partitioned.summary();
     let offloaded: usize = summary.backends.iter().map(|backend| backend.nodes).sum();
     let mut lines: Vec<_> = summary.backends.iter().map(describe).collect();
@@ -44,26 +41,4 @@ fn bridging(partitioned: &Partitioned) -> Option<String> {
             )
         }
     })
-}
-
-/// One note for each backend and reason.
-fn missed_pins(partitioned: &Partitioned) -> Vec<String> {
-    let mut groups = BTreeMap::new();
-    for refusal in partitioned.scopes().flat_map(|scope| scope.missed_pins()) {
-        groups.entry((refusal.backend, refusal.reason.to_string())).or_insert((refusal.node, 0)).1 += 1;
-    }
-    let notes = groups.iter().take(MOST_PIN_NOTES).map(|((backend, reason), (first, nodes))| {
-        let others = if *nodes > 1 { format!(" and {} more", nodes - 1) } else { String::new() };
-        let (backend, nodes) = (&partitioned.backends()[*backend], count(*nodes, "pinned node"));
-        format!("{backend} did not take {nodes}, {first}{others}: {reason}")
-    });
-    let rest = groups.len().saturating_sub(MOST_PIN_NOTES);
-    let rest = (rest > 0).then(|| format!("pinned nodes were not taken for {}", count(rest, "other reason")));
-    notes.chain(rest).collect()
-}
-
-/// The lines, and then the notes.
-pub(crate) fn noted(mut lines: Vec<String>, notes: &[String]) -> String {
-    lines.extend(notes.iter().map(|note| format!("note: {note}")));
-    lines.join("\n")
 }

@@ -1,4 +1,4 @@
-//! Keeping reports off the files that matter more.
+//! Keeping outputs off the files that matter more.
 
 use std::fs;
 use std::path::{Path, PathBuf};

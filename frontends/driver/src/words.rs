@@ -1,7 +1,9 @@
-//! Numbers and names, for people to read.
+//! Numbers, names and types, for people to read.
 
 use bytesize::ByteSize;
+use subgraft::graph::{ElemType, Type};
 use subgraft::report::NodeReport;
+use subgraft::runtime::{ArrayView, Strings};
 
 /// A number with its noun, such as `1 node` or `2 nodes`.
 pub fn count(n: impl ToString, noun: &str) -> String {
@@ -9,27 +11,27 @@ pub fn count(n: impl ToString, noun: &str) -> String {
     format!("{n} {noun}{}", if n == "1" { "" } else { "s" })
 }
 
-pub(super) fn size(bytes: u64) -> String {
+pub(crate) fn size(bytes: u64) -> String {
     ByteSize(bytes).display().si().to_string()
 }
 
 /// Rounds down, so that only the whole is 100%.
-pub(super) fn share(part: u64, whole: u64) -> String {
+pub(crate) fn share(part: u64, whole: u64) -> String {
     let permille = u128::from(part) * 1000 / u128::from(whole.max(1));
     format!("{}.{}%", permille / 10, permille % 10)
 }
 
-pub(super) fn mention(node: &NodeReport) -> String {
+pub(crate) fn mention(node: &NodeReport) -> String {
     format!("`{}` ({})", node.name, node.op)
 }
 
 /// Whether a character would move the cursor, drive a terminal or reorder the text around it.
-pub(super) fn is_active(c: char) -> bool {
+pub(crate) fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// `text` as one line of at most `width` characters, none of them active.
-pub(super) fn line(text: &str, width: usize) -> String {
+pub(crate) fn line(text: &str, width: usize) -> String {
     let mut line = String::new();
     for c in text.chars() {
         if is_active(c) { line.extend(c.escape_default()) } else { line.push(c) }
@@ -38,7 +40,20 @@ pub(super) fn line(text: &str, width: usize) -> String {
 }
 
 /// The first `most` of `lines`, and then how many are left out.
-pub(super) fn at_most(most: usize, lines: impl ExactSizeIterator<Item = String>) -> Vec<String> {
+pub(crate) fn at_most(most: usize, lines: impl ExactSizeIterator<Item = String>) -> Vec<String> {
     let rest = (lines.len() > most).then(|| format!("  and {} more", lines.len() - most));
     lines.take(most).chain(rest).collect()
+}
+
+pub(crate) fn and_more(others: usize) -> String {
+    if others == 0 { String::new() } else { format!(" and {others} more") }
+}
+
+/// The type of an array, for people to read.
+pub fn describe(array: ArrayView<'_>) -> String {
+    match array.opaque().map(|opaque| opaque.downcast_ref::<Strings>()) {
+        None => array.ty().to_string(),
+        Some(Some(strings)) => Type::tensor(ElemType::String, strings.dims.iter().copied()).to_string(),
+        Some(None) => "a sequence, map or optional".into(),
+    }
 }
