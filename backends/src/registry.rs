@@ -8,6 +8,7 @@ use crate::capability::presets;
 
 /// A backend that comes with Subgraft.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Builtin {
     /// The name by which users choose it, which is also the backend's own.
     pub name: &'static str,

@@ -1,15 +1,18 @@
-//! What an adapter needs to carry hooks across a library's boundary. Backends need none of it.
+//! What Subgraft's other crates need to carry hooks across a library's boundary. None of it is a promise.
 
 use bytes::Bytes;
 
+pub use crate::backend::check_backend_name;
 pub use crate::graph::excerpt::excerpt;
 pub use crate::graph::mirror::{Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, revision};
 pub use crate::graph::tensor::Loan;
 use crate::graph::{Arithmetic, Attribute, Dim, ElemType, Graph, NodeId, Op, Tensor, ValueId};
-use crate::property::{FusedNode, InputWire, InputWiring, Match, OutputWire, OutputWiring, Reason, Subgraph};
+use crate::property::{FusedNode, InputWiring, Match, OutputWiring, Reason, Subgraph};
+pub use crate::property::{InputWire, OutputWire};
+use crate::runtime::Output;
 pub use crate::runtime::array::byte_len;
+pub use crate::runtime::kernel::Sink;
 pub use crate::runtime::opaque::{Container, Contents};
-use crate::runtime::{Output, Sink};
 
 /// How a subgraph was found.
 pub struct Found(Match);
@@ -64,11 +67,9 @@ pub fn reason_text(reason: &Reason) -> Option<&str> {
     reason.detail.as_deref()
 }
 
-/// Like [`Output::foreign`], with what [`Output::planned_type`] says.
+/// An output that writes to `sink`. `planned` is what [`Output::planned_type`] says.
 pub fn foreign_output<'a>(sink: &'a mut dyn Sink, planned: Option<(ElemType, &'a [i64])>) -> Output<'a> {
-    let mut output = Output::foreign(sink);
-    output.announced = planned;
-    output
+    Output::foreign(sink, planned)
 }
 
 /// Like [`FusedNode::with`], for an attribute that is made already.

@@ -14,16 +14,15 @@ mod bridge;
 mod partition;
 mod property;
 
-pub use backend::{Backend, LowerError, backend, backend_with_kernels, check_backend_name, lower, partition};
+pub use backend::{Backend, LowerError, backend, backend_with_kernels, lower, partition};
 pub use graph::{Graph, Model, NodeView, ValueView};
 pub use partition::{
     BackendSummary, Error, NodeSet, Options, Partitioned, Pipeline, PipelineError, Refusal, Rewrite,
     RewriteKind, Rule, Scope, Settings, Stage, Summary, arithmetic, stages,
 };
 pub use property::{
-    FusedNode, Gain, Grouping, Hook, HookError, InputWire, InputWiring, LazyGraph, Limits, Operand,
-    OutputWire, OutputWiring, Pattern, Reason, ReasonKind, Step, Style, Subgraph, SubgraphProperty,
-    SubgraphSelector, Unit, Verdict,
+    FusedNode, Gain, Grouping, Hook, HookError, InputWiring, LazyGraph, Limits, Operand, OutputWiring,
+    Pattern, Reason, ReasonKind, Step, Style, Subgraph, SubgraphProperty, SubgraphSelector, Unit, Verdict,
 };
 
 #[cfg(doctest)]

@@ -8,6 +8,7 @@ use super::{Capability, Place, document, schema};
 
 /// Why a capability file cannot be used.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum FileError {
     /// Its name does not tell its syntax.
     #[error("the name of a capability file ends in .json or .toml")]

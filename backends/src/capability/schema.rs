@@ -20,7 +20,7 @@ pub(super) fn read(root: &Item) -> Result<Description> {
     let keys = ["version", "name", "caveat", "ops", "defaults", "grouping", "patterns", "units", "limits"];
     let fields = root.fields(&keys)?;
     let name = fields.required("name")?;
-    subgraft::check_backend_name(name.text()?).map_err(|error| name.mistake(error))?;
+    subgraft::adapter::check_backend_name(name.text()?).map_err(|error| name.mistake(error))?;
 
     let mut it = Description { name: name.text()?.into(), ..Description::default() };
     it.caveat = fields.read("caveat", Item::text)?.map(String::from);

@@ -4,4 +4,5 @@ mod atomic;
 pub mod mxnet;
 pub mod onnx;
 
+#[doc(hidden)]
 pub use atomic::write_atomically;

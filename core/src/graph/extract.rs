@@ -6,6 +6,7 @@ use super::{Graph, Model, NewNode, NodeId, NodeView, Source, ValueId, ValueView}
 
 /// Part of a model, which stands alone.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Extract {
     /// The nodes, with the constants and functions that they use. Names and types are kept, and weights are shared.
     pub model: Model,

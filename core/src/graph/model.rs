@@ -57,11 +57,6 @@ impl Model {
         }
     }
 
-    /// The files that hold its external data, past all links.
-    pub fn data_paths(&self) -> impl Iterator<Item = &Path> {
-        self.data_files.iter().map(|file| file.path.as_path())
-    }
-
     /// The length that a named dimension was fixed to.
     pub(crate) fn fixed_dim(&self, dim: &Dim) -> Option<Dim> {
         let Expr::Named(name) = dim.expr()? else { return None };

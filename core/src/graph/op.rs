@@ -14,7 +14,7 @@ pub struct Op {
 
 impl Op {
     /// What the domain of every partition's call starts with. The backend's name follows.
-    pub const PARTITION_DOMAIN: &str = "subgraft.";
+    pub(crate) const PARTITION_DOMAIN: &str = "subgraft.";
 
     /// The operator `name` of `domain`. Both `""` and `"ai.onnx"` are the standard domain.
     pub fn new(domain: &str, name: &str) -> Self {

@@ -19,6 +19,7 @@ pub struct Sizes(BTreeMap<String, i64>);
 /// A size was given for a dimension that no input has.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("no input of the model has a dimension `{}`; {}", .name.escape_debug(), list(.known))]
+#[non_exhaustive]
 pub struct UnknownDim {
     /// The name that was given.
     pub name: String,
@@ -39,11 +40,6 @@ impl Sizes {
     /// Gives the dimension `name` a size.
     pub fn insert(&mut self, name: impl Into<String>, size: u64) {
         self.0.insert(name.into(), size.try_into().unwrap_or(i64::MAX));
-    }
-
-    /// The size that was given to `name`.
-    pub fn get(&self, name: &str) -> Option<u64> {
-        self.0.get(name).map(|size| size.unsigned_abs())
     }
 
     /// The estimated length of an axis.

@@ -1,6 +1,5 @@
 //! The user's settings for backends.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -20,11 +19,6 @@ impl Options {
         self.values.insert(key, value);
     }
 
-    /// The place of `key`, for giving it a default.
-    pub fn entry(&mut self, key: String) -> Entry<'_, String, String> {
-        self.values.entry(key)
-    }
-
     /// The value of `key`.
     pub fn get(&self, key: &str) -> Option<&String> {
         self.asked().insert(key.into());
@@ -37,6 +31,7 @@ impl Options {
     }
 
     /// The keys that nobody has asked for, here or in a clone.
+    #[doc(hidden)]
     pub fn unread(&self) -> impl Iterator<Item = &str> {
         self.values.keys().map(String::as_str).filter(|&key| !self.asked().contains(key))
     }

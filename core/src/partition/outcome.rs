@@ -39,6 +39,7 @@ pub struct Scope<'p> {
 
 /// One backend's "no" to one node.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Refusal<'p> {
     /// The node.
     pub node: NodeView<'p>,
@@ -64,6 +65,7 @@ pub struct Rewrite {
 /// The sort of a [`Rewrite`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum RewriteKind {
     /// It became operators that the backend takes.
     Lowered,
@@ -127,6 +129,7 @@ impl Partitioned {
 
     /// The model with the main graph's partitions dissolved: the original, as bridging rewrote it. Ids are
     /// kept.
+    #[doc(hidden)]
     pub fn unfused(&self) -> Model {
         let mut model = self.model.clone();
         model.graph.dissolve_fusions();

@@ -25,6 +25,7 @@ pub struct Rule {
 /// A glob is matched against a node's name and the names of its results. `*` stands for any text, `?` for
 /// one character. `name:GLOB` is for a name that starts with one of the prefixes.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum NodeSet {
     /// The nodes that match a glob.
     Named(String),

@@ -16,6 +16,7 @@ pub struct HookError {
 impl HookError {
     /// Blames `hook`, and not the one that returns the error. An adapter for another language needs this
     /// to report a failure in a hook that returns no `Result`.
+    #[doc(hidden)]
     pub fn during(self, hook: Hook) -> Self {
         Self { hook: Some(hook), ..self }
     }

@@ -10,6 +10,7 @@ pub struct LazyGraph<'g>(&'g dyn Fn() -> &'g Graph);
 
 impl<'g> LazyGraph<'g> {
     /// The graph that `fetch` gives, at each use.
+    #[doc(hidden)]
     pub fn new(fetch: &'g dyn Fn() -> &'g Graph) -> Self {
         Self(fetch)
     }

@@ -155,6 +155,7 @@ impl Executable {
     }
 
     /// Runs one of the program's [calls](Program::calls) alone, with a value for each of its inputs.
+    #[doc(hidden)]
     pub fn run_call(&self, call: usize, inputs: &[Input<'_>]) -> Result<Vec<Array>, RunError> {
         let mut arrays = vec![Array::default(); self.program.calls[call].outputs.len()];
         self.invoke(call, inputs, &mut Vec::from_iter(arrays.iter_mut().map(Output::from)))?;

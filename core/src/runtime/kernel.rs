@@ -45,15 +45,14 @@ pub enum Input<'a> {
 pub struct Output<'a> {
     target: Target<'a>,
     pub(super) is_written: bool,
-    /// What the owner of a sink has planned.
-    pub(crate) announced: Option<(ElemType, &'a [i64])>,
+
     workers: Option<&'a dyn Workers>,
 }
 
 enum Target<'a> {
     Planned { elem: ElemType, dims: &'a [i64], bytes: &'a mut [u8] },
     Array(&'a mut Array),
-    Foreign(&'a mut dyn Sink),
+    Foreign { sink: &'a mut dyn Sink, planned: Option<(ElemType, &'a [i64])> },
 }
 
 /// Memory for an [`Output`] that belongs to someone else, such as another runtime.
@@ -89,9 +88,12 @@ impl<'a> Input<'a> {
 }
 
 impl<'a> Output<'a> {
-    /// An output that writes to `sink`.
-    pub fn foreign(sink: &'a mut dyn Sink) -> Self {
-        Self { target: Target::Foreign(sink), is_written: false, announced: None, workers: None }
+    fn new(target: Target<'a>) -> Self {
+        Self { target, is_written: false, workers: None }
+    }
+
+    pub(crate) fn foreign(sink: &'a mut dyn Sink, planned: Option<(ElemType, &'a [i64])>) -> Self {
+        Self::new(Target::Foreign { sink, planned })
     }
 
     /// Lends the kernel that writes this output the threads of another runtime.
@@ -105,12 +107,7 @@ impl<'a> Output<'a> {
     }
 
     pub(super) fn planned(elem: ElemType, dims: &'a [i64], bytes: &'a mut [u8]) -> Self {
-        Self {
-            target: Target::Planned { elem, dims, bytes },
-            is_written: false,
-            announced: None,
-            workers: None,
-        }
+        Self::new(Target::Planned { elem, dims, bytes })
     }
 
     /// Gives the result its shape, and returns its elements to fill.
@@ -134,7 +131,7 @@ impl<'a> Output<'a> {
                 describe(elem, dims)
             ))),
             Target::Array(array) => array.write(elem, dims),
-            Target::Foreign(sink) => byte_len(elem, dims).and_then(|_| sink.allocate(elem, dims)),
+            Target::Foreign { sink, .. } => byte_len(elem, dims).and_then(|_| sink.allocate(elem, dims)),
         }
     }
 
@@ -142,7 +139,7 @@ impl<'a> Output<'a> {
     pub fn write_opaque(&mut self, value: Opaque) -> Result<(), RunError> {
         match &mut self.target {
             Target::Array(array) => **array = value.into(),
-            Target::Foreign(sink) if self.announced.is_none() => sink.set_opaque(value)?,
+            Target::Foreign { sink, planned: None } => sink.set_opaque(value)?,
             _ => return Err(must_be_tensor()),
         }
         self.is_written = true;
@@ -159,12 +156,16 @@ impl<'a> Output<'a> {
 
     /// The type and shape that the result is planned to have, if they are static.
     pub fn planned_type(&self) -> Option<(ElemType, &'a [i64])> {
-        if let Target::Planned { elem, dims, .. } = self.target { Some((elem, dims)) } else { self.announced }
+        match self.target {
+            Target::Planned { elem, dims, .. } => Some((elem, dims)),
+            Target::Foreign { planned, .. } => planned,
+            Target::Array(_) => None,
+        }
     }
 }
 
 impl<'a> From<&'a mut Array> for Output<'a> {
     fn from(array: &'a mut Array) -> Self {
-        Self { target: Target::Array(array), is_written: false, announced: None, workers: None }
+        Self::new(Target::Array(array))
     }
 }

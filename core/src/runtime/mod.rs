@@ -6,7 +6,7 @@
 pub(crate) mod array;
 mod error;
 mod executable;
-mod kernel;
+pub(crate) mod kernel;
 mod lower;
 pub(crate) mod opaque;
 mod plan;
@@ -19,7 +19,7 @@ mod verify;
 pub use array::{Array, ArrayView};
 pub use error::RunError;
 pub use executable::Executable;
-pub use kernel::{Host, Input, Kernel, Output, Sink, Workers};
+pub use kernel::{Host, Input, Kernel, Output, Workers};
 pub(crate) use lower::Kernels;
 pub use opaque::{Opaque, Strings, items};
 pub use plan::MemoryPlan;

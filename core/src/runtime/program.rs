@@ -44,6 +44,7 @@ pub struct Buffer {
 
 /// Whose memory a [`Buffer`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum BufferKind {
     /// The caller's: the model's input at this position.
     Input(usize),
@@ -71,6 +72,7 @@ pub enum BufferKind {
 /// }
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Instruction {
     /// Starts an activation's life. It holds nothing until it is written.
     Allocate(BufferId),
@@ -154,6 +156,7 @@ impl Program {
     }
 
     /// The value that `value` is another shape of, if an [`Instruction::View`] gives it and no call does.
+    #[doc(hidden)]
     pub fn viewed(&self, value: ValueId) -> Option<ValueId> {
         self.views.get(&value).copied()
     }

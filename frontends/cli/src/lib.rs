@@ -1,4 +1,6 @@
 //! The `subgraft` command: it parses arguments, calls the driver, and prints.
+//!
+//! This library lets the Python package hold the command too. Its items are internal.
 
 mod backend_args;
 mod commands;
@@ -14,6 +16,7 @@ use std::{io, process};
 use clap::Parser;
 
 /// Makes a command that starts this program again, for work that must happen in a process of its own.
+#[doc(hidden)]
 pub type Restart<'a> = &'a dyn Fn() -> io::Result<process::Command>;
 
 /// Cuts a neural-network graph into the parts that backends can take, and fuses each into one node.
@@ -29,6 +32,7 @@ struct Arguments {
 }
 
 /// Runs the command line `words`, and returns the exit status. It may also end the process.
+#[doc(hidden)]
 pub fn main(words: impl Iterator<Item = OsString>, restart: Restart<'_>) -> u8 {
     let arguments = Arguments::parse_from(backend_args::rejoin_ops(words));
     if arguments.verbose {

@@ -49,8 +49,8 @@ impl LowerArgs {
 impl RunArgs {
     pub(crate) fn job(&self) -> Result<Job, Error> {
         let mut job = self.lower.job()?;
-        if let Some(threads) = self.threads {
-            job.settings.options.entry("threads".into()).or_insert(threads.to_string());
+        if let (Some(threads), None) = (self.threads, job.settings.options.get("threads")) {
+            job.settings.options.insert("threads".into(), threads.to_string());
         }
         Ok(job)
     }

@@ -14,6 +14,7 @@ use crate::files::require_onnx;
 
 /// One backend, as a user names it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum BackendChoice {
     /// A backend named `ops`, which supports these operators.
     Ops(Vec<String>),

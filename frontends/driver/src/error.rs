@@ -10,6 +10,7 @@ use subgraft_backends::capability::{FileError, SpellingError};
 
 /// Why a job failed. The message is complete: it includes its causes.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// What was given as a backend names none.
     #[error("unknown backend `{}`; give {}a capability file, whose name ends in .json or .toml, or a plugin, whose name ends in .{}", .0.display(), builtins(), std::env::consts::DLL_EXTENSION)]
@@ -94,9 +95,11 @@ pub enum Error {
     #[error(
         "the original model does not run on generated inputs: {0}\ngive inputs that it takes with --inputs, or other lengths with --dim"
     )]
+    #[doc(hidden)]
     UnfitInputs(subgraft::HookError),
     /// Verification found a wrong partition.
     #[error("{call} is the first call that is wrong\n{saved}")]
+    #[doc(hidden)]
     Wrong {
         /// The call that runs it.
         call: String,
@@ -105,6 +108,7 @@ pub enum Error {
     },
     /// A check of a backend could not begin.
     #[error("{message}")]
+    #[doc(hidden)]
     Unchecked {
         /// Why not.
         message: String,
@@ -113,6 +117,7 @@ pub enum Error {
     },
     /// A backend did not pass its check.
     #[error("backend `{backend}` {problem}")]
+    #[doc(hidden)]
     Nonconforming {
         /// The backend's name.
         backend: String,

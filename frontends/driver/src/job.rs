@@ -22,6 +22,7 @@ pub struct Request {
 
 /// A model with its backends, ready to be partitioned.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Job {
     /// The model, with its dimensions fixed if that was asked for.
     pub model: Model,

@@ -1,5 +1,6 @@
 //! Subgraft's whole jobs, written once for every front end.
 
+#[doc(hidden)]
 pub mod conformance;
 pub mod explain;
 pub mod numpy;

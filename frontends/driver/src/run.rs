@@ -15,6 +15,7 @@ pub type Named = (String, Array);
 
 /// What running a model gave.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Run {
     /// The model's outputs, in order. One that it lists twice is here once.
     pub outputs: Vec<Named>,

@@ -9,12 +9,13 @@ use crate::{BackendChoice, Error, Request};
 
 impl Request {
     /// The files that this request read for the `model` at `path`: that one, its data, and the backends'.
+    #[doc(hidden)]
     pub fn sources<'a>(&'a self, path: &'a Path, model: &'a Model) -> impl Iterator<Item = &'a Path> {
         let backends = self.backends.iter().filter_map(|choice| match choice {
             BackendChoice::Named(path) if path.extension().is_some() => Some(path.as_path()),
             _ => None,
         });
-        [path].into_iter().chain(model.data_paths()).chain(backends)
+        [path].into_iter().chain(model.data_files()).chain(backends)
     }
 }
 

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use hashbrown::HashMap;
 use ort_sys::{OrtKernelContext, OrtStatusPtr};
 use smallvec::SmallVec;
-use subgraft::adapter::{explain, foreign_output};
+use subgraft::adapter::{Sink, explain, foreign_output};
 use subgraft::graph::ElemType;
-use subgraft::runtime::{Array, ArrayView, Input, Kernel, Output, RunError, Sink, Workers};
+use subgraft::runtime::{Array, ArrayView, Input, Kernel, Output, RunError, Workers};
 
 use crate::abi::{ComputeTable, Handle, VERSION};
 use crate::api::{Api, Result};

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
-use subgraft::adapter::drain_outputs;
+use subgraft::adapter::{OutputWire, drain_outputs};
 use subgraft::graph::NodeId;
 use subgraft::runtime::Kernel;
 use subgraft::{
-    Backend, FusedNode, Graph, Grouping, InputWiring, LazyGraph, Limits, NodeView, Options, OutputWire,
-    OutputWiring, Reason, Subgraph, SubgraphProperty, Verdict,
+    Backend, FusedNode, Graph, Grouping, InputWiring, LazyGraph, Limits, NodeView, Options, OutputWiring,
+    Reason, Subgraph, SubgraphProperty, Verdict,
 };
 
 use crate::api::Result;

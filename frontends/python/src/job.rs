@@ -173,7 +173,7 @@ impl Job {
     }
 }
 
-fn flatten(Finding { subject, outcome }: Finding) -> Found {
+fn flatten(Finding { subject, outcome, .. }: Finding) -> Found {
     match outcome {
         Outcome::Agrees(error) => (subject, "agrees", Some(error), String::new()),
         Outcome::Random(node) => (subject, "random", None, format!("through {node}")),

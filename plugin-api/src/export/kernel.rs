@@ -5,9 +5,9 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Mutex, PoisonError};
 
-use subgraft::adapter::foreign_output;
+use subgraft::adapter::{Sink, foreign_output};
 use subgraft::graph::ElemType;
-use subgraft::runtime::{Array, Input, Kernel, Opaque, RunError, Sink, Workers};
+use subgraft::runtime::{Array, Input, Kernel, Opaque, RunError, Workers};
 
 use super::{guard, state, value};
 use crate::abi::*;

@@ -2,10 +2,8 @@
 
 use std::ffi::c_void;
 
-use subgraft::{
-    InputWire, InputWiring, LazyGraph, OutputWire, OutputWiring, Reason, Style, SubgraphProperty, Verdict,
-    adapter,
-};
+use subgraft::adapter::{self, InputWire, OutputWire};
+use subgraft::{InputWiring, LazyGraph, OutputWiring, Reason, Style, SubgraphProperty, Verdict};
 
 use super::{guard, mirror, selector, state, with_subgraph};
 use crate::abi::*;

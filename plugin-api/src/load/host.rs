@@ -6,7 +6,8 @@
 
 use subgraft::graph::{Graph, NodeId, ValueId};
 
-use subgraft::{Reason, check_backend_name};
+use subgraft::Reason;
+use subgraft::adapter::check_backend_name;
 
 use super::Described;
 use super::call::{Answer, Review, answer, misplaced, out_of_range};

@@ -114,7 +114,7 @@ with_numbers!(Add::add, Sub::sub, Mul::mul);
 
 impl Arithmetic {
     /// The simplified result of the operation.
-    pub fn of(self, a: &Dim, b: &Dim) -> Dim {
+    pub(crate) fn of(self, a: &Dim, b: &Dim) -> Dim {
         match self {
             Self::Add => a + b,
             Self::Mul => a * b,

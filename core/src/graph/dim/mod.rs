@@ -123,7 +123,7 @@ impl Dim {
     }
 
     /// Whether `test` holds for any symbol in the expression.
-    pub fn any_symbol(&self, test: &mut impl FnMut(&Symbolic) -> bool) -> bool {
+    pub(crate) fn any_symbol(&self, test: &mut impl FnMut(&Symbolic) -> bool) -> bool {
         let Self::Symbolic(symbolic) = self else { return false };
         match symbolic.expr() {
             Expr::Apply(_, operands) => operands.iter().any(|operand| operand.any_symbol(test)),
@@ -137,14 +137,6 @@ impl Dim {
         let Expr::Apply(operation, operands) = symbolic.expr() else { return symbol(symbolic) };
         let numbers = operands.iter().map(|operand| operand.evaluate(symbol));
         numbers.reduce(|a, b| Some(operation.saturating(a?, b?)))?
-    }
-
-    /// The expression with each symbol replaced, simplified again.
-    pub fn substitute(&self, symbol: &impl Fn(&Symbolic) -> Self) -> Self {
-        let Self::Symbolic(symbolic) = self else { return self.clone() };
-        let Expr::Apply(operation, operands) = symbolic.expr() else { return symbol(symbolic) };
-        let operands = operands.iter().map(|operand| operand.substitute(symbol));
-        operands.reduce(|a, b| operation.of(&a, &b)).unwrap_or(Self::Unknown)
     }
 
     /// The same expression, known not to be negative because a tensor has it as a length.

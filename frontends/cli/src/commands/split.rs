@@ -52,7 +52,7 @@ pub(super) fn run(
     let start = Instant::now();
     let pipeline = Pipeline { stages: *stages, max_bytes: max_bytes.map(|size| size.as_u64()) };
     let cut = if request.0.backends.is_empty() { Cut::Pipeline(pipeline) } else { Cut::Partitions };
-    let Split { manifest, notes } = request.0.load(model)?.split(cut, output, Some(model))?;
+    let Split { manifest, notes, .. } = request.0.load(model)?.split(cut, output, Some(model))?;
 
     let (listed, rest) = manifest.stages.split_at(manifest.stages.len().min(MOST_LISTED));
     let width = listed.iter().map(|stage| stage.file.len()).max().unwrap_or(0);

@@ -83,7 +83,7 @@ fn tally(calls: &[Finding], noun: &str) -> Vec<String> {
     lines
 }
 
-fn describe(Finding { subject, outcome }: &Finding) -> String {
+fn describe(Finding { subject, outcome, .. }: &Finding) -> String {
     let subject = subject.escape_debug();
     match outcome {
         Outcome::Agrees(error) => format!("{subject} agrees (error {error:.1e})"),

@@ -44,6 +44,7 @@ impl Job {
 
 /// A form that holds the whole of a report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Format {
     /// The report's own fields, on one line.
     Json,

@@ -97,6 +97,7 @@ fn replaced(report: &Report, rewrite: &RewriteReport) -> Vec<String> {
         RewriteKind::Lowered => "lowered it to operators that a backend takes",
         RewriteKind::Hoisted => "hoisted it: its results are computed ahead of the partitions",
         RewriteKind::Folded => "folded it into constants",
+        _ => "rewrote it",
     };
     let stand_in = |&node: &usize| format!("  {} runs {}", mention(&report.nodes[node]), place(report, node));
     let title = format!("`{}` ({}) is replaced: bridging {fate}", rewrite.name, rewrite.op);

@@ -20,6 +20,7 @@ use folder::Folder;
 
 /// Where a model is cut.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Cut {
     /// Around each of the backends' partitions, and each stretch of host nodes.
     Partitions,
@@ -29,6 +30,7 @@ pub enum Cut {
 
 /// What splitting a model gave.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Split {
     /// The manifest, as it was written.
     pub manifest: Manifest,

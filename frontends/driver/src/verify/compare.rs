@@ -16,6 +16,7 @@ const LEAST_SCALE: f64 = 0.01;
 
 /// How an array differs from the reference's by more than the tolerance.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Difference {
     /// The largest `|got - expected| / (|expected| + scale)` of any element. `scale` is the lower quartile
     /// of the reference's finite magnitudes other than zero, and at least 0.01. The error is infinite for

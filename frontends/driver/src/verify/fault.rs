@@ -12,6 +12,7 @@ use crate::{Error, Named, numpy};
 
 /// A model that reproduces a fault, when it is verified with the same backends on these inputs.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Fault {
     /// The name of the call that is wrong.
     pub call: String,

@@ -25,6 +25,7 @@ use judge::Judge;
 
 /// What [`Job::verify`] found.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Verification {
     /// A finding for each partition and each stretch of host nodes, in running order. Its subject is the
     /// name of the [call](subgraft::runtime::Call).
@@ -41,6 +42,7 @@ pub struct Verification {
 
 /// How the results of one thing compare with the reference.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Finding {
     /// The call, or the model's output.
     pub subject: String,
