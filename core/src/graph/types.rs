@@ -63,6 +63,11 @@ impl Type {
         self.dims().is_some_and(|dims| dims.iter().all(|dim| dim.fixed().is_some()))
     }
 
+    /// The length of each axis, if this [is static](Self::is_static).
+    pub fn static_dims(&self) -> Option<Vec<i64>> {
+        self.dims()?.iter().map(Dim::fixed).collect()
+    }
+
     /// Whether enough is known for an input or output of a model: a tensor needs its element type and rank.
     pub(crate) fn is_declarable(&self) -> bool {
         self.innermost().elem() != ElemType::Unknown && !matches!(self, Self::Tensor(_, Shape::Unranked))

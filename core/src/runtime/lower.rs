@@ -9,7 +9,7 @@ use super::program::Code;
 use super::{
     Access, Buffer, BufferId, BufferKind, Call, Instruction, Kernel, MemoryPlan, Program, RunError, verify,
 };
-use crate::graph::{Dim, Graph, NodeId, NodeView, Table, Type, ValueId, ValueView};
+use crate::graph::{Graph, NodeId, NodeView, Table, Type, ValueId, ValueView};
 use crate::partition::{Partitioned, Stage, stages_apart};
 
 /// The kernel of each partition that has one, by the partition's first member.
@@ -57,7 +57,7 @@ impl Program {
 }
 
 fn layout(ty: &Type) -> Option<(Vec<i64>, usize)> {
-    let dims: Vec<_> = ty.dims()?.iter().map(Dim::fixed).collect::<Option<_>>()?;
+    let dims = ty.static_dims()?;
     byte_len(ty.elem(), &dims).ok().map(|size| (dims, size))
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use subgraft::graph::{Dim, ElemType, GraphBuilder, NodeId, Opsets, ValueId};
+use subgraft::graph::{ElemType, GraphBuilder, NodeId, Opsets, ValueId};
 use subgraft::runtime::{Array, Kernel};
 use subgraft::{Backend, Model, ReasonKind, Settings, ValueView, lower};
 use subgraft_driver::BackendChoice;
@@ -113,6 +113,6 @@ fn operand(
 }
 
 fn port(value: ValueView<'_>) -> Port {
-    let dims = value.ty().dims().and_then(|dims| dims.iter().map(Dim::fixed).collect());
+    let dims = value.ty().static_dims();
     Port { name: value.name().into(), static_type: dims.map(|dims| (value.ty().elem(), dims)) }
 }

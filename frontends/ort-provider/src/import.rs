@@ -97,7 +97,7 @@ impl Import {
     }
 
     fn constant(&self, info: *const OrtValueInfo, ty: &Type) -> Option<Tensor> {
-        let dims: Vec<_> = ty.dims()?.iter().map(Dim::fixed).collect::<Option<_>>()?;
+        let dims = ty.static_dims()?;
         let (constant, is_open) = (Constant(self.api, info), self.is_open.clone());
         Some(lazy_tensor(ty.elem(), &dims, move || {
             let is_open = is_open.lock().unwrap_or_else(PoisonError::into_inner);

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use subgraft::graph::{Dim, Id, Source, ValueId, ValueView};
+use subgraft::graph::{Id, Source, ValueId, ValueView};
 use subgraft::runtime::{
     Access, Array, ArrayView, Call, Executable, Host, Input, Instruction, Output, Program, RunError,
 };
@@ -110,7 +110,7 @@ impl<'a> Judge<'a> {
         if root.id() == value.id() {
             return Ok(array);
         }
-        let dims: Vec<_> = value.ty().dims().into_iter().flatten().filter_map(Dim::fixed).collect();
+        let dims = value.ty().static_dims().unwrap_or_default();
         ArrayView::new(value.ty().elem(), &dims, array.view()?.bytes())?.to_array()
     }
 
