@@ -6,26 +6,12 @@ import re
 import timeit
 from pathlib import Path
 
-import onnx
 import onnxruntime
 
 import command
 import models
 
 SECONDS_EACH = 0.5
-
-
-def fixed_dims(model: Path) -> list[str]:
-    """The flags that fix each named dimension to the length that it has in the model's inputs."""
-    feeds = models.inputs_of(model)
-    sizes = {
-        dim.dim_param: length
-        for value in onnx.load(model, load_external_data=False).graph.input
-        if value.name in feeds
-        for dim, length in zip(value.type.tensor_type.shape.dim, feeds[value.name].shape, strict=False)
-        if dim.dim_param
-    }
-    return [*(f"--dim={name}={length}" for name, length in sizes.items()), "--fix-dims"] if sizes else []
 
 
 def plain_time(model: Path, threads: int) -> tuple[float, int]:
@@ -56,7 +42,7 @@ def main() -> None:
     print("| Model | Calls | Arena, bytes | Over peak | Lazy | Subgraft, ms | ONNX Runtime, ms | Ratio |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for model in sorted(arguments.directory.glob("*.onnx")):
-        flags = [model, "--backend=elementwise", *fixed_dims(model)]
+        flags = [model, "--backend=elementwise", *models.fixed_dims(model)]
         plan = r"arena: (\d+) bytes, for a peak of (\d+) live bytes\nlazy buffers: (\d+)"
         arena, peak, lazy = numbers(plan, subgraft("lower", *flags).stdout)
         theirs, rounds = plain_time(model, arguments.threads)

@@ -56,3 +56,13 @@ def build_libraries() -> dict[str, Path]:
         for file in artifact.get("filenames", [])
         if "cdylib" in artifact["target"]["crate_types"] and file.endswith(".so")
     }
+
+
+def compile_c(
+    source: Path, directory: Path, *flags: str, include: Path = ROOT / "plugin-api/include"
+) -> Path:
+    """Builds a plugin in C, as `libplugin.so` in `directory`."""
+    library = directory / "libplugin.so"
+    line = ["cc", "-std=c99", "-Wall", "-Werror", "-g", "-shared", "-fPIC", f"-I{include}", *flags]
+    subprocess.run([*line, source, "-o", library], check=True)
+    return library

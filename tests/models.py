@@ -30,6 +30,19 @@ def inputs_of(model: Path) -> dict[str, Any]:
     return dict(np.load(model.with_suffix(".inputs.npz")))
 
 
+def fixed_dims(model: Path) -> list[str]:
+    """The flags that fix each named dimension to the length that it has in the model's inputs."""
+    feeds = inputs_of(model)
+    sizes = {
+        dim.dim_param: length
+        for value in onnx.load(model, load_external_data=False).graph.input
+        if value.name in feeds
+        for dim, length in zip(value.type.tensor_type.shape.dim, feeds[value.name].shape, strict=False)
+        if dim.dim_param
+    }
+    return [*(f"--dim={name}={length}" for name, length in sizes.items()), "--fix-dims"] if sizes else []
+
+
 def save_inputs(model: Path, inputs: dict[str, Any]) -> None:
     np.savez(model.with_suffix(".inputs.npz"), **inputs)
 

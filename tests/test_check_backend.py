@@ -11,7 +11,7 @@ import pytest
 import command
 
 EXAMPLE = (command.ROOT / "examples/c_plugin.c").read_text()
-CROSSED = (command.ROOT / "tests/crossed_plugin.c").read_text()
+CROSSED = command.ROOT / "tests/plugins/crossed.c"
 IN_KERNEL = "const bool *has_relu = self;"
 
 
@@ -23,10 +23,8 @@ def check(subgraft, tmp_path):
 @pytest.fixture
 def plugin(tmp_path):
     def plugin(source, *flags):
-        library, include = tmp_path / "libplugin.so", command.ROOT / "plugin-api/include"
-        line = ["cc", "-shared", "-fPIC", "-I", include, *flags, "-o", library, "-x", "c", "-"]
-        subprocess.run(line, input=source, text=True, check=True)
-        return library
+        (tmp_path / "plugin.c").write_text(source)
+        return command.compile_c(tmp_path / "plugin.c", tmp_path, "-w", *flags)
 
     return plugin
 
@@ -66,9 +64,9 @@ def test_the_rust_example_passes(check):
     assert "stood in" not in check(library, "--graphs", 60).stdout
 
 
-def test_swapped_outputs_are_caught(check, plugin, tmp_path):
-    check(plugin(CROSSED, "-DCROSSED=0"), "--graphs", 30)
-    check(plugin(CROSSED, "-DCROSSED=1"), status=1)
+def test_swapped_outputs_are_caught(check, tmp_path):
+    check(command.compile_c(CROSSED, tmp_path, "-DCROSSED=0"), "--graphs", 30)
+    check(command.compile_c(CROSSED, tmp_path, "-DCROSSED=1"), status=1)
     assert saved(tmp_path / "fault-1")[0] == ["Neg", "Neg"]
 
 

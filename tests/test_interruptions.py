@@ -118,12 +118,9 @@ def test_files_are_written_whatever_becomes_of_the_terminal(subgraft, line):
 
 
 def test_a_fault_that_cannot_be_saved_is_still_reported(subgraft):
-    source, include = command.ROOT / "tests/crossed_plugin.c", command.ROOT / "plugin-api/include"
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-DCROSSED=1", "-I", include, "-o", "bad.so", source], check=True
-    )
+    library = command.compile_c(command.ROOT / "tests/plugins/crossed.c", Path.cwd(), "-DCROSSED=1")
     before = files()
-    done = subgraft("check-backend", "./bad.so", status=1, preexec_fn=room(10), restore_signals=False)
+    done = subgraft("check-backend", library, status=1, preexec_fn=room(10), restore_signals=False)
     assert "wrong result" in done.stderr and "File too large" in done.stderr
     assert files() == before
 

@@ -12,7 +12,7 @@ import pytest
 
 import judge
 import models
-from command import ROOT, build_libraries
+from command import ROOT, build_libraries, compile_c
 
 EXAMPLE = ROOT / "examples/c_plugin.c"
 FROZEN = ROOT / "tests/plugins/1.0"
@@ -23,13 +23,6 @@ SUMS = """g (float[n, 1, 3] x, float[2, 1] y) => (float[n, 2, 3] z) <float[3] w 
 @pytest.fixture(scope="session")
 def libraries():
     return build_libraries()
-
-
-def compile_c(source, directory, *flags, include=ROOT / "plugin-api/include"):
-    library = directory / "libplugin.so"
-    line = ["cc", "-std=c99", "-Wall", "-Werror", "-g", "-shared", "-fPIC", f"-I{include}", *flags]
-    subprocess.run([*line, source, "-o", library], check=True)
-    return library
 
 
 def save(directory, text, **shapes):

@@ -84,14 +84,8 @@ static void compile(void *self, SubgraftCall *call, const SubgraftSubgraph *subg
     call->host->set_kernel(call, &(SubgraftKernel){SUBGRAFT_HEADER(SubgraftKernel), .run = run});
 }
 
-static void properties(void *self, SubgraftCall *call, SubgraftList_SubgraftOption options) {
-    SubgraftProperty property = {SUBGRAFT_HEADER(SubgraftProperty), .limits = limits, .supports = supports};
-    call->host->add_property(call, &property);
-}
+static const char NAME[] = "values";
+static const SubgraftProperty PROPERTY = {
+    SUBGRAFT_HEADER(SubgraftProperty), .limits = limits, .supports = supports};
 
-void subgraft_plugin(SubgraftCall *call) {
-    SubgraftBackend backend = {
-        SUBGRAFT_HEADER(SubgraftBackend), .name = subgraft_text("values"), .properties = properties,
-        .compile = compile};
-    call->host->set_backend(call, &backend);
-}
+#include "entry.h"

@@ -35,21 +35,8 @@ static void compile(void *self, SubgraftCall *call, const SubgraftSubgraph *subg
     call->host->set_kernel(call, &kernel);
 }
 
-static void properties(void *self, SubgraftCall *call, SubgraftList_SubgraftOption options) {
-    SubgraftProperty property = {
-        .header = SUBGRAFT_HEADER(SubgraftProperty),
-        .supports = supports,
-        .connect_subgraph_inputs = connect_inputs,
-    };
-    call->host->add_property(call, &property);
-}
+static const char NAME[] = "neg";
+static const SubgraftProperty PROPERTY = {
+    SUBGRAFT_HEADER(SubgraftProperty), .supports = supports, .connect_subgraph_inputs = connect_inputs};
 
-void subgraft_plugin(SubgraftCall *call) {
-    SubgraftBackend backend = {
-        .header = SUBGRAFT_HEADER(SubgraftBackend),
-        .name = subgraft_text("neg"),
-        .properties = properties,
-        .compile = compile,
-    };
-    call->host->set_backend(call, &backend);
-}
+#include "entry.h"
