@@ -47,8 +47,13 @@ def test_explain():
     assert "not today" in report.story("join") and "not today" in repr(report)
     report.save("report.json")
     assert json.loads(Path("report.json").read_text()) == report.data
-    with pytest.raises(sg.UsageError, match="would replace"):
-        sg.explain(MODEL, "npu.json").save("npu.json")
+
+
+@pytest.mark.parametrize(("job", "backend"), [(sg.explain, "npu.json"), (sg.partition, "dsp.toml")])
+def test_a_result_never_replaces_a_backend(job, backend):
+    for model in MODEL, onnx.load(MODEL):
+        with pytest.raises(sg.UsageError, match="would replace"):
+            job(model, backend).save(backend)
 
 
 @pytest.mark.parametrize("job", [sg.partition, sg.explain])

@@ -11,11 +11,16 @@ impl Request {
     /// The files that this request read for the `model` at `path`: that one, its data, and the backends'.
     #[doc(hidden)]
     pub fn sources<'a>(&'a self, path: &'a Path, model: &'a Model) -> impl Iterator<Item = &'a Path> {
-        let backends = self.backends.iter().filter_map(|choice| match choice {
+        [path].into_iter().chain(model.data_files()).chain(self.backend_files())
+    }
+
+    /// The capability files and plugins. A partitioned model may replace its original, but none of these.
+    #[doc(hidden)]
+    pub fn backend_files(&self) -> impl Iterator<Item = &Path> {
+        self.backends.iter().filter_map(|choice| match choice {
             BackendChoice::Named(path) if path.extension().is_some() => Some(path.as_path()),
             _ => None,
-        });
-        [path].into_iter().chain(model.data_files()).chain(backends)
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use pyo3::prelude::*;
@@ -60,7 +60,7 @@ struct Verified {
 }
 
 impl Job {
-    fn path(&self) -> Option<&std::path::Path> {
+    fn path(&self) -> Option<&Path> {
         if let Source::File(path) = &self.source { Some(path) } else { None }
     }
 
@@ -77,8 +77,10 @@ impl Job {
 
     /// The files that no report may replace.
     fn sources(&self, job: &subgraft_driver::Job) -> Vec<PathBuf> {
-        let sources = self.path().into_iter().flat_map(|path| self.request.sources(path, &job.model));
-        sources.filter_map(|path| std::path::absolute(path).ok()).collect()
+        match self.path() {
+            Some(path) => absolute(self.request.sources(path, &job.model)),
+            None => absolute(self.request.backend_files()),
+        }
     }
 }
 
@@ -113,7 +115,14 @@ impl Job {
     fn partition(&self, py: Python<'_>) -> PyResult<Partitioned> {
         self.work(py, |job| {
             let (backends, sizes) = (job.backends.clone(), job.settings.sizes.clone());
-            Ok(Partitioned { caveats: job.caveats(), result: job.partition()?, backends, sizes })
+            let backend_files = absolute(self.request.backend_files());
+            Ok(Partitioned {
+                caveats: job.caveats(),
+                result: job.partition()?,
+                backends,
+                sizes,
+                backend_files,
+            })
         })
     }
 
@@ -171,6 +180,11 @@ impl Job {
         let saved = saved.map_err(raise)?.map(|[model, _]| model);
         Ok(Verified { calls, rewrites, outputs, notes: found.notes, saved })
     }
+}
+
+/// The working directory may change before a result is saved.
+fn absolute<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<PathBuf> {
+    paths.filter_map(|path| std::path::absolute(path).ok()).collect()
 }
 
 fn flatten(Finding { subject, outcome, .. }: Finding) -> Found {

@@ -19,6 +19,7 @@ pub(crate) struct Partitioned {
     pub(crate) backends: Vec<Arc<dyn Backend>>,
     pub(crate) sizes: Sizes,
     pub(crate) caveats: Vec<String>,
+    pub(crate) backend_files: Vec<PathBuf>,
 }
 
 /// A backend's name, and the names of the nodes, inputs and outputs of its partition.
@@ -52,6 +53,7 @@ impl Partitioned {
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        check_targets([&*path], self.backend_files.iter().map(PathBuf::as_path)).map_err(raise)?;
         py.detach(|| subgraft_driver::write_model(&self.result, &path)).map_err(raise)
     }
 }

@@ -28,6 +28,7 @@ pub(crate) struct Arguments {
 
 pub(super) fn run(Arguments { model, request, output, report }: &Arguments) -> Result<String, Error> {
     let start = Instant::now();
+    check_targets([&**output], request.0.backend_files())?;
     let job = request.0.load(model)?;
     let mut caveats = job.caveats();
     let (partitioned, bridged) = match report {
