@@ -1,9 +1,11 @@
 import os
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx.backend.test.case.node import collect_testcases
 
 import command
 import judge
@@ -38,6 +40,13 @@ def examples(tmp_path, monkeypatch):
     for name in ("residual.onnx", "npu.json", "dsp.toml"):
         shutil.copy(command.ROOT / "examples" / name, tmp_path)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def node_cases():
+    """ONNX's node tests, with the variants in which functions are expanded."""
+    with warnings.catch_warnings(action="ignore"):
+        return collect_testcases(None)
 
 
 def pytest_generate_tests(metafunc):

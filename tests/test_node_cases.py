@@ -2,13 +2,11 @@
 
 import contextlib
 import re
-import warnings
 
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from onnx.backend.test.case.node import collect_testcases
 
 import command
 import judge
@@ -41,12 +39,10 @@ def require_close(case, outputs, expected):
 
 
 @pytest.fixture(scope="module")
-def cases(tmp_path_factory):
+def cases(node_cases, tmp_path_factory):
     """Each case that applies, with its file and its expected outputs."""
-    with warnings.catch_warnings(action="ignore"):
-        collected = collect_testcases(None)
     folder, cases = tmp_path_factory.mktemp("cases"), []
-    for case in collected:
+    for case in node_cases:
         graph, path = case.model.graph, folder / f"{case.name}.onnx"
         feeds, expected = map(arrays, (graph.input, graph.output), case.data_sets[0])
         if feeds is None or expected is None:
@@ -58,8 +54,8 @@ def cases(tmp_path_factory):
         models.save_inputs(
             path, {name: a.astype(str) if a.dtype == object else a for name, a in feeds.items()}
         )
-    print(f"{len(cases)} of {len(collected)} cases apply")
-    assert len(cases) > len(collected) / 2
+    print(f"{len(cases)} of {len(node_cases)} cases apply")
+    assert len(cases) > len(node_cases) / 2
     return cases
 
 
