@@ -142,3 +142,13 @@ def test_real_networks_keep_their_outputs_and_fusions(network, tmp_path):
     moved, _ = run(onnxruntime.SessionOptions(), nudged)
     for output, expected, other in zip(ours, theirs, moved, strict=True):
         assert norm(output - expected) <= max(1e-5 * norm(expected), norm(other - expected))
+
+
+@pytest.mark.parametrize("elem", ["int2", "uint2", "float8e8m0"])
+def test_types_that_onnx_runtime_numbers_differently(elem, tmp_path, capfd):
+    """Only a node that the backend supports is reported to lack a kernel."""
+    (tmp_path / "npu.toml").write_text(f'name = "npu"\nops.Cast.input.0.types = ["{elem}"]')
+    model = models.from_text(f"g ({elem}[4] x) => (float[4] y) {{ y = Cast<to = 1>(x) }}", {"": 25})
+    model.ir_version = 13
+    open_session(model.SerializeToString(), tmp_path / "npu.toml")
+    assert "the backend has no kernel" in capfd.readouterr().err

@@ -11,6 +11,9 @@ use std::sync::Arc;
 use subgraft::runtime::{Host, Kernel};
 use subgraft::{Backend, HookError, Model, NodeView, Reason, SubgraphProperty};
 
+#[doc(hidden)]
+pub use value::elem;
+
 /// The name of the [`backend`].
 pub const NAME: &str = "onnxruntime";
 

@@ -202,7 +202,8 @@ fn code(elem: ElemType) -> Result<Code, HookError> {
     Ok(found.ok_or_else(|| format!("ONNX Runtime takes no tensors of {elem}"))?.1)
 }
 
-pub(super) fn elem(code: i32) -> ElemType {
+/// The element type that ONNX Runtime's C interface numbers `code`.
+pub fn elem(code: i32) -> ElemType {
     if code <= LAST_ALIKE.code() {
         return ElemType::from_code(code.into());
     }

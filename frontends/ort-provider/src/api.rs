@@ -12,6 +12,7 @@ use smallvec::{SmallVec, smallvec};
 use subgraft::HookError;
 use subgraft::adapter::{byte_len, explain};
 use subgraft::graph::ElemType;
+use subgraft_backends::onnxruntime::elem;
 
 use crate::abi::{Handle, ProviderApi};
 
@@ -131,7 +132,7 @@ impl Api {
             let code = self.get(|out: *mut i32| (self.GetTensorElementType)(info, out.cast()))?;
             let mut dims: Dims = smallvec![0; self.get(|out| (self.GetDimensionsCount)(info, out))?];
             self.check((self.GetDimensions)(info, dims.as_mut_ptr(), dims.len()))?;
-            Ok((ElemType::from_code(code.into()), dims))
+            Ok((elem(code), dims))
         }
     }
 

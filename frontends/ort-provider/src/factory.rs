@@ -16,10 +16,16 @@ use crate::provider::{Provider, name};
 /// What ONNX Runtime puts before each provider option: the provider's name, in lower case.
 const OPTION_PREFIX: &str = "ep.subgraftexecutionprovider.";
 
+/// The release before wants copying kernels of every provider, even of one on the processor.
+const OLDEST: [u32; 3] = [1, 23, 1];
+/// Earlier releases give fused nodes of different graphs the same name, and then fail.
+const FIRST_TO_NAME_GRAPHS_APART: [u32; 3] = [1, 24, 4];
+
 #[repr(C)]
 struct Factory {
     table: FactoryTable,
     api: Api,
+    names_graphs_apart: bool,
 }
 
 /// Makes the library's one factory.
@@ -53,14 +59,18 @@ pub unsafe extern "C" fn CreateEpFactories(
     };
     // SAFETY: the tables are static, and every version starts with the functions that make a status.
     unsafe {
-        let Some(api) = ((*base).GetApi)(VERSION).as_ref().map(Api) else {
+        let release = CStr::from_ptr(((*base).GetVersionString)()).to_string_lossy();
+        let release: Vec<u32> = release.split('.').map_while(|part| part.parse().ok()).collect();
+        let Some(api) = ((*base).GetApi)(VERSION).as_ref().filter(|_| release[..] >= OLDEST[..]).map(Api)
+        else {
             let make_status = (*((*base).GetApi)(1)).CreateStatus;
-            let message = c"Subgraft: the provider needs ONNX Runtime 1.23 or later";
+            let message = c"Subgraft: the provider needs ONNX Runtime 1.23.1 or later";
             return make_status(ort_sys::OrtErrorCode::ORT_EP_FAIL, message.as_ptr());
         };
         *count = capacity.min(1);
         if capacity > 0 {
-            *factories = hand_over(Factory { table, api });
+            let names_graphs_apart = release[..] >= FIRST_TO_NAME_GRAPHS_APART[..];
+            *factories = hand_over(Factory { table, api, names_graphs_apart });
         }
     }
     OrtStatusPtr::default()
@@ -114,10 +124,10 @@ unsafe extern "system" fn create_provider(
 ) -> OrtStatusPtr {
     // SAFETY: ONNX Runtime passes the factory, live options, and a logger that outlives the provider.
     unsafe {
-        let api = (*this.cast::<Factory>()).api;
+        let Factory { api, names_graphs_apart, .. } = *this.cast::<Factory>();
         api.answer(|| {
             let claimant = Claimant::new(provider_options(api, session)?)?;
-            *provider = hand_over(Provider::new(api, logger, claimant));
+            *provider = hand_over(Provider::new(api, logger, claimant, names_graphs_apart));
             Ok(())
         })
     }

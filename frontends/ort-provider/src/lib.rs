@@ -1,4 +1,4 @@
-//! Runs Subgraft's backends inside ONNX Runtime 1.23 or later, as a plugin execution provider.
+//! Runs Subgraft's backends inside ONNX Runtime 1.23.1 or later, as a plugin execution provider.
 //!
 //! Any shared library that links this crate exports the two functions that ONNX Runtime looks for.
 

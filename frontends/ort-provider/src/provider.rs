@@ -18,12 +18,19 @@ pub(crate) struct Provider {
     api: Api,
     logger: *const OrtLogger,
     claimant: Claimant,
+    /// Unless ONNX Runtime does, only the main graph is claimed, and only once.
+    names_graphs_apart: bool,
     /// What was claimed in the latest graph. ONNX Runtime compiles that before it offers another.
     claimed: Mutex<Vec<Group>>,
 }
 
 impl Provider {
-    pub(crate) fn new(api: Api, logger: *const OrtLogger, claimant: Claimant) -> Self {
+    pub(crate) fn new(
+        api: Api,
+        logger: *const OrtLogger,
+        claimant: Claimant,
+        names_graphs_apart: bool,
+    ) -> Self {
         let table = ProviderTable {
             version: VERSION,
             name,
@@ -32,7 +39,7 @@ impl Provider {
             release_computations,
             optional: [None; 8],
         };
-        Self { table, api, logger, claimant, claimed: Mutex::default() }
+        Self { table, api, logger, claimant, names_graphs_apart, claimed: Mutex::default() }
     }
 
     fn claimed(&self) -> MutexGuard<'_, Vec<Group>> {
@@ -50,6 +57,10 @@ unsafe extern "system" fn capability(this: Handle, graph: *const OrtGraph, suppo
         let provider = &*this.cast::<Provider>();
         let api = provider.api;
         api.answer(|| {
+            let is_body = !api.get(|out| (api.Graph_GetParentNode)(graph, out))?.is_null();
+            if !provider.names_graphs_apart && (is_body || !provider.claimed().is_empty()) {
+                return Ok(());
+            }
             let (model, import) = Import::read(api, graph)?;
             let claim = provider.claimant.claim(model)?;
             let options = FusionOptions { version: VERSION, drop_constants: true };

@@ -27,7 +27,7 @@ def add_to(
     `claim="all"` also takes what ONNX Runtime would run as fast. `options` go to the backends.
     """
     if not hasattr(onnxruntime, "register_execution_provider_library"):
-        raise Error(f"the provider needs ONNX Runtime 1.23 or later, not {onnxruntime.__version__}")
+        raise Error(f"the provider needs ONNX Runtime 1.23.1 or later, not {onnxruntime.__version__}")
     names = [os.fspath(backend) for backend in backends]
     if any(os.pathsep in name for name in names):
         raise UsageError(f"a backend's path cannot hold {os.pathsep!r}, which separates backends")
