@@ -91,3 +91,11 @@ def test_bridged_networks_pass_verify(subgraft, network, tmp_path):
     inputs = network.with_suffix(".inputs.npz")
     flags = ["--backend", "coreml", "--bridge", "--inputs", inputs]
     assert ", 0 wrong" in subgraft("verify", network, *flags, cwd=tmp_path).stdout
+
+
+def test_lengths_that_overflow_32_bits_are_not_recomputed_in_64(bridge, tmp_path):
+    text = """g (float[n] x) => (float[n] y) <int32 k = {1103515245}, int32 m = {0}> {
+        a = Relu(x) s = Shape(a) t = Cast<to = 6>(s) h = Mul(t, k) d = Less(h, m) f = Cast<to = 1>(d)
+        y = Add(a, f) }"""
+    assert "1 partition" in bridge(models.from_text(text), "Relu,Add")
+    judge.require_same_outputs(tmp_path / "m.onnx", tmp_path / "out.onnx", {"x": np.ones(3, np.float32)})

@@ -97,13 +97,18 @@ pub(super) fn small(dims: &[Dim]) -> Option<Vec<usize>> {
     if count <= SMALL { dims.iter().map(length).collect() } else { None }
 }
 
-/// Whether `elem` holds `element` exactly. Arithmetic on symbols is taken not to overflow 32 bits.
+/// What a length is taken not to pass if the model converts it to 32 bits. It leaves room for a sum.
+const LONGEST_NARROW: i64 = 1 << 29;
+
+/// Whether `elem` holds `element` exactly.
 fn fits(element: &Dim, elem: ElemType) -> bool {
     let (least, most) = match elem {
         _ if *element == Dim::Unknown => return true,
         ElemType::I64 => return true,
-        ElemType::I32 | ElemType::F64 if element.fixed().is_none() => return true,
-        ElemType::I32 | ElemType::F64 => (i32::MIN.into(), i32::MAX.into()),
+        ElemType::I32 | ElemType::F64 => {
+            let (least, most) = element.range_within(LONGEST_NARROW);
+            return i32::try_from(least).is_ok() && i32::try_from(most).is_ok();
+        }
         ElemType::F32 => (-(1 << 24), 1 << 24),
         ElemType::I8 | ElemType::I16 | ElemType::F16 => (-128, 127),
         ElemType::U8 | ElemType::U16 | ElemType::U32 | ElemType::U64 => (0, 255),

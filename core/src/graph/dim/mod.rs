@@ -175,6 +175,23 @@ impl Dim {
         self.bounds().most
     }
 
+    /// Numbers that this is never below and never above, while no symbol passes `longest`.
+    pub(crate) fn range_within(&self, longest: i64) -> (i64, i64) {
+        let Bounds { least, most } = self.bounds_within(longest);
+        (least, most)
+    }
+
+    fn bounds_within(&self, longest: i64) -> Bounds {
+        match self.expr() {
+            None => self.bounds(),
+            Some(Expr::Apply(operation, operands)) => {
+                let bounds = operands.iter().map(|operand| operand.bounds_within(longest));
+                bounds.reduce(|a, b| a.apply(*operation, b)).unwrap_or(Bounds::ANY)
+            }
+            Some(_) => Bounds { least: 0, most: longest },
+        }
+    }
+
     #[inline]
     fn bounds(&self) -> Bounds {
         match self {
