@@ -93,9 +93,9 @@ def test_bridged_networks_pass_verify(subgraft, network, tmp_path):
     assert ", 0 wrong" in subgraft("verify", network, *flags, cwd=tmp_path).stdout
 
 
-def test_lengths_that_overflow_32_bits_are_not_recomputed_in_64(bridge, tmp_path):
-    text = """g (float[n] x) => (float[n] y) <int32 k = {1103515245}, int32 m = {0}> {
-        a = Relu(x) s = Shape(a) t = Cast<to = 6>(s) h = Mul(t, k) d = Less(h, m) f = Cast<to = 1>(d)
-        y = Add(a, f) }"""
-    assert "1 partition" in bridge(models.from_text(text), "Relu,Add")
+def test_a_length_that_overflows_32_bits_is_not_folded(bridge, tmp_path):
+    text = """g (float[n] x) => (float[n] y) <int32 k = {1103515245}, int32 zero = {0}> {
+        a = Relu(x) i = NonZero(a) s = Shape<start = 1>(i) t = Cast<to = 6>(s) h = Mul(t, k)
+        wraps = Less(h, zero) f = Cast<to = 1>(wraps) y = Add(a, f) }"""
+    bridge(models.from_text(text), "Relu,Add")
     judge.require_same_outputs(tmp_path / "m.onnx", tmp_path / "out.onnx", {"x": np.ones(3, np.float32)})

@@ -220,3 +220,10 @@ def test_a_model_cut_off_after_its_graph(refuses, model):
 def test_malformed_graphs(refuses, model, nodes, cause):
     onnx.save(onnx.parser.parse_model(f"{HEADER} g (float[4] x) => (float[4] y) {{ {nodes} }}"), model)
     refuses(model, cause)
+
+
+@pytest.mark.parametrize(("imported", "op"), [("ai.onnx.ml", "Softmax"), ("", "ai.onnx.ml.Binarizer")])
+def test_a_standard_domain_without_a_version(refuses, model, imported, op):
+    text = f'<ir_version: 10, opset_import: ["{imported}": 3]> g (float x) => (float y) {{ y = {op}(x) }}'
+    onnx.save(onnx.parser.parse_model(text), model)
+    refuses(model, "imports no version")

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from judge import judge, partitions, require_same_outputs, run
+from judge import descend, judge, partitions, require_same_outputs, run
 
 X = np.array([-1, 2, -3, 4], np.float32)
 FEEDS = {"x": X}
@@ -190,3 +190,43 @@ def test_values_of_kinds_that_the_graph_does_not_model_are_kept(partition):
     model.graph.initializer.append(helper.make_tensor("s", TensorProto.STRING, [1], [b"\xff"]))
     after = partition(model, "Relu")
     assert (after.graph.input, after.graph.initializer) == (model.graph.input, model.graph.initializer)
+
+
+@pytest.mark.parametrize("imports", ['"": 11, "": 20', '"ai.onnx": 11, "": 20'])
+def test_the_last_import_of_a_domain_holds(partition, imports):
+    model = parse("g (float[4] x) => (float[4] y) { y = Gelu(x) }", imports=imports)
+    assert partitions(partition(model, "Gelu", FEEDS))
+
+
+def test_a_node_may_spell_the_standard_domain_out(partition):
+    model = parse(PLAIN)
+    model.graph.node[1].domain = "ai.onnx"
+    assert partitions(partition(model, "Relu", FEEDS))
+
+
+@pytest.mark.parametrize("op", ["LayerNormalization", "SimplifiedLayerNormalization"])
+def test_onnx_runtime_s_own_normalizations_run_in_a_function(partition, tmp_path, op):
+    after = partition(parse(f"g (float[4] x) => (float[4] y) {{ y = {op}(x, x) }}", imports='"": 12'), op)
+    assert after.functions[0].node[0].attribute == [helper.make_attribute("stash_type", 1)]
+    require_same_outputs(tmp_path / "in.onnx", tmp_path / "out.onnx", FEEDS)
+
+
+@pytest.mark.parametrize("ops", ["com.microsoft:Gelu", "com.microsoft:Gelu,Neg"])
+def test_the_results_of_a_foreign_operator_get_types(partition, ops):
+    text = "g (float[4] x) => (float[4] y) { a = com.microsoft.Gelu(x) b = Neg(a) y = Abs(b) }"
+    after = partition(parse(text, imports='"": 20, "com.microsoft": 1'), ops, FEEDS)
+    assert [value.name for value in after.graph.value_info] == list(after.graph.node[0].output)
+
+
+def test_a_sharding_follows_its_renamed_value(partition):
+    model = parse("""g (float[4] x, bool c) => (float[4] t, float[4] y) {
+        y = If(c) <then_branch = b () => (float[4] t) { t = Neg(x) },
+                   else_branch = e () => (float[4] u) { u = Neg(x) }>
+        t = Abs(x)
+    }""")
+    devices = model.graph.node[0].attribute[0].g.node[0].device_configurations.add(configuration_id="pair")
+    devices.sharding_spec.add(tensor_name="t", device=[0, 1])
+    (node,) = (node for node in descend(partition(model, "Abs").graph.node) if node.device_configurations)
+    assert node.output != ["t"]
+    devices.sharding_spec[0].tensor_name = node.output[0]
+    assert node.device_configurations == [devices]

@@ -203,3 +203,19 @@ def test_what_a_kill_leaves_is_cleared(subgraft, tmp_path, moment):
         (drafts / "stage_5.onnx").rename(folder / "stage_5.onnx")
     subgraft("split", RESIDUAL, "--stages", 2, "-o", folder)
     assert listing(folder) == {"manifest.json", "stage_0.onnx", "stage_1.onnx"}
+
+
+def test_a_stage_keeps_the_value_info_that_may_be_true(split):
+    model = models.from_text("""g (float[4] x) => (float[4] y) <float[4] a, float[4] b, float[2, 2] c> {
+        a = Neg(x) b = Abs(a) c = Sin(b) y = Cos(c) }""")
+    stages = split(model, "--ops", "Neg,Abs", feeds=X)
+    assert [stage.graph.value_info[:] for stage in stages] == [model.graph.value_info[:1], []]
+
+
+def test_a_stage_has_the_ir_version_of_its_ports(subgraft, tmp_path):
+    model = models.from_text("g (float[4] x) => (float[4] y) { a = Cast<to = 17>(x) y = Cast<to = 1>(a) }")
+    model.ir_version = 8
+    onnx.save(model, tmp_path / "in.onnx")
+    subgraft("split", tmp_path / "in.onnx", "--stages", 2, "-o", tmp_path / "out")
+    stages = [onnx.load(path) for path in (tmp_path / "out").glob("*.onnx")]
+    assert [stage.ir_version for stage in stages] == [9, 9]

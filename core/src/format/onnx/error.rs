@@ -41,6 +41,9 @@ pub enum Error {
     /// Bodies lie deeper than [`MAX_NESTING`].
     #[error("graphs are nested more than {MAX_NESTING} deep")]
     TooDeep,
+    /// A standard operator has no version, and so no meaning.
+    #[error("it uses `{}`, but imports no version of that operator's domain; add one to `opset_import`", .0.escape_debug())]
+    NotImported(String),
     /// A graph is not well formed.
     #[error(transparent)]
     Graph(#[from] GraphError),

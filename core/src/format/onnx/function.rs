@@ -98,7 +98,7 @@ impl<'m> Writer<'m, '_> {
     ) -> Result<()> {
         write_op(&mut record, op, [NAME, DOMAIN, OVERLOAD]);
         let outer = mem::take(&mut self.imports);
-        self.nodes(&mut record, NODE, nodes, inputs, Scope::new(renames, None))?;
+        self.nodes(&mut record, NODE, nodes, inputs, Scope::of_function(renames))?;
         let own = mem::replace(&mut self.imports, outer);
         import(&mut record, OPSET_IMPORT, &own);
         // A runtime inlines functions, so the caller needs their imports too.

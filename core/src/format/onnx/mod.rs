@@ -22,6 +22,7 @@ mod error;
 mod external;
 mod function;
 mod names;
+mod node;
 mod placement;
 mod reader;
 mod record;

@@ -124,11 +124,17 @@ pub(super) struct Scope<'s> {
     /// The names that may be defined before the current node. Empty unless some node has bodies.
     defined: HashSet<&'s str>,
     outer: Option<&'s Scope<'s>>,
+    pub(super) is_in_function: bool,
 }
 
 impl<'s> Scope<'s> {
     pub(super) fn new(renames: &'s Renames, outer: Option<&'s Scope<'s>>) -> Self {
-        Self { renames, defined: HashSet::new(), outer }
+        let is_in_function = outer.is_some_and(|outer| outer.is_in_function);
+        Self { renames, defined: HashSet::new(), outer, is_in_function }
+    }
+
+    pub(super) fn of_function(renames: &'s Renames) -> Self {
+        Self { is_in_function: true, ..Self::new(renames, None) }
     }
 
     pub(super) fn define(&mut self, value: ValueView<'s>) {

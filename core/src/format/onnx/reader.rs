@@ -15,6 +15,8 @@ use crate::graph::{Function, Functions, Graph, GraphBuilder, Model, NewNode, Op,
 pub(super) const IR_WITH_UNLISTED_INITIALIZERS: i64 = 4;
 /// Before this IR version, a model imports nothing, and follows the first operator set.
 pub(super) const IR_WITH_OPSETS: i64 = 3;
+/// The domains whose operators change from version to version, and which ONNX's tools know.
+pub(super) const STANDARD_DOMAINS: [&str; 2] = ["", "ai.onnx.ml"];
 
 pub(super) struct Reader {
     pub(super) file: Bytes,
@@ -132,13 +134,22 @@ impl Reader {
             slots.clear();
             slots.extend(names.map(|name| (!name.is_empty()).then(|| builder.value(name))));
             let (inputs, outputs) = slots.split_at(node.input.len());
+            let op = op(node.domain, node.op_type, node.overload);
+            if self.opsets.version(op.domain()).is_none() && STANDARD_DOMAINS.contains(&op.domain()) {
+                return Err(Error::NotImported(op.to_string()));
+            }
+            let mut carried = self.file.slice_ref(record);
+            // ONNX Runtime takes `ai.onnx` for the standard domain in a graph, but not in a function.
+            if node.domain.is_some_and(|domain| domain.len() != op.domain().len()) {
+                carried = Record::without(&carried, &[schema::field::node::DOMAIN])?.into_bytes();
+            }
             builder.node(NewNode {
-                op: &op(node.domain, node.op_type, node.overload),
+                op: &op,
                 name: node.name.unwrap_or(""),
                 inputs,
                 outputs,
                 attributes: self.attributes(&node.attribute)?,
-                carried: self.file.slice_ref(record),
+                carried,
             });
         }
         Ok(())
@@ -212,6 +223,12 @@ fn op(domain: Option<&str>, name: Option<&str>, overload: Option<&str>) -> Op {
     }
 }
 
+/// Of several imports of one domain the last holds, as it does for ONNX's checker and ONNX Runtime.
 pub(super) fn opsets(imports: &[OpsetView<'_>]) -> Opsets {
-    imports.iter().map(|import| (import.domain.unwrap_or(""), import.version.unwrap_or(0))).collect()
+    let all: Opsets =
+        imports.iter().map(|import| (import.domain.unwrap_or(""), import.version.unwrap_or(0))).collect();
+    let (mut last, mut seen) = (Vec::from_iter(all.iter()), HashSet::new());
+    last.reverse();
+    last.retain(|&(domain, _)| seen.insert(domain));
+    last.into_iter().rev().collect()
 }

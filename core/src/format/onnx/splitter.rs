@@ -1,14 +1,14 @@
 //! Cutting a model into files that each stand alone, and that fit together by name.
 
 use bytes::Bytes;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::names::{Namer, Renames};
 use super::reader::{IR_WITH_UNLISTED_INITIALIZERS, declaration};
 use super::record::{Record, view};
 use super::schema::{GraphView, ModelView, field};
 use super::{Error, Result, types};
-use crate::graph::{Dim, ElemType, Graph, Model, NodeId, Shape, Type, ValueId, ValueView};
+use crate::graph::{Dim, ElemType, Graph, Model, NodeId, NodeView, Shape, Type, ValueId, ValueView};
 
 /// Makes pieces of one model. Unlike a plain [extract](Model::extract), each has the types that ONNX's
 /// checker requires, and a value has the same name in all of them.
@@ -19,6 +19,8 @@ pub struct Splitter {
     header: Bytes,
     /// The file's declarations of values whose kind the graph does not model, such as maps.
     opaque: HashMap<ValueId, Bytes>,
+    /// The file's `value_info`, where inference does not contradict it. Only it has the types of some values.
+    notes: HashMap<ValueId, Bytes>,
 }
 
 impl Splitter {
@@ -26,13 +28,14 @@ impl Splitter {
     pub fn new(mut model: Model) -> Result<Self> {
         use field::model::IR_VERSION;
         let opaque = adopt_declarations(&mut model.graph)?;
+        let notes = credible_notes(&model.graph)?;
         settle_names(&mut model);
         let old: ModelView<'_> = view(&model.header)?;
         let mut header = Record::without(&model.header, &[IR_VERSION])?;
         if let Some(version) = old.ir_version {
             header.int(IR_VERSION, version.max(IR_WITH_UNLISTED_INITIALIZERS));
         }
-        Ok(Self { model, header: header.into_bytes(), opaque })
+        Ok(Self { model, header: header.into_bytes(), opaque, notes })
     }
 
     /// The model, with the names and types that the pieces use. Ids are kept.
@@ -42,7 +45,7 @@ impl Splitter {
 
     /// A model of `nodes`, in running order, that yields `outputs`. An input keeps its default.
     pub fn piece(&self, nodes: &[NodeId], outputs: &[ValueId]) -> Result<Model> {
-        use field::graph::{INPUT, NAME, OUTPUT};
+        use field::graph::{INPUT, NAME, OUTPUT, VALUE_INFO};
         let extract = self.model.extract(nodes, outputs);
         let (mut piece, whole) = (extract.model, self.model.graph());
         let mut record = Record::new();
@@ -55,6 +58,12 @@ impl Splitter {
         }
         for output in whole.value_views(outputs) {
             record.nest(OUTPUT, self.declare(output)?);
+        }
+        let ports: HashSet<_> = outputs.iter().collect();
+        for value in whole.node_views(nodes).flat_map(NodeView::leaves).flat_map(NodeView::results) {
+            if let Some(note) = self.notes.get(&value.id()).filter(|_| !ports.contains(&value.id())) {
+                record.bytes(VALUE_INFO, note);
+            }
         }
         piece.graph.carry(record.into_bytes());
         piece.header = self.header.clone();
@@ -91,6 +100,18 @@ fn adopt_declarations(graph: &mut Graph) -> Result<HashMap<ValueId, Bytes>> {
         }
     }
     Ok(opaque)
+}
+
+fn credible_notes(graph: &Graph) -> Result<HashMap<ValueId, Bytes>> {
+    let old: GraphView<'_> = view(graph.carried())?;
+    let declarations =
+        old.value_info.iter().map(|&record| declaration(record).map(|(name, ty)| (name, (ty, record))));
+    let by_name = declarations.collect::<Result<HashMap<_, _>>>()?;
+    let notes = graph.all_values().filter(|value| !value.has_generated_name()).filter_map(|value| {
+        let (_, record) = by_name.get(value.name()).filter(|(ty, _)| !ty.contradicts(value.ty()))?;
+        Some((value.id(), graph.carried().slice_ref(record)))
+    });
+    Ok(notes.collect())
 }
 
 /// Declared lengths are left out: they go stale, and a runtime holds a piece's inputs to them.

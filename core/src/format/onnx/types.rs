@@ -90,3 +90,18 @@ pub(super) fn bake(model: &Model, declared: &Type, inferred: &Type) -> Type {
         (_, size) => size.unwrap_or_else(|| dim.clone()),
     })
 }
+
+/// The first IR version that has the element type of `ty`.
+pub(super) fn ir_version(ty: &Type) -> i64 {
+    use ElemType::*;
+    match ty.innermost().elem() {
+        BF16 => 4,
+        F8E4M3FN | F8E4M3FNUZ | F8E5M2 | F8E5M2FNUZ => 9,
+        U4 | I4 => 10,
+        F4E2M1 => 11,
+        F8E8M0 => 12,
+        U2 | I2 => 13,
+        F6E2M3 | F6E3M2 => 14,
+        _ => 1,
+    }
+}

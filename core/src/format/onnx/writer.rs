@@ -7,17 +7,17 @@ use hashbrown::{HashMap, HashSet};
 
 use super::names::{Namer, Renames, Scope, each_graph};
 use super::placement::Placement;
-use super::reader::{self, IR_WITH_OPSETS, IR_WITH_UNLISTED_INITIALIZERS};
+use super::reader::{self, IR_WITH_OPSETS, IR_WITH_UNLISTED_INITIALIZERS, STANDARD_DOMAINS};
 use super::record::{Record, fields, view};
 use super::schema::{self, ModelView, field};
 use super::tensor::{self, Holder};
 use super::{Error, MAX_NESTING, OVERLOAD_MARK, Result, types};
-use crate::graph::{Graph, Model, NodeView, Op, Source, Type, ValueView, Views};
+use crate::graph::{ElemType, Graph, Model, NodeView, Op, Shape, Source, Type, ValueView};
 
 const IR_WITH_FUNCTIONS: i64 = 8;
 
 pub(super) struct Writer<'m, 'p> {
-    model: &'m Model,
+    pub(super) model: &'m Model,
     pub(super) placement: &'p mut Placement,
     pub(super) namer: Namer<'m>,
     ir_version: i64,
@@ -70,20 +70,30 @@ pub(super) fn write(model: &Model, placement: &mut Placement) -> Result<Record> 
     Ok(record)
 }
 
-/// A model keeps its IR version unless it needs functions. A new one takes that of its operator set.
+/// A model keeps its IR version unless it needs functions, or declares a newer element type than it did.
+/// A new one starts from that of its operator set.
 fn ir_version(model: &Model, old: Option<i64>) -> i64 {
-    let Some(old) = old else {
-        return match model.graph().opsets().version("").unwrap_or(0) {
-            ..=22 => 10,
-            23 => 11,
-            24 => 12,
-            25..=27 => 13,
-            _ => 14,
-        };
-    };
-    let mut has_calls = false;
-    each_graph(model.graph(), &mut |graph| has_calls = has_calls || graph.nodes().any(is_call));
-    if has_calls { old.max(IR_WITH_FUNCTIONS) } else { old }
+    let main = model.graph();
+    let mut version = old.unwrap_or_else(|| match main.opsets().version("").unwrap_or(0) {
+        ..=22 => 10,
+        23 => 11,
+        24 => 12,
+        25..=27 => 13,
+        _ => 14,
+    });
+    if old.is_none() || model.is_extract {
+        let ports = main.inputs().chain(main.outputs());
+        version = ports.map(|port| types::ir_version(port.ty())).fold(version, i64::max);
+    }
+    each_graph(main, &mut |graph| {
+        if version < IR_WITH_FUNCTIONS && graph.nodes().any(is_call) {
+            version = IR_WITH_FUNCTIONS;
+        }
+        let added =
+            graph.initializers().filter(|value| value.stored().is_some_and(|it| it.carried().is_empty()));
+        version = added.map(|value| types::ir_version(value.ty())).fold(version, i64::max);
+    });
+    version
 }
 
 fn is_call(node: NodeView<'_>) -> bool {
@@ -153,7 +163,26 @@ impl<'m> Writer<'m, '_> {
             }
         }
         self.declarations(&mut record, graph, renames)?;
+        if graph.opsets().iter().any(|(domain, _)| !STANDARD_DOMAINS.contains(&domain)) {
+            self.foreign_results(&mut record, graph, renames)?;
+        }
         Ok(record)
+    }
+
+    /// ONNX's inference excuses the readers of an operator that it does not know, but not those of a
+    /// function that holds one. So such a call's results get their element types, if the file gives none.
+    fn foreign_results(&self, record: &mut Record, graph: &Graph, renames: &Renames) -> Result<()> {
+        let old: schema::GraphView<'_> = view(graph.carried())?;
+        let declared = old.value_info.iter().map(|record| name_in(record)).collect::<Result<HashSet<_>>>()?;
+        let calls = graph.nodes().filter(|&node| is_call(node) && holds_foreign_operator(node));
+        for value in calls.flat_map(NodeView::results) {
+            let ty = Type::Tensor(value.ty().elem(), Shape::Unranked);
+            let can_declare = ty.elem() != ElemType::Unknown && types::ir_version(&ty) <= self.ir_version;
+            if can_declare && !value.is_output() && !declared.contains(value.name()) {
+                record.nest(field::graph::VALUE_INFO, types::declare(renames.name(value), &ty));
+            }
+        }
+        Ok(())
     }
 
     /// Writes all of a graph but its nodes and initializers.
@@ -201,9 +230,7 @@ impl<'m> Writer<'m, '_> {
                 && name != name_in(payload)?
             {
                 let old = changed.map_or_else(|| carried.slice_ref(payload), Record::into_bytes);
-                let mut renamed = Record::without(&old, &[field::named::NAME])?;
-                renamed.text(field::named::NAME, name);
-                changed = Some(renamed);
+                changed = Some(renamed(&old, name)?);
             }
             match changed {
                 Some(changed) => record.nest(field.number, changed),
@@ -223,77 +250,27 @@ impl<'m> Writer<'m, '_> {
         }
         Ok(())
     }
-
-    /// Writes `nodes` as the field `number` of a graph or function that starts with the values `given`.
-    pub(super) fn nodes<'s>(
-        &mut self,
-        record: &mut Record,
-        number: u32,
-        nodes: impl Views<NodeView<'m>>,
-        given: impl Iterator<Item = ValueView<'m>>,
-        mut scope: Scope<'s>,
-    ) -> Result<()>
-    where
-        'm: 's,
-    {
-        let has_bodies = nodes.clone().any(NodeView::has_bodies);
-        if has_bodies {
-            given.for_each(|value| scope.define(value));
-            // ONNX Runtime checks names in an order of its own, which fusing and extracting change.
-            if self.model.is_extract || nodes.clone().any(|node| node.fusion().is_some()) {
-                nodes.clone().flat_map(NodeView::results).for_each(|value| scope.define(value));
-            }
-        }
-        let mut domain = None;
-        for node in nodes {
-            if node.has_bodies() {
-                node.results().for_each(|value| scope.forget(value));
-            }
-            if domain.replace(node.op().domain()) != domain {
-                self.imports.entry(node.op().domain()).or_insert_with(|| node.opset().unwrap_or(1));
-            }
-            if node.carried().is_empty()
-                || node.is_edited()
-                || scope.renames.affect(node)
-                || !node.attributes().iter().all(|attribute| self.keeps(attribute))
-            {
-                record.nest(number, self.node(node, &scope)?);
-            } else {
-                record.bytes(number, node.carried());
-            }
-            if has_bodies {
-                node.results().for_each(|value| scope.define(value));
-            }
-        }
-        Ok(())
-    }
-
-    fn node(&mut self, node: NodeView<'m>, scope: &Scope<'_>) -> Result<Record> {
-        use field::node::{ATTRIBUTE, DOMAIN, INPUT, NAME, OP_TYPE, OUTPUT, OVERLOAD};
-        let mut record = Record::without(node.carried(), &[INPUT, OUTPUT, ATTRIBUTE])?;
-        let call = node.fusion().filter(|fusion| fusion.is_call());
-        let slots = node.inputs().map(|slot| (INPUT, slot)).chain(node.outputs().map(|slot| (OUTPUT, slot)));
-        for (number, slot) in slots.filter(|(_, slot)| slot.is_some() || call.is_none()) {
-            record.text(number, slot.map_or("", |value| scope.renames.name(value)));
-        }
-        if let Some(fusion) = call {
-            let op = self.partition(node, fusion, scope.renames)?;
-            record.text(NAME, op.name());
-            write_op(&mut record, &op, [OP_TYPE, DOMAIN, OVERLOAD]);
-        } else if node.carried().is_empty() {
-            if !node.name().is_empty() {
-                record.text(NAME, node.name());
-            }
-            write_op(&mut record, node.op(), [OP_TYPE, DOMAIN, OVERLOAD]);
-        }
-        let mut bodies = node.bodies();
-        for attribute in node.attributes() {
-            record.nest(ATTRIBUTE, self.attribute(attribute, &mut bodies, scope)?);
-        }
-        Ok(record)
-    }
 }
 
-fn name_in(record: &[u8]) -> Result<&str> {
+/// A copy of a record that names a value, with another name.
+pub(super) fn renamed(record: &Bytes, name: &str) -> Result<Record> {
+    let mut copy = Record::without(record, &[field::named::NAME])?;
+    copy.text(field::named::NAME, name);
+    Ok(copy)
+}
+
+/// Whether `call` holds an operator that ONNX has no rule for.
+fn holds_foreign_operator(call: NodeView<'_>) -> bool {
+    let is_foreign = |node: NodeView<'_>| !STANDARD_DOMAINS.contains(&node.op().domain());
+    call.leaves().any(|node| {
+        let mut found = is_foreign(node);
+        for body in node.bodies() {
+            each_graph(body.graph, &mut |graph| found = found || graph.nodes().any(is_foreign));
+        }
+        found
+    })
+}
+
+pub(super) fn name_in(record: &[u8]) -> Result<&str> {
     Ok(view::<schema::NamedView<'_>>(record)?.name.unwrap_or(""))
 }

@@ -1,0 +1,128 @@
+//! Writing nodes.
+
+use hashbrown::HashMap;
+
+use super::Result;
+use super::names::Scope;
+use super::record::{Record, view};
+use super::schema::field::node::{
+    ATTRIBUTE, DEVICE_CONFIGURATIONS, DOMAIN, INPUT, NAME, OP_TYPE, OUTPUT, OVERLOAD,
+};
+use super::schema::{self, field};
+use super::writer::{Writer, name_in, renamed, write_op};
+use crate::graph::{ElemType, NodeView, ValueView, Views};
+
+const STASH_TYPE: &str = "stash_type";
+
+impl<'m> Writer<'m, '_> {
+    /// Writes `nodes` as the field `number` of a graph or function that starts with the values `given`.
+    pub(super) fn nodes<'s>(
+        &mut self,
+        record: &mut Record,
+        number: u32,
+        nodes: impl Views<NodeView<'m>>,
+        given: impl Iterator<Item = ValueView<'m>>,
+        mut scope: Scope<'s>,
+    ) -> Result<()>
+    where
+        'm: 's,
+    {
+        let has_bodies = nodes.clone().any(NodeView::has_bodies);
+        if has_bodies {
+            given.for_each(|value| scope.define(value));
+            // ONNX Runtime checks names in an order of its own, which fusing and extracting change.
+            if self.model.is_extract || nodes.clone().any(|node| node.fusion().is_some()) {
+                nodes.clone().flat_map(NodeView::results).for_each(|value| scope.define(value));
+            }
+        }
+        let mut domain = None;
+        for node in nodes {
+            if node.has_bodies() {
+                node.results().for_each(|value| scope.forget(value));
+            }
+            if domain.replace(node.op().domain()) != domain {
+                self.imports.entry(node.op().domain()).or_insert_with(|| node.opset().unwrap_or(1));
+            }
+            if node.carried().is_empty()
+                || node.is_edited()
+                || needs_stash_type(node, &scope)
+                || scope.renames.affect(node)
+                || !node.attributes().iter().all(|attribute| self.keeps(attribute))
+            {
+                record.nest(number, self.node(node, &scope)?);
+            } else {
+                record.bytes(number, node.carried());
+            }
+            if has_bodies {
+                node.results().for_each(|value| scope.define(value));
+            }
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, node: NodeView<'m>, scope: &Scope<'_>) -> Result<Record> {
+        let mut record = Record::without(node.carried(), &[INPUT, OUTPUT, ATTRIBUTE, DEVICE_CONFIGURATIONS])?;
+        device_configurations(&mut record, node, scope)?;
+        let call = node.fusion().filter(|fusion| fusion.is_call());
+        let slots = node.inputs().map(|slot| (INPUT, slot)).chain(node.outputs().map(|slot| (OUTPUT, slot)));
+        for (number, slot) in slots.filter(|(_, slot)| slot.is_some() || call.is_none()) {
+            record.text(number, slot.map_or("", |value| scope.renames.name(value)));
+        }
+        if let Some(fusion) = call {
+            let op = self.partition(node, fusion, scope.renames)?;
+            record.text(NAME, op.name());
+            write_op(&mut record, &op, [OP_TYPE, DOMAIN, OVERLOAD]);
+        } else if node.carried().is_empty() {
+            if !node.name().is_empty() {
+                record.text(NAME, node.name());
+            }
+            write_op(&mut record, node.op(), [OP_TYPE, DOMAIN, OVERLOAD]);
+        }
+        let mut bodies = node.bodies();
+        for attribute in node.attributes() {
+            record.nest(ATTRIBUTE, self.attribute(attribute, &mut bodies, scope)?);
+        }
+        if needs_stash_type(node, scope) {
+            let mut default = Record::new();
+            default.text(field::attribute::NAME, STASH_TYPE);
+            default.int(field::attribute::I, ElemType::F32.code().into());
+            default.int(field::attribute::KIND, schema::attribute::Kind::INT as i64);
+            record.nest(ATTRIBUTE, default);
+        }
+        Ok(record)
+    }
+}
+
+/// ONNX Runtime has normalizations of its own in the standard domain. In a function it gives them no
+/// defaults, and crashes for want of this one.
+fn needs_stash_type(node: NodeView<'_>, scope: &Scope<'_>) -> bool {
+    let is_its_own = match node.op().standard() {
+        Some("SimplifiedLayerNormalization") => true,
+        Some("LayerNormalization") => node.opset().is_some_and(|opset| opset < 17),
+        _ => false,
+    };
+    is_its_own && scope.is_in_function && node.attr(STASH_TYPE).is_none()
+}
+
+/// Copies the node's device configurations, whose shardings name its inputs and outputs.
+fn device_configurations(record: &mut Record, node: NodeView<'_>, scope: &Scope<'_>) -> Result<()> {
+    let carried = node.carried();
+    let old: schema::NodeView<'_> = view(carried)?;
+    if old.device_configurations.is_empty() {
+        return Ok(());
+    }
+    let slots = old.input.iter().zip(node.inputs()).chain(old.output.iter().zip(node.outputs()));
+    let names: HashMap<_, _> =
+        slots.filter_map(|(&old, value)| Some((old, scope.renames.name(value?)))).collect();
+    for configuration in old.device_configurations.iter() {
+        let shardings = view::<schema::DevicesView<'_>>(configuration)?.sharding_spec;
+        let mut copy = Record::without(&carried.slice_ref(configuration), &[field::devices::SHARDING_SPEC])?;
+        for sharding in shardings.iter() {
+            let name = name_in(sharding)?;
+            let renamed = renamed(&carried.slice_ref(sharding), names.get(name).unwrap_or(&name))?;
+            copy.nest(field::devices::SHARDING_SPEC, renamed);
+        }
+        record.nest(DEVICE_CONFIGURATIONS, copy);
+    }
+    Ok(())
+}
