@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::fmt::Write;
 use std::path::PathBuf;
+use std::time::UNIX_EPOCH;
 use std::{env, fs};
 
 const FOLDER: &str = "src/format/onnx";
@@ -16,6 +17,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let descriptors = out.join("schema.bin");
     fs::write(&descriptors, compiler.encode_file_descriptor_set())?;
+    // The generator has Cargo watch this file. With today's date, it would make every build start over.
+    fs::File::options().write(true).open(&descriptors)?.set_modified(UNIX_EPOCH)?;
     buffa_build::Config::new()
         .descriptor_set(descriptors)
         .files(&[SCHEMA])

@@ -1,0 +1,8 @@
+"""Cargo's build of the workspace."""
+
+from command import artifacts
+
+
+def test_a_second_build_compiles_nothing():
+    _, second = (artifacts("--bin", "subgraft") for _ in range(2))
+    assert not [artifact["target"]["name"] for artifact in second if not artifact["fresh"]]
