@@ -2,7 +2,7 @@
 
 use subgraft::{BackendSummary, Partitioned, RewriteKind};
 
-use crate::notes::missed_pins;
+use crate::notes::{missed_pins, too_many_functions};
 use crate::words::count;
 
 /// One line for each backend, the total, and then the notes.
@@ -12,7 +12,8 @@ pub fn summary_lines(partitioned: &Partitioned, caveats: &[String]) -> Vec<Strin
     let mut lines: Vec<_> = summary.backends.iter().map(describe).collect();
     lines.push(format!("offloaded {offloaded} of {}", count(summary.nodes, "node")));
     lines.extend(bridging(partitioned));
-    lines.extend(missed_pins(partitioned).iter().chain(caveats).map(|note| format!("note: {note}")));
+    let notes = missed_pins(partitioned).into_iter().chain(too_many_functions(partitioned));
+    lines.extend(notes.chain(caveats.iter().cloned()).map(|note| format!("note: {note}")));
     lines
 }
 
