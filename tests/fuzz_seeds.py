@@ -32,6 +32,13 @@ def capability_files() -> Iterator[str]:
         yield example if example.startswith("name") else f'name = "npu"\nops = ["Conv", "Relu"]\n{example}'
 
 
+def words() -> Iterator[str]:
+    """What mutation is unlikely to spell: operators, their attributes, and numbers that overflow."""
+    for schema in onnx.defs.get_all_schemas():
+        yield from (schema.name, *schema.attributes)
+    yield from map(str, (-1, 1 << 31, 1 << 32, 1 << 62, (1 << 63) - 1, -(1 << 63)))
+
+
 def main(corpus: Path) -> None:
     models, capabilities = list(onnx_models()), list(capability_files())
     seeds: dict[str, list[str | bytes]] = {
@@ -48,6 +55,7 @@ def main(corpus: Path) -> None:
         (corpus / target).mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seed for seed in inputs if len(seed) <= MOST_BYTES):
             (corpus / target / f"seed-{number}").write_bytes(seed.encode() if isinstance(seed, str) else seed)
+    (corpus / "dictionary").write_text("".join(f'"{word}"\n' for word in sorted({*words()})))
 
 
 if __name__ == "__main__":

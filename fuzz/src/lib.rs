@@ -14,11 +14,15 @@ impl SubgraphProperty for Half {
     }
 }
 
-/// Infers, bridges and partitions, which must succeed for every model.
+/// Infers, bridges, partitions and reports, which must succeed for every model.
 pub fn partition(model: Model) -> Partitioned {
     let mut settings = Settings::default();
     settings.bridge = true;
-    subgraft::partition(model, &[subgraft::backend("half", Half)], &settings).expect("partitioning fails")
+    settings.connected = model.graph().nodes().len().is_multiple_of(3);
+    let backends = [subgraft::backend("half", Half)];
+    let partitioned = subgraft::partition(model, &backends, &settings).expect("partitioning fails");
+    subgraft::report::describe(&partitioned, &backends, &settings.sizes);
+    partitioned
 }
 
 /// Requires that whatever is written as ONNX can be read again.
