@@ -14,20 +14,23 @@ impl SubgraphProperty for Half {
     }
 }
 
-/// Infers, bridges, partitions and reports, which must succeed for every model.
-pub fn partition(model: Model) -> Partitioned {
+/// Infers, bridges, partitions and reports, which must succeed for every model with no fused nodes.
+pub fn partition(model: Model) -> Option<Partitioned> {
     let mut settings = Settings::default();
     settings.bridge = true;
     settings.connected = model.graph().nodes().len().is_multiple_of(3);
     let backends = [subgraft::backend("half", Half)];
-    let partitioned = subgraft::partition(model, &backends, &settings).expect("partitioning fails");
+    let partitioned = match subgraft::partition(model, &backends, &settings) {
+        Err(subgraft::Error::AlreadyPartitioned) => return None,
+        result => result.expect("partitioning fails"),
+    };
     subgraft::report::describe(&partitioned, &backends, &settings.sizes);
-    partitioned
+    Some(partitioned)
 }
 
-/// Requires that whatever is written as ONNX can be read again.
-pub fn write_and_reread(model: &Model) {
-    if let Ok(bytes) = onnx::to_bytes(model) {
+/// Partitions, and requires that whatever is written as ONNX can be read again.
+pub fn through_onnx(model: Model) {
+    if let Some(Ok(bytes)) = partition(model).map(|partitioned| onnx::to_bytes(partitioned.model())) {
         onnx::from_bytes(bytes, None).expect("the output is unreadable");
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Backend;
 use crate::bridge::bridge;
-use crate::graph::Model;
+use crate::graph::{Graph, Model};
 use crate::infer::infer;
 use crate::partition::{Error, Partitioned, Pass, Settings, partition_model};
 
@@ -31,6 +31,9 @@ impl<'a> Run<'a> {
         backends: &'a [Arc<dyn Backend>],
         settings: &'a Settings,
     ) -> Result<Self, Error> {
+        if has_fused_nodes(model.graph()) {
+            return Err(Error::AlreadyPartitioned);
+        }
         for (index, backend) in backends.iter().enumerate() {
             check_backend_name(backend.name())?;
             if backends[..index].iter().any(|earlier| earlier.name() == backend.name()) {
@@ -98,6 +101,13 @@ impl<'a> Run<'a> {
         let names = self.backends.iter().map(|backend| backend.name().to_owned()).collect();
         Ok((partition_model(self.model, names, &mut passes, self.settings)?, equipment))
     }
+}
+
+fn has_fused_nodes(graph: &Graph) -> bool {
+    graph.nodes().any(|node| {
+        node.fusion().is_some()
+            || (node.has_bodies() && node.bodies().any(|body| has_fused_nodes(body.graph)))
+    })
 }
 
 /// A pass for each property of each backend.

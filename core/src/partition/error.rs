@@ -12,6 +12,9 @@ pub enum Error {
     /// Two backends share a name.
     #[error("two backends are named `{0}`: give each a name of its own")]
     RepeatedName(String),
+    /// The model holds fused nodes, which belong to the backends of an earlier run.
+    #[error("the model is partitioned already: give all backends to one run, or write it and read it again")]
+    AlreadyPartitioned,
     /// A rule pins nodes to a backend that is not in the run.
     #[error("cannot pin nodes to {name:?}: the backends are {backends}")]
     NoSuchBackend {

@@ -147,3 +147,15 @@ fn a_later_property_matches_the_nodes_that_an_earlier_one_made() {
     }
     "#);
 }
+
+#[test]
+fn the_fused_nodes_of_an_earlier_run_are_refused_until_they_are_written() {
+    let backends = [subgraft::backend("npu", Logging { op: "Neg".into(), ..Logging::default() })];
+    let partition = |model| subgraft::partition(model, &backends, &Settings::default());
+    for nodes in ["y = Neg(x)", "y = If(x) <then_branch = t () => (z) { z = Neg(x) }>"] {
+        let fused = partition(format!("g (x) => (y) {{ {nodes} }}").parse().unwrap()).unwrap().into_model();
+        let reread = onnx::from_bytes(onnx::to_bytes(&fused).unwrap(), None).unwrap();
+        assert!(matches!(partition(fused), Err(subgraft::Error::AlreadyPartitioned)));
+        assert_eq!(partition(reread).unwrap().partitions().count(), 0);
+    }
+}

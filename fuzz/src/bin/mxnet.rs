@@ -5,7 +5,7 @@ use subgraft_fuzz::partition;
 
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     if let Ok(model) = mxnet::from_bytes(json)
-        && let Ok(written) = mxnet::to_string(&partition(model))
+        && let Some(Ok(written)) = partition(model).as_ref().map(mxnet::to_string)
     {
         mxnet::from_bytes(written.as_bytes()).expect("the output is unreadable");
     }
