@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 
@@ -22,7 +23,16 @@ def onnx_models() -> Iterator[onnx.ModelProto]:
     for case in tomllib.loads((ROOT / "tests/cases.toml").read_text()).values():
         yield from_text(case["graph"])
     with warnings.catch_warnings(action="ignore"):
-        yield from (case.model for case in collect_testcases(None) if case.model)
+        cases = collect_testcases(None)
+    for case in cases:
+        assert case.model and case.data_sets
+        # Inference and bridging do the most with operands that are constant.
+        graph = case.model.graph
+        for value, data in list(zip(graph.input, case.data_sets[0][0], strict=False))[1:]:
+            if isinstance(data, np.ndarray | np.generic) and data.size <= 16:
+                graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(data), value.name))
+                graph.input.remove(value)
+        yield case.model
 
 
 def capability_files() -> Iterator[str]:
