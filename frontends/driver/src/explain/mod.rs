@@ -4,13 +4,13 @@
 //! use subgraft_driver::explain::{self, Format};
 //! use subgraft_driver::{BackendChoice, Request};
 //!
-//! # let path = std::path::Path::new("../../examples/residual.onnx");
-//! let backends = vec![BackendChoice::Ops(vec!["Conv".into(), "Relu".into()])];
-//! let (_, report) = Request { backends, ..Request::default() }.load(path)?.explain()?;
-//! assert!(explain::overview(&report).contains("3 partitions become 2 if ops supports Add"));
+//! let model = "g (f32[4] x) => (y) { a = Relu(x) [join] b = Add(a, x) y = Relu(b) }".parse()?;
+//! let backends = vec![BackendChoice::Ops(vec!["Relu".into()])];
+//! let (_, report) = Request { backends, ..Request::default() }.prepare(model)?.explain()?;
+//! assert!(explain::overview(&report).contains("2 partitions become 1 if ops supports Add"));
 //! assert!(explain::story(&report, "join")?.contains("the operator is not supported"));
 //! assert!(Format::Dot.render(&report).starts_with("digraph"));
-//! # Ok::<(), subgraft_driver::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod dot;
