@@ -31,29 +31,25 @@ def onnxruntime_library() -> Path:
     return next((Path(onnxruntime.__file__).parent / "capi").glob("*onnxruntime.*"))
 
 
-def build(profile: str = "dev", example: str | None = None) -> Command:
-    line = [
-        "cargo",
-        "build",
-        *(["--example", example] if example else ["--bin", "subgraft"]),
-        "--profile",
-        profile,
-        "--message-format=json-render-diagnostics",
-    ]
+def artifacts(*arguments: str) -> list[dict[str, Any]]:
+    """Runs `cargo build`, and returns what it says of each target."""
+    line = ["cargo", "build", *arguments, "--message-format=json-render-diagnostics"]
     messages = subprocess.run(line, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout.splitlines()
-    (path,) = filter(None, (json.loads(message).get("executable") for message in messages))
+    return [message for message in map(json.loads, messages) if message["reason"] == "compiler-artifact"]
+
+
+def build(profile: str = "dev", example: str | None = None) -> Command:
+    target = ["--example", example] if example else ["--bin", "subgraft"]
+    (path,) = filter(None, (artifact["executable"] for artifact in artifacts(*target, "--profile", profile)))
     return Command(Path(path))
 
 
 def build_libraries() -> dict[str, Path]:
     """The plugins in Rust, by name."""
-    line = ["cargo", "build", "--lib", "--example", "rust_plugin", "--message-format=json-render-diagnostics"]
-    messages = subprocess.run(line, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout.splitlines()
-    artifacts = (json.loads(message) for message in messages)
     return {
         artifact["target"]["name"]: Path(file)
-        for artifact in artifacts
-        for file in artifact.get("filenames", [])
+        for artifact in artifacts("--lib", "--example", "rust_plugin")
+        for file in artifact["filenames"]
         if "cdylib" in artifact["target"]["crate_types"] and file.endswith(".so")
     }
 

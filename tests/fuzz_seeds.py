@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 
+import manual
 from command import ROOT
 from models import from_text
 
@@ -37,9 +38,8 @@ def onnx_models() -> Iterator[onnx.ModelProto]:
 
 def capability_files() -> Iterator[str]:
     yield from (preset.read_text() for preset in (ROOT / "backends/src/capability/presets").glob("*.toml"))
-    manual = (ROOT / "docs/capability-files.md").read_text()
-    for example in re.findall("```toml\n(.*?)```", manual, re.DOTALL):
-        yield example if example.startswith("name") else f'name = "npu"\nops = ["Conv", "Relu"]\n{example}'
+    examples = manual.blocks("docs/capability-files.md")
+    yield from (block.capability_file() for block in examples if block.language == "toml")
 
 
 def words() -> Iterator[str]:

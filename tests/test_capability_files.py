@@ -7,7 +7,6 @@ import tomllib
 import onnx
 import pytest
 
-from command import ROOT
 from models import from_text
 
 MODEL = """
@@ -159,14 +158,3 @@ def test_a_mistake_names_file_line_and_key(partition, line, key, problem):
 def test_deep_nesting_is_refused(partition, name):
     start = "ops = " if name == "a.toml" else ""
     assert "recurs" in partition(name, start + "[" * 100_000 + "]" * 100_000, status=1).stderr
-
-
-def test_the_manuals_examples_load(partition):
-    blocks = re.findall(r"```(json|toml)\n(.*?)```", (ROOT / "docs/capability-files.md").read_text(), re.S)
-    assert len(blocks) > 3
-    for syntax, text in blocks:
-        if syntax == "toml":
-            given = tomllib.loads(text)
-            required = {"name": "name = 'npu'\n", "ops": "ops = ['Conv', 'Add', 'Relu', 'Clip']\n"}
-            text = "".join(line for key, line in required.items() if key not in given) + text
-        partition(f"a.{syntax}", text)

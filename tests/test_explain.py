@@ -7,7 +7,6 @@ import onnx
 import pytest
 
 import models
-from command import ROOT
 
 BOTH = ["--backend", "npu.json", "--backend", "dsp.toml"]
 
@@ -34,14 +33,6 @@ def test_advice_holds_when_it_is_followed_and_every_host_node_has_a_reason(subgr
     host = [index for index, node in enumerate(report["nodes"]) if node["partition"] is None]
     assert host == sorted(index for group in report["host_groups"] for index in group["nodes"])
     assert all(report["nodes"][index]["refusals"][0]["reason"] for index in host)
-
-
-def test_the_manual_shows_real_output(subgraft):
-    blocks = (ROOT / "docs/explain.md").read_text().split("```console\n$ subgraft ")[1:]
-    assert blocks
-    for block in blocks:
-        line, output = block.split("```")[0].split("\n", 1)
-        assert subgraft(*line.split(), cwd=ROOT).stdout == output
 
 
 def test_a_large_model_fits_one_screen(explain):

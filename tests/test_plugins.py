@@ -199,11 +199,3 @@ def test_a_newer_minor_version_loads(subgraft, tmp_path):
     library = compile_c(ROOT / "tests/plugins/bad.c", tmp_path, '-DFAULT="minor"')
     line = ["partition", ROOT / "examples/residual.onnx", "--backend", library, "-o", tmp_path / "out.onnx"]
     assert "bad: 3 partitions" in subgraft(*line).stdout
-
-
-def test_the_manual_s_c_plugin(subgraft, tmp_path):
-    (source,) = re.findall(r"```c\n(.*?)```", (ROOT / "docs/writing-a-backend.md").read_text(), re.DOTALL)
-    (tmp_path / "npu.c").write_text(source)
-    library = compile_c(tmp_path / "npu.c", tmp_path)
-    line = ["partition", ROOT / "examples/residual.onnx", "--backend", library, "-o", tmp_path / "out.onnx"]
-    assert "npu: 3 partitions" in subgraft(*line).stdout

@@ -8,7 +8,6 @@ import onnx
 import pytest
 
 import subgraft as sg
-from command import ROOT
 
 pytestmark = [pytest.mark.usefixtures("examples"), pytest.mark.filterwarnings("ignore:ONNX Runtime stands")]
 
@@ -172,9 +171,3 @@ def test_wrong_answers_are_named():
         sg.partition(relu, backend("Relu", review=lambda _: False))
     with pytest.raises(sg.Error, match="connect_subgraph_outputs"):
         sg.partition(relu, backend("Relu", connect_subgraph_outputs=lambda _: {}))
-
-
-def test_the_manual_runs():
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    assert blocks
-    exec("\n".join(blocks), {})

@@ -66,9 +66,8 @@ def test_network(subgraft, network, flags, tmp_path):
     shutil.rmtree(tmp_path)
 
 
-def test_the_manual_shows_the_real_result(subgraft, tmp_path):
-    printed = subgraft("split", RESIDUAL, "--ops", "Conv,Relu", "-o", "stages", cwd=tmp_path).stdout
-    assert printed.split("wrote")[0] in (ROOT / "docs/split.md").read_text()
+def test_the_manifest_names_each_stage_s_backend(subgraft, tmp_path):
+    subgraft("split", RESIDUAL, "--ops", "Conv,Relu", "-o", "stages", cwd=tmp_path)
     backends = [stage["backend"] for stage in manifest_of(tmp_path / "stages")["stages"]]
     assert backends == ["ops", None, "ops", None, "ops"]
 

@@ -24,7 +24,3 @@ pub use property::{
     FusedNode, Gain, Grouping, Hook, HookError, InputWiring, LazyGraph, Limits, Operand, OutputWiring,
     Pattern, Reason, ReasonKind, Step, Style, Subgraph, SubgraphProperty, SubgraphSelector, Unit, Verdict,
 };
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/backends.md")]
-struct Manual;

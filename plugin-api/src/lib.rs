@@ -12,7 +12,3 @@ pub use export::enter;
 pub use load::{LoadError, load};
 #[doc(hidden)]
 pub use subgraft::Backend;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/writing-a-backend.md")]
-struct Manual;

@@ -2,8 +2,9 @@
 
 import copy
 import operator
+import os
 import random
-import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from torch.fx import GraphModule, symbolic_trace
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner as Theirs
 
+import manual
 from subgraft.fx import CapabilityBasedPartitioner as Ours
 from subgraft.fx import Partition
 
@@ -187,7 +189,8 @@ def test_a_cyclic_partition_is_refused_before_any_change():
     assert list(module.graph.nodes) == nodes
 
 
-def test_the_manual_runs():
-    manual = (Path(__file__).parents[2] / "docs/torch-fx.md").read_text()
-    (block,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    exec(block, {})
+@pytest.mark.parametrize("page", manual.NEEDS["torch"])
+def test_the_manual(page, tmp_path):
+    reader = manual.Reader(tmp_path, dict(os.environ))
+    reader.prefer(Path(sys.executable).parent)
+    reader.follow(manual.blocks(page), "torch")

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import mxnet as mx
 import numpy as np
 import pytest
 from mxnet import sym
+
+import manual
 
 CASES = tomllib.loads((Path(__file__).parent.parent / "cases.toml").read_text())
 ADD, IMAGE = "elemwise_add", (2, 3, 10, 10)
@@ -173,3 +176,15 @@ def test_a_result_can_be_partitioned_again():
     check(sym.cos(sym.BatchNorm(sym.var("x"))), "BatchNorm", {"x": IMAGE})
     check(sym.load("out.json"), "cos", {"x": IMAGE})
     assert ports() == [[1, 1], [5, 1]]
+
+
+@pytest.mark.parametrize("page", manual.NEEDS["mxnet"])
+def test_the_manual(page, tmp_path):
+    network = mx.gluon.model_zoo.vision.resnet18_v1()
+    network.initialize()
+    network.hybridize()
+    network(mx.nd.ones((1, 3, 224, 224)))
+    network.export("net")
+    reader = manual.Reader(tmp_path, dict(os.environ))
+    reader.prefer(Path(os.environ["SUBGRAFT"]).parent, Path(sys.executable).parent)
+    reader.follow(manual.blocks(page), "mxnet")

@@ -1,0 +1,107 @@
+"""The documentation is true: its blocks run, and its options, paths and links exist."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import manual
+from command import ROOT, artifacts
+from manual import PAGES, Block, Reader, blocks, flags
+
+
+@pytest.fixture
+def reader(subgraft, tmp_path, tmp_path_factory):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    commands = tmp_path_factory.mktemp("bin")
+    (commands / "subgraft").symlink_to(subgraft.path)
+    reader = Reader(tmp_path, {**os.environ, "CHECKOUT": str(ROOT)})
+    reader.prefer(commands, Path(sys.executable).parent)
+    return reader
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_blocks(reader, page):
+    if page == "examples/README.md":
+        reader.folder = ROOT  # Cargo needs the workspace.
+    reader.follow(blocks(page))
+
+
+def test_rust_and_graphs(reader):
+    """They make one program, since starting the compiler takes longer than any of them."""
+    program = ""
+    for block in (block for page in PAGES for block in blocks(page) if not block.source):
+        bodies = {"rust": block.text, "graph": f'r##"{block.text}"##.parse::<subgraft::Model>()?;'}
+        if body := bodies.get(block.language):
+            name = re.sub(r"\W", "_", str(block)).lower()
+            program += f"#[test] fn {name}() -> Result<(), Box<dyn std::error::Error>> {{\n{body} Ok(()) }}\n"
+    (reader.folder / "manual.rs").write_text(program)
+
+    line = ["rustc", "--test", "--edition=2024", "-Dwarnings", "-Adead_code", "-Aunused_variables"]
+    for artifact in artifacts("--bin", "subgraft"):
+        name, library = artifact["target"]["name"], Path(artifact["filenames"][0])
+        if name.startswith("subgraft") and library.suffix == ".rlib":
+            line += [f"--extern={name}={library}", f"-Ldependency={library.parent}"]
+    reader.run(*line, "manual.rs")
+    assert f" {program.count('#[test]')} passed" in reader.run("./manual")
+
+
+def spans(page, kind):
+    return [span for token in manual.tokens(page) for span in token.children or [] if span.type == kind]
+
+
+def test_options_and_paths_in_prose_exist(subgraft):
+    commands = re.findall(r"^  ([a-z-]+)  ", subgraft("--help").stdout, re.MULTILINE)
+    known = flags("".join(subgraft(command, "--help").stdout for command in commands if command != "help"))
+    for page in PAGES:
+        for code in (span.content for span in spans(page, "code_inline")):
+            first = code.split(" ")[0]
+            if first in commands or (first.startswith("--") and first != "--bench"):
+                assert flags(code) <= known, f"{page}: `{code}`"
+            for path in re.findall(r"(?<![\w/])(?:backends|examples|frontends|scripts|tests)/[\w./-]*", code):
+                assert (ROOT / path).exists(), f"{page}: `{code}`"
+
+
+def anchors(page):
+    tokens = manual.tokens(page)
+    titles = (tokens[at + 1].content for at, token in enumerate(tokens) if token.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    listed = {"README.md"}
+    for page in PAGES:
+        for span in spans(page, "link_open") + spans(page, "image"):
+            link = span.attrGet("href") or span.attrGet("src")
+            path, _, anchor = link.partition("#")
+            target = ((ROOT / page).parent / path).resolve() if path else ROOT / page
+            if "://" not in link:
+                assert target.exists() and (not anchor or anchor in anchors(target)), f"{page}: {link}"
+            if page == "README.md":
+                listed.add(path)
+    assert listed >= set(PAGES)
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "marks"),
+    [
+        ("", "subgraft backends\n", {}),
+        ("ruby", "puts 1\n", {}),
+        ("c", "int x;\n", {}),
+        ("sh", "true\n", {"needs": "torch"}),
+        ("sh", "false\ntrue\n", {}),
+        ("console", "$ echo a\nb\n", {}),
+        ("console", "$ echo a\n", {}),
+        ("console", "$ echo error\nerror\n", {}),
+        ("usage", "subgraft run MODEL --input IN\n", {}),
+        ("python", "assert False\n", {}),
+        ("toml", "opts = 1\n", {}),
+        ("rust", "fn absent() {}\n", {"source": "examples/small_backend.rs"}),
+    ],
+)
+def test_a_block_that_is_wrong_or_never_run_fails(reader, language, text, marks):
+    with pytest.raises(AssertionError):
+        reader.follow([Block("README.md", 1, language, text, **marks)])
