@@ -107,6 +107,7 @@ def test_a_backend_without_kernels_is_reported(capfd):
         ("elementwize", {}, "elementwize"),
         ("elementwise", {"claim": "some"}, "`gainful` or `all`"),
         ("elementwise", {"options": {"threads": 0}}, "a whole number from 1"),
+        ("elementwise", {"options": {"threads": True}}, 'not "true"'),
         ("elementwise", {"options": {"treads": 1}}, "no backend reads the option"),
     ],
 )

@@ -77,7 +77,7 @@ fn check_options(options: &Options, backends: &[Arc<dyn Backend>]) -> Result<(),
 impl Job {
     /// Like [`partition`](Self::partition), with the number of partitions that bridging would give, if it is
     /// off and the model is small enough to try.
-#[doc(hidden)]
+    #[doc(hidden)]
     pub fn partition_with_hint(self) -> Result<(Partitioned, Option<usize>), Error> {
         if self.model.graph().nodes().len() > MOST_NODES_TO_TRY {
             return Ok((self.partition()?, None));

@@ -14,6 +14,7 @@ from . import _native, _onnxruntime
 from ._answers import Refuse
 from ._errors import UsageError
 from ._native import Node
+from ._options import spell
 from ._property import SubgraphProperty
 from ._results import Finding, Partitioned, Report, Split, StrPath, Verification
 
@@ -122,15 +123,11 @@ def _job(model: Model, backends: Backends, settings: Settings) -> _native.Job:
         **{flag: bool(settings.get(flag)) for flag in ("fix_dims", "connected", "bridge", "strict")},
         **{limit: settings.get(limit) for limit in ("min_nodes", "max_nodes")},
         "dims": dict(settings.get("dims", {})),
-        "options": {key: _spell(value) for key, value in settings.get("options", {}).items()},
+        "options": spell(settings.get("options", {})),
         "rules": [*settings.get("pin", {}).items(), *exclusions],
     }
     listed = backends if isinstance(backends, Sequence) and not isinstance(backends, str) else [backends]
     return _native.Job(_source(model), [_choice(*each) for each in enumerate(listed)], choices)
-
-
-def _spell(option: object) -> str:
-    return str(option).lower() if isinstance(option, bool) else str(option)
 
 
 def _source(model: Model) -> StrPath | bytes:

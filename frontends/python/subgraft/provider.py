@@ -9,6 +9,9 @@ import onnxruntime
 
 from . import _native
 from ._errors import Error, UsageError
+from ._options import spell
+
+__all__ = ["NAME", "add_to"]
 
 NAME = "SubgraftExecutionProvider"
 
@@ -31,7 +34,7 @@ def add_to(
     names = [os.fspath(backend) for backend in backends]
     if any(os.pathsep in name for name in names):
         raise UsageError(f"a backend's path cannot hold {os.pathsep!r}, which separates backends")
-    pairs = {key: str(value) for key, value in (options or {}).items()} | {"claim": claim}
+    pairs = spell(options or {}) | {"claim": claim}
     if names:
         pairs["backends"] = os.pathsep.join(names)
     with _registering:

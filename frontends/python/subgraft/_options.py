@@ -1,0 +1,10 @@
+"""Options for backends, as the text that they read."""
+
+from collections.abc import Mapping
+
+
+def spell(options: Mapping[str, object]) -> dict[str, str]:
+    """A bool is `true` or `false`, as on the command line."""
+    return {
+        key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in options.items()
+    }
