@@ -102,9 +102,7 @@ impl Kernel for FusedKernel {
 /// Pairs each input with the first output of its shape that is computed once the input is done with. Every
 /// reader must have that shape too: one of a larger shape runs in a later stage.
 fn in_place(subgraph: &Subgraph<'_>) -> Vec<(usize, usize)> {
-    let shape = |value: subgraft::ValueView<'_>| -> Option<Vec<i64>> {
-        value.ty().dims()?.iter().map(|dim| dim.fixed()).collect()
-    };
+    let shape = |value: subgraft::ValueView<'_>| value.ty().static_dims();
     let input_shapes: Vec<_> = subgraph.inputs().map(shape).collect();
     let output_ports: HashMap<_, _> = subgraph.outputs().map(|value| value.id()).zip(0..).collect();
     let (mut next_outputs, mut partners) = (HashMap::new(), vec![None; input_shapes.len()]);
