@@ -30,23 +30,62 @@ def test_blocks(reader, page):
     reader.follow(blocks(page))
 
 
-def test_rust_and_graphs(reader):
-    """They make one program, since starting the compiler takes longer than any of them."""
-    program = ""
-    for block in (block for page in PAGES for block in blocks(page) if not block.source):
-        bodies = {"rust": block.text, "graph": f'r##"{block.text}"##.parse::<subgraft::Model>()?;'}
-        if body := bodies.get(block.language):
-            name = re.sub(r"\W", "_", str(block)).lower()
-            program += f"#[test] fn {name}() -> Result<(), Box<dyn std::error::Error>> {{\n{body} Ok(()) }}\n"
-    (reader.folder / "manual.rs").write_text(program)
-
+def run_rust(reader, bodies):
+    """Runs functions, given by name, in one program: starting the compiler takes longer than any of them."""
+    with (reader.folder / "manual.rs").open("w") as program:
+        for name, body in bodies.items():
+            name = re.sub(r"\W", "_", name).lower()
+            program.write(
+                f"#[test] fn {name}() -> Result<(), Box<dyn std::error::Error>> {{\n{body} Ok(()) }}\n"
+            )
     line = ["rustc", "--test", "--edition=2024", "-Dwarnings", "-Adead_code", "-Aunused_variables"]
     for artifact in artifacts("--bin", "subgraft"):
         name, library = artifact["target"]["name"], Path(artifact["filenames"][0])
         if name.startswith("subgraft") and library.suffix == ".rlib":
             line += [f"--extern={name}={library}", f"-Ldependency={library.parent}"]
     reader.run(*line, "manual.rs")
-    assert f" {program.count('#[test]')} passed" in reader.run("./manual")
+    assert bodies and f" {len(bodies)} passed" in reader.run("./manual")
+
+
+def parse(text):
+    return f'r##"{text}"##.parse::<subgraft::Model>()'
+
+
+def test_rust_and_graphs(reader):
+    bodies = {
+        str(block): block.text if block.language == "rust" else f"{parse(block.text)}?;"
+        for page in PAGES
+        for block in blocks(page)
+        if block.language in ("rust", "graph") and not block.source
+    }
+    run_rust(reader, bodies)
+
+
+NODE = "g (x, w, hi) => (x) { a = Neg(x) [log] = Print(x) HOLE }"
+# For each table of the text form: its column of samples, and models of which one must take each sample.
+HOLES = {
+    "Types": (1, ["g (HOLE x) => (x) {}"]),
+    "Constants": (1, [f"g () => (w) <{type} w = HOLE> {{}}" for type in ("f32[3]", "f16[1]")]),
+    "Nodes": (1, [NODE, NODE.replace("HOLE", "y = HOLE(x)")]),
+    "Attributes": (
+        2,
+        [
+            f"g () => () {{}} f:F (a) => (y) {{ y = G <{attribute}> (a) }}"
+            for attribute in ("k = HOLE", "HOLE")
+        ],
+    ),
+}
+
+
+def test_the_text_form_s_tables(reader):
+    bodies = {}
+    for section in (ROOT / "docs/text-form.md").read_text().split("\n## "):
+        for row in re.findall(r"^\|.*", section, re.MULTILINE):
+            column, models = HOLES[section.split("\n")[0]]
+            for sample in re.findall("`(.*?)`", row.split("|")[column]):
+                tries = ", ".join(parse(model.replace("HOLE", sample)) for model in models)
+                bodies[f"sample_{len(bodies)}"] = f"assert!([{tries}].iter().any(Result::is_ok));"
+    run_rust(reader, bodies)
 
 
 def spans(page, kind):
