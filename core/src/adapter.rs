@@ -89,7 +89,7 @@ pub fn lazy_tensor(
     dims: &[i64],
     fetch: impl FnOnce() -> Option<Bytes> + Send + 'static,
 ) -> Tensor {
-    Tensor::stored(elem, dims.to_vec(), Bytes::new(), fetch)
+    Tensor::stored(elem, dims, Bytes::new(), fetch)
 }
 
 /// Like [`lazy_tensor`], for one that may be handed back to where it came from.

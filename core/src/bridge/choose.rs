@@ -5,16 +5,16 @@
 //! if it cannot have that rank as it is.
 
 use super::emit::Emitter;
-use super::hoist;
+use super::{Few, hoist};
 use crate::graph::{NodeId, NodeView, Table, ValueId};
 use crate::partition::{Rank, RewriteKind, at_or_after, at_or_before};
 
 /// What a rewrite of one node depends on. Its host nodes all come before its claimed ones.
 struct Candidate {
     kind: RewriteKind,
-    host_reads: Vec<ValueId>,
+    host_reads: Few<ValueId>,
     /// None if it adds no claimed node.
-    claimed_reads: Option<Vec<ValueId>>,
+    claimed_reads: Option<Few<ValueId>>,
 }
 
 /// The nodes to rewrite, in running order.
@@ -98,7 +98,7 @@ fn trial(emitter: &mut Emitter<'_>, node: NodeId, kind: RewriteKind) -> Option<C
     let mut found = None;
     emitter.attempt(|emitter| {
         emitter.rewrite(node, kind)?;
-        let candidate = found.insert(Candidate { kind, host_reads: Vec::new(), claimed_reads: None });
+        let candidate = found.insert(Candidate { kind, host_reads: Few::new(), claimed_reads: None });
         for added in emitter.graph.added_since(checkpoint).map(|id| emitter.graph.node(id)) {
             let reads = if added.stays_on_host() {
                 &mut candidate.host_reads

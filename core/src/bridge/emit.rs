@@ -1,9 +1,10 @@
 //! Adding the nodes of a rewrite. Each is put to the backend's own test, and lowered in turn if it fails.
 
 use hashbrown::HashMap;
+use smallvec::SmallVec;
 
 use super::site::Site;
-use super::{hoist, rules};
+use super::{Few, hoist, rules};
 use crate::graph::{
     Attribute, Dim, ElemType, Functions, Graph, NewNode, NodeId, Op, Symbolic, Table, Tensor, Type, ValueId,
     ValueView,
@@ -34,6 +35,8 @@ pub(super) struct Emitter<'a> {
     /// The operators that are being lowered, outermost first.
     chain: Vec<Op>,
     nodes_left: usize,
+    /// The name of the last results, kept for its memory.
+    hint: String,
     shared: HashMap<Shared, ValueId>,
     /// The keys of `shared`, oldest first, so that a failed attempt can take its own out again.
     sharing_order: Vec<Shared>,
@@ -42,7 +45,7 @@ pub(super) struct Emitter<'a> {
 /// What rewrites compute only once.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Shared {
-    Constant(ElemType, Vec<i64>, bytes::Bytes),
+    Constant(ElemType, Few<i64>, SmallVec<[u8; SHARED_BYTES]>),
     Shape(ValueId),
     Lengths(Vec<Dim>),
 }
@@ -65,6 +68,7 @@ impl<'a> Emitter<'a> {
             current: None,
             chain: Vec::new(),
             nodes_left: 0,
+            hint: String::new(),
             shared: HashMap::new(),
             sharing_order: Vec::new(),
         }
@@ -92,7 +96,7 @@ impl<'a> Emitter<'a> {
     ) -> Option<ValueId> {
         let data = *inputs.get(usize::from(name == "Where"))?;
         rules::is_portable(name, self.value(data).ty().elem(), self.opset).then_some(())?;
-        let inputs: Vec<_> = inputs.iter().copied().map(Some).collect();
+        let inputs: Few<_> = inputs.iter().copied().map(Some).collect();
         self.node(&Op::new("", name), &inputs, attributes, 1)?.pop()
     }
 
@@ -103,7 +107,7 @@ impl<'a> Emitter<'a> {
         inputs: &[Option<ValueId>],
         attributes: Vec<Attribute>,
         results: usize,
-    ) -> Option<Vec<ValueId>> {
+    ) -> Option<Few<ValueId>> {
         self.nodes_left = self.nodes_left.checked_sub(1)?;
         let checkpoint = self.graph.checkpoint();
         let node = self.add(op, inputs, attributes, results);
@@ -112,7 +116,7 @@ impl<'a> Emitter<'a> {
                 let (site, own) =
                     (Site::new(self.graph.node(node), results), self.oracle.lowering(self.graph.node(node)));
                 self.graph.roll_back(checkpoint);
-                return self.lower(&site, own);
+                return self.lower(&site, own).map(Few::from);
             }
             // Work on constants alone runs ahead of everything.
             self.graph.keep_on_host(node);
@@ -122,7 +126,7 @@ impl<'a> Emitter<'a> {
 
     /// Adds a node that stays on the host. It must not read a result of [`op`](Self::op).
     pub(super) fn host(&mut self, name: &str, inputs: &[ValueId], attributes: Vec<Attribute>) -> ValueId {
-        let inputs: Vec<_> = inputs.iter().copied().map(Some).collect();
+        let inputs: Few<_> = inputs.iter().copied().map(Some).collect();
         let node = self.add(&Op::new("", name), &inputs, attributes, 1);
         self.graph.keep_on_host(node);
         self.graph.node(node).output(0).expect("it was given a result").id()
@@ -132,7 +136,7 @@ impl<'a> Emitter<'a> {
         let add = |emitter: &mut Self| emitter.graph.add_initializer("bridge_constant", tensor.clone());
         match tensor.byte_len().filter(|&len| len <= SHARED_BYTES as u64).and_then(|_| tensor.bytes()) {
             Some(bytes) => {
-                let key = Shared::Constant(tensor.elem(), tensor.dims().to_vec(), bytes.clone());
+                let key = Shared::Constant(tensor.elem(), tensor.dims().into(), bytes[..].into());
                 self.share(key, |emitter| Some(add(emitter))).expect("a constant can always be added")
             }
             None => add(self),
@@ -231,9 +235,10 @@ impl<'a> Emitter<'a> {
         attributes: Vec<Attribute>,
         results: usize,
     ) -> NodeId {
-        let hint = [self.current.map_or("", |node| self.graph.node(node).label()), "_", op.name()].concat();
-        let outputs: Vec<_> =
-            (0..results).map(|_| Some(self.graph.add_value(&hint, Type::Unknown))).collect();
+        self.hint.clear();
+        self.hint.extend([self.current.map_or("", |node| self.graph.node(node).label()), "_", op.name()]);
+        let outputs: Few<_> =
+            (0..results).map(|_| Some(self.graph.add_value(&self.hint, Type::Unknown))).collect();
         let node = self.graph.add_node(NewNode::new(op, inputs, &outputs).with(attributes), &[]);
         infer_node(self.graph, node);
         node

@@ -46,7 +46,7 @@ impl Emitter<'_> {
                 _ if node.outputs().any(|slot| slot.is_none()) => return None,
                 _ => {
                     let inputs: Vec<_> = node.inputs().map(|slot| values[slot?.id()]).collect();
-                    self.node(node.op(), &inputs, attributes, node.outputs().len())?
+                    self.node(node.op(), &inputs, attributes, node.outputs().len())?.into_vec()
                 }
             };
             node.results()

@@ -18,6 +18,9 @@ use crate::graph::{Functions, Graph, NodeId, Table, ValueId};
 use crate::partition::{Oracle, Rewrite, RewriteKind, live_nodes};
 use emit::Emitter;
 
+/// A list that is on the stack while it is short. A rewrite makes dozens, on trial and then for good.
+type Few<T> = smallvec::SmallVec<[T; 6]>;
+
 /// Rewrites `graph` for the backend behind `oracle`, and lists what it did.
 pub(crate) fn bridge(graph: &mut Graph, oracle: &Oracle<'_>, functions: &Functions) -> Vec<Rewrite> {
     let _span = tracing::info_span!("bridge").entered();

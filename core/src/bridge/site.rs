@@ -1,15 +1,16 @@
 //! The node that a rule lowers, copied out so that the graph can grow meanwhile.
 
+use super::Few;
 use crate::graph::{Attr, Attribute, NodeView, Op, Type, ValueId};
 
 #[derive(Clone)]
 pub(super) struct Site {
     pub(super) op: Op,
-    pub(super) inputs: Vec<Option<ValueId>>,
+    pub(super) inputs: Few<Option<ValueId>>,
     /// The type of each output slot.
-    pub(super) results: Vec<Type>,
+    pub(super) results: Few<Type>,
     /// Whether each output slot is filled.
-    pub(super) is_present: Vec<bool>,
+    pub(super) is_present: Few<bool>,
     /// How many of the leading outputs a replacement must give. Nothing reads the rest.
     pub(super) needed: usize,
     pub(super) attributes: Vec<Attribute>,

@@ -168,15 +168,16 @@ impl GraphBuilder {
 
 /// The tensor that an attribute of a `Constant` node stands for.
 pub(crate) fn contents(attribute: &Attribute) -> Option<Tensor> {
-    let unreadable_strings = |dims| Tensor::stored(super::ElemType::String, dims, Bytes::new(), || None);
+    let unreadable_strings =
+        |dims: &[i64]| Tensor::stored(super::ElemType::String, dims, Bytes::new(), || None);
     Some(match &attribute.value {
         Attr::Tensor(tensor) => tensor.clone(),
         Attr::Int(int) => Tensor::new(&[], &[*int]),
         Attr::Float(float) => Tensor::new(&[], &[*float]),
         Attr::Ints(ints) => Tensor::new(&[ints.len() as i64], ints),
         Attr::Floats(floats) => Tensor::new(&[floats.len() as i64], floats),
-        Attr::String(_) => unreadable_strings(vec![]),
-        Attr::Strings(strings) => unreadable_strings(vec![strings.len() as i64]),
+        Attr::String(_) => unreadable_strings(&[]),
+        Attr::Strings(strings) => unreadable_strings(&[strings.len() as i64]),
         _ => return None,
     })
 }

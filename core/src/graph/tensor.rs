@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 
 use super::{ElemType, Origin, Type};
 
@@ -17,7 +18,7 @@ pub struct Tensor(Arc<Inner>);
 
 struct Inner {
     elem: ElemType,
-    dims: Vec<i64>,
+    dims: SmallVec<[i64; 4]>,
     data: Data,
     carried: Bytes,
     origin: Origin,
@@ -71,13 +72,13 @@ impl Tensor {
 
     /// A tensor over row-major, little-endian `data`.
     pub fn from_bytes(elem: ElemType, dims: &[i64], data: Bytes) -> Self {
-        Self::of(elem, dims.to_vec(), Data::Raw(data), Bytes::new())
+        Self::of(elem, dims, Data::Raw(data), Bytes::new())
     }
 
     /// A tensor from a file, where `carried` is its record. `decode` runs when the data is first read.
     pub(crate) fn stored(
         elem: ElemType,
-        dims: Vec<i64>,
+        dims: &[i64],
         carried: Bytes,
         decode: impl FnOnce() -> Option<Bytes> + Send + 'static,
     ) -> Self {
@@ -85,11 +86,11 @@ impl Tensor {
     }
 
     pub(crate) fn lent(elem: ElemType, dims: &[i64], loan: impl Loan) -> Self {
-        Self::of(elem, dims.to_vec(), Data::Lent(Arc::new(loan), OnceLock::new()), Bytes::new())
+        Self::of(elem, dims, Data::Lent(Arc::new(loan), OnceLock::new()), Bytes::new())
     }
 
-    fn of(elem: ElemType, dims: Vec<i64>, data: Data, carried: Bytes) -> Self {
-        Self(Arc::new(Inner { elem, dims, data, carried, origin: Origin::default() }))
+    fn of(elem: ElemType, dims: &[i64], data: Data, carried: Bytes) -> Self {
+        Self(Arc::new(Inner { elem, dims: dims.into(), data, carried, origin: Origin::default() }))
     }
 
     pub(crate) fn loan(&self) -> Option<&dyn Any> {

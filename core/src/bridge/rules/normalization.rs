@@ -17,14 +17,14 @@ pub(super) fn batch_with_constants(site: &Site, emit: &mut Emitter<'_>) -> Optio
     is_inference(site)?;
     let (x, epsilon) = (site.input(0)?, site.float("epsilon", EPSILON)?);
     let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|slot| emit.floats(site.input(slot)?));
-    let (scale, bias, mean, variance) = (scale?, bias?, mean?, variance?);
-    [&bias, &mean, &variance].iter().all(|other| other.len() == scale.len()).then_some(())?;
-    let factors: Vec<_> = scale.iter().zip(variance).map(|(s, v)| s / (v + epsilon).sqrt()).collect();
-    let offsets: Vec<_> = bias.iter().zip(mean).zip(&factors).map(|((b, m), f)| b - m * f).collect();
+    let (mut factors, mut offsets, mean, variance) = (scale?, bias?, mean?, variance?);
+    [&offsets, &mean, &variance].iter().all(|other| other.len() == factors.len()).then_some(())?;
+    factors.iter_mut().zip(variance).for_each(|(factor, variance)| *factor /= (variance + epsilon).sqrt());
+    offsets.iter_mut().zip(mean).zip(&factors).for_each(|((offset, mean), factor)| *offset -= mean * factor);
     factors.iter().chain(&offsets).all(|&number| (number as f32).is_finite()).then_some(())?;
 
     let mut dims = vec![1; emit.rank(x)?.checked_sub(1)?];
-    *dims.first_mut()? = scale.len() as i64;
+    *dims.first_mut()? = factors.len() as i64;
     let mut y = emit.widen(x)?;
     for (name, numbers) in [("Mul", factors), ("Add", offsets)] {
         let operand = emit.constant(tensor(emit.elem(y), &dims, &numbers)?);

@@ -29,7 +29,9 @@ pub(super) fn in_f32(
 
 pub(super) fn tensor(elem: ElemType, dims: &[i64], numbers: &[f64]) -> Option<Tensor> {
     fn encode<T: Element>(numbers: &[f64], convert: fn(f64) -> T) -> Vec<u8> {
-        T::encode(&Vec::from_iter(numbers.iter().copied().map(convert)))
+        let mut bytes = Vec::with_capacity(numbers.len() * size_of::<T>());
+        numbers.iter().for_each(|&number| bytes.extend_from_slice(bytemuck::bytes_of(&convert(number))));
+        bytes
     }
     let bytes = match elem {
         ElemType::F16 => encode(numbers, |number| f16::from_f64(number).to_bits()),

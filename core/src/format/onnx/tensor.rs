@@ -21,7 +21,7 @@ pub(super) fn read<'a>(
     let origin = Origin { files: file.into_iter().collect(), is_sparse: false };
     let carried = model.slice_ref(record);
     let decode = move || external.or_else(|| inline_data(&carried));
-    let stored = Tensor::stored(elem(&tensor), tensor.dims.to_vec(), model.slice_ref(record), decode);
+    let stored = Tensor::stored(elem(&tensor), &tensor.dims, model.slice_ref(record), decode);
     Ok((tensor.name.unwrap_or(""), stored.with_origin(origin)))
 }
 
@@ -36,7 +36,7 @@ pub(super) fn read_sparse<'a>(
     let indices: TensorView<'_> = view(sparse.indices.unwrap_or_default())?;
     let mut files: Vec<_> = folder.file_of(&values)?.into_iter().chain(folder.file_of(&indices)?).collect();
     files.sort_by(|a, b| a.location.cmp(&b.location));
-    let stored = Tensor::stored(elem(&values), sparse.dims.to_vec(), model.slice_ref(record), || None);
+    let stored = Tensor::stored(elem(&values), &sparse.dims, model.slice_ref(record), || None);
     Ok((values.name.unwrap_or(""), stored.with_origin(Origin { files, is_sparse: true })))
 }
 

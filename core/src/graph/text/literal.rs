@@ -140,7 +140,7 @@ pub(super) fn read_elements(lexer: &mut Lexer<'_>, ty: &Type) -> Result<Tensor> 
     let dims: Option<Vec<_>> = ty.dims().and_then(|dims| dims.iter().map(Dim::fixed).collect());
     let dims = dims.ok_or_else(|| start.error("a constant needs a tensor type of fixed shape"))?;
     if lexer.eat("{...}") {
-        return Ok(Tensor::stored(elem, dims, Bytes::new(), || None));
+        return Ok(Tensor::stored(elem, &dims, Bytes::new(), || None));
     }
     let unspelled = || start.error(format!("elements of type {elem} can only be left out, as `{{...}}`"));
     let tensor =
