@@ -56,6 +56,7 @@ JOBS = {
     "partition": subgraft("partition", *OPS, *OUT),
     "connected": subgraft("partition", *OPS, "--connected", *OUT),
     "max-nodes": subgraft("partition", *OPS, "--max-nodes", "16", *OUT),
+    "connected-max": subgraft("partition", *OPS, "--connected", "--max-nodes", "1000", *OUT),
     **{name: subgraft("partition", "--backend", f"{name}.json", *OUT) for name in CAPABILITIES},
     "several": subgraft(
         "partition", "--backend", "conv_fusion", "--backend", "elementwise", "--backend", "coreml", *OUT

@@ -117,6 +117,8 @@ ELEMENTWISE = [
     same("Not", [X], "Cast Sub", types=("bool",)),
     *(same(op, [X, [3, 1]], "Cast Add Mul", types=("bool",)) for op in ("And", "Or", "Xor")),
     same("Equal", [X, [16]], "Sub Cast", types=INTEGERS),
+    same("IsNaN", [X], "Equal Not", types=FLOATS, opsets=(13, 21)),
+    same("IsNaN", [X], "Tanh Sub Cast", types=FLOATS),
     same("Less", [X, [16]], "Greater", types=NUMBERS),
     same("Greater", [X, [16]], "Less", types=NUMBERS),
     *(

@@ -27,6 +27,19 @@ pub(super) fn equal(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     emit.op("Not", &[differs])
 }
 
+pub(super) fn is_nan_by_equal(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let x = site.input(0)?;
+    let is_number = emit.op("Equal", &[x, x])?;
+    emit.op("Not", &[is_number])
+}
+
+/// `t - t` is NaN for infinities too, so `Tanh` first makes those finite.
+pub(super) fn is_nan_by_difference(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let bounded = emit.op("Tanh", &[site.input(0)?])?;
+    let zero_or_nan = emit.op("Sub", &[bounded, bounded])?;
+    emit.cast(zero_or_nan, ElemType::Bool)
+}
+
 pub(super) fn swapped(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let name = match site.op.name() {
         "Less" => "Greater",

@@ -79,6 +79,7 @@ fn standard(name: &str) -> &'static [Rule] {
         "Not" => exact![logic::not],
         "And" | "Or" | "Xor" => exact![logic::connective],
         "Equal" => exact![logic::equal],
+        "IsNaN" => exact![logic::is_nan_by_equal, logic::is_nan_by_difference],
         "Less" | "Greater" => exact![logic::swapped],
         "LessOrEqual" | "GreaterOrEqual" => exact![logic::swapped, logic::or_equal],
         "Where" => exact![logic::select],
