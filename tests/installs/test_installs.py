@@ -38,13 +38,17 @@ numpy.testing.assert_allclose(session.run(None, feeds), wanted, atol=1e-4)
 """
 
 
+def forget_builds(clone):
+    """Cargo would take the build of one copy of the workspace for that of another. Dependencies stay."""
+    for profile in ("dev", "release"):
+        subprocess.run(["cargo", "clean", "--workspace", "--profile", profile], cwd=clone, check=True)
+
+
 @pytest.fixture(scope="session")
 def clone(tmp_path_factory):
     clone = tmp_path_factory.mktemp("clone")
     subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
-    # Cargo goes by the times of files, which archives fix, so it could take another commit's build for fresh.
-    for profile in ("dev", "release"):
-        subprocess.run(["cargo", "clean", "--workspace", "--profile", profile], cwd=clone, check=True)
+    forget_builds(clone)
     yield clone
     shutil.rmtree(clone)
 
@@ -86,7 +90,9 @@ def test_page(stranger, clone, page):
 
 
 def test_from_git(stranger, clone):
-    stranger.run("cargo", "install", "--locked", "--git", clone.as_uri(), "subgraft-cli")
+    forget_builds(clone)
+    printed = stranger.run("cargo", "install", "--locked", "--git", clone.as_uri(), "subgraft-cli")
+    assert "Compiling subgraft v" in printed
     partitions(stranger)
 
 
@@ -98,7 +104,7 @@ def test_packaged_crates(stranger, clone):
     for archive in (stranger.folder / "target/package").glob("*.crate"):
         stranger.run("tar", "-xzf", archive)
         folder = stranger.folder / archive.stem
-        crates[complete(folder)] = folder
+        crates[complete(folder, clone)] = folder
 
     # The unpacked crates stand in for the registry's. With no lock, other crates come at their newest.
     patches = "".join(f"{name}.path = '{folder}'\n" for name, folder in crates.items())
@@ -115,21 +121,21 @@ def test_packaged_crates(stranger, clone):
 
     stranger.run("cargo", "new", "user")
     stranger.folder /= "user"
-    shutil.copy(ROOT / "examples/small_backend.rs", stranger.folder / "src/main.rs")
+    shutil.copy(clone / "examples/small_backend.rs", stranger.folder / "src/main.rs")
     shutil.copy(MODEL, stranger.folder)
     with (stranger.folder / "Cargo.toml").open("a") as manifest:
         manifest.write('subgraft = "*"\n')
     assert stranger.run("cargo", "run", "--release").endswith("stem_relu skip_conv\nmain_relu\njoin_relu\n")
 
 
-def complete(crate):
+def complete(crate, clone):
     """Requires that an unpacked crate stands alone, and returns its name."""
     package = tomllib.loads((crate / "Cargo.toml").read_text())["package"]
     assert all(
         package.get(key) for key in ("description", "license", "keywords", "categories", "rust-version")
     )
     for name in (*LICENCES, package["readme"]):
-        assert (crate / name).read_text() == (ROOT / name).read_text()
+        assert (crate / name).read_text() == (clone / name).read_text()
     # A build would miss what only tests and documentation include.
     for source in crate.rglob("*.rs"):
         for included in re.findall(r'include_(?:str|bytes)!\("(.*?)"', source.read_text()):
@@ -139,6 +145,7 @@ def complete(crate):
 
 
 def test_wheel_from_the_sdist(stranger, clone):
+    forget_builds(clone)
     subprocess.run(
         [sys.executable, "-m", "maturin", "sdist", "--out", stranger.folder], cwd=clone, check=True
     )
