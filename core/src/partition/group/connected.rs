@@ -23,7 +23,7 @@ pub(super) fn regions(dag: &Dag, claims: &Claims, max_nodes: Option<usize>) -> L
         edges[start..].sort_unstable_by(|a, b| b.cmp(a));
     }
 
-    let mut contraction = Contraction::new(&predecessors);
+    let mut contraction = Contraction::new(&predecessors).bounded();
     let mut sizes: Vec<_> = seeds.iter().map(|atoms| dag.nodes(atoms).count()).collect();
     let mut has_merged = true;
     while std::mem::take(&mut has_merged) {
