@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ OPS = ["--ops", awkward_graphs.SUPPORTED]
 OUT = ["-o", "out.onnx"]
 INPUTS = ["--backend", "elementwise", "--inputs", "{inputs}"]
 SECONDS = 60
+HEAVY_DIVISOR = 25
 CAPABILITIES: dict[str, dict[str, object]] = {
     "patterns": {"patterns": [{"name": "pair", "steps": ["*", {"ops": "*", "optional": True}]}]},
     "units": {"units": ["quantized"]},
@@ -105,22 +107,40 @@ def measure(job: Job, program: Path, model: Path) -> tuple[float, float] | str:
     return seconds, megabytes
 
 
+def row(name: str, shapes: list[str], size: int, program: Path, scratch: Path) -> str:
+    """The typical and the worst figures of one job."""
+    nodes = size // HEAVY_DIVISOR if JOBS[name].is_heavy else size
+    seconds, growth, megabytes, swelling, faults = {}, {}, {}, {}, []
+    for shape in shapes:
+        written = (awkward_graphs.write(shape, count, scratch) for count in (nodes // 10, nodes))
+        match [measure(JOBS[name], program, model) for model in written]:
+            case [(quick, small), (slow, large)]:
+                seconds[shape], growth[shape] = slow, slow / quick
+                megabytes[shape], swelling[shape] = large, large / small
+            case [_, str(fault)] | [str(fault), _]:
+                faults.append(f"{shape}: {fault}")
+
+    def cell(figures: dict[str, float], digits: int) -> str:
+        if not figures:
+            return ""
+        worst = max(figures, key=figures.__getitem__)
+        return f"{statistics.median(figures.values()):.{digits}f}; {worst} {figures[worst]:.{digits}f}"
+
+    cells = [
+        cell(seconds, 2),
+        cell(growth, 0),
+        cell(megabytes, 0),
+        f"{max(swelling.values(), default=0):.0f}",
+    ]
+    return f"| {', '.join([name, *faults])} | {nodes:,} | {' | '.join(cells)} |"
+
+
 def main(jobs: list[str], shapes: list[str], size: int, program: Path, scratch: Path) -> None:
     prepare(scratch)
     os.environ["ORT_DYLIB_PATH"] = str(command.onnxruntime_library())
-    print("| Job | Graph | Nodes | Seconds | Growth | MB | Growth |\n|---|---|--:|--:|--:|--:|--:|")
+    print("| Job | Nodes | Seconds | Growth | MB | Growth |\n|---|--:|---|---|---|--:|")
     for name in jobs:
-        nodes = size // 10 if JOBS[name].is_heavy else size
-        for shape in shapes:
-            written = (awkward_graphs.write(shape, count, scratch) for count in (nodes // 10, nodes))
-            match [measure(JOBS[name], program, model) for model in written]:
-                case [(quick, small), (seconds, megabytes)]:
-                    cells = (
-                        f"{seconds:.2f} | {seconds / quick:.0f} | {megabytes:.0f} | {megabytes / small:.0f}"
-                    )
-                case [_, str(fault)] | [str(fault), _]:
-                    cells = f"{fault} | | |"
-            print(f"| {name} | {shape} | {nodes} | {cells} |", flush=True)
+        print(row(name, shapes, size, program, scratch), flush=True)
 
 
 if __name__ == "__main__":
@@ -129,7 +149,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--shapes", nargs="+", choices=awkward_graphs.SHAPES, default=list(awkward_graphs.SHAPES)
     )
-    parser.add_argument("--size", type=int, default=100_000, help="the nodes of the larger graph")
+    parser.add_argument("--size", type=int, default=250_000, help="the nodes of the larger graph")
     parser.add_argument("--program", type=Path, help="the command to time; by default, a release build")
     parser.add_argument("--keep", type=Path, help="a directory in which to keep the graphs")
     given = parser.parse_args()

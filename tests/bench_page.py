@@ -1,17 +1,25 @@
-"""Times pages from `explain --html`: `python tests/bench_page.py PAGE.html ...`"""
+"""Times the page of `explain --html`, for the given models and for graphs of 100,000 nodes."""
 
 import sys
+import tempfile
 import time
 from pathlib import Path
 
+import awkward_graphs
+import command
 from browser import chromium
+from operator_tables import table
 
+OPS = ",".join(sorted(table("nnapi") - {"Neg"}))
 PAINTED = "() => new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
-def main() -> None:
+def main(models: list[Path], scratch: Path) -> None:
+    subgraft, path = command.build("release"), scratch / "page.html"
+    models += [awkward_graphs.write(shape, 100_000, scratch) for shape in ("partitions", "braid")]
     with chromium() as browser:
-        for path in map(Path, sys.argv[1:]):
+        for model in models:
+            subgraft("explain", model, "--ops", OPS, "--html", path)
             times = []
             for _ in range(3):
                 page = browser.new_page()
@@ -21,8 +29,9 @@ def main() -> None:
                 page.evaluate(PAINTED)
                 times.append(time.perf_counter() - start)
                 page.close()
-            print(f"{path.name}: {path.stat().st_size / 1e6:.1f} MB, usable in {min(times):.2f} s")
+            print(f"{model.stem}: {path.stat().st_size / 1e6:.1f} MB, usable in {min(times):.2f} s")
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as temporary:
+        main([Path(name) for name in sys.argv[1:]], Path(temporary))

@@ -89,4 +89,6 @@ def download(name: str, directory: Path) -> Path:
 
 if __name__ == "__main__":
     for published in PUBLISHED:
-        print(download(published, Path(sys.argv[1])))
+        download(published, Path(sys.argv[1]))
+    for network in ("densenet121", "inception_v2", "resnet50", "squeezenet"):
+        write_zoo(network, Path(sys.argv[1]))
