@@ -88,6 +88,21 @@ def test_options_and_getitem_match_torch(targets, options):
     assert found[0] == found[1]
 
 
+def test_without_horizontal_fusion_there_are_no_more_partitions_than_in_torch():
+    for seed in range(1500):
+        rng, graph = random.Random(seed), torch.fx.Graph()
+        values = [graph.placeholder("x")]
+        for _ in range(rng.randint(4, 25)):
+            values.append(graph.call_function(torch.add, tuple(rng.choices(values[-6:], k=2))))
+        graph.output([node for node in values if not node.users])
+        module, support = GraphModule({}, graph), {node for node in values[1:] if rng.random() < 0.7}
+        ours, theirs = (
+            kind(module, supporting(support.__contains__), True, skip_horizontal_fusion=True)
+            for kind in (Ours, Theirs)
+        )
+        assert len(ours.propose_partitions()) <= len(theirs.propose_partitions()), seed
+
+
 STEPS = [
     lambda a, b: a + b,
     lambda a, b: torch.sin(a),
@@ -146,6 +161,26 @@ def test_in_place_given_by_position_keeps_its_order(function, rest):
     module = GraphModule(torch.nn.Module(), graph)
     fused = Ours(clone(module), supporting(lambda n: n.target is not function), True).partition_and_fuse()
     assert torch.equal(fused(-torch.ones(1)), torch.cos(torch.sin(-torch.ones(1))))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda graph, x, f: graph.call_function(F.rrelu, (x,), {"training": False, "inplace": True}),
+        lambda graph, x, f: graph.call_method("__call__", (f, x)),
+        lambda graph, x, f: graph.call_function(operator.call, (f, x)),
+    ],
+    ids=["random only in training", "a call of an input", "operator.call"],
+)
+def test_a_change_that_looks_harmless_keeps_its_order(change):
+    graph = torch.fx.Graph()
+    x, f = graph.placeholder("x"), graph.placeholder("f")
+    sine = graph.call_function(torch.sin, (x,))
+    changed = change(graph, x, f)
+    graph.output(graph.call_function(torch.cos, (sine,)))
+    module = GraphModule(torch.nn.Module(), graph)
+    fused = Ours(clone(module), supporting(lambda n: n.name != changed.name), True).partition_and_fuse()
+    assert torch.equal(fused(-torch.ones(1), torch.relu_), module(-torch.ones(1), torch.relu_))
 
 
 def test_state_and_grad_mode_keep_their_order():

@@ -187,6 +187,8 @@ impl Dependencies {
         let (graph, places) = self.reversed(&self.anchors(&followers), &supported);
         let mut settings = Settings::default();
         (settings.infer, settings.cheap_boundaries, settings.connected) = (false, false, connected);
+        // Under a cap, regions grow node by node as torch's do, and not from levels, which may give more.
+        settings.max_nodes = connected.then_some(usize::MAX);
         let backends = [subgraft::backend("fx", Marked)];
         let result = subgraft::partition(graph.into(), &backends, &settings).map_err(raise)?;
 

@@ -72,11 +72,12 @@ def _of_function(root: GraphModule, node: Node) -> tuple[int, bool]:
     is_python = isinstance(target, FunctionType)
     if is_python and _writes(dict(zip(_parameters(target), node.args, strict=False))):
         return effect | WRITES | ALIASES, False
+    effect |= _of_keywords(node)
     if name in _NORMS or (effect & SEQUENCED and not effect & BARRIER):
         if _is_training(node, schema):
-            return effect | _of_keywords(node) | (WRITES if name in _NORMS else 0), False
+            return effect | (WRITES if name in _NORMS else 0), False
         return effect & ~SEQUENCED, False
-    return effect | _of_keywords(node), not is_python
+    return effect, not is_python
 
 
 @functools.lru_cache(maxsize=4096)
@@ -90,7 +91,7 @@ def _of_callable(target: Any) -> tuple[int, str, Any]:
     if isinstance(target, OpOverload):
         return _of_overload(target), target.overloadpacket.__name__, target._schema
     name, module = getattr(target, "__name__", ""), getattr(target, "__module__", None) or ""
-    if module in _PURE_MODULES or target in _PURE_FUNCTIONS:
+    if (module in _PURE_MODULES and name != "call") or target in _PURE_FUNCTIONS:
         return ALIASES | _of_spelling(name), name, None
     if module.partition(".")[0] != "torch" and getattr(torch.Tensor, name, None) is not target:
         return _ANYTHING, name, None
@@ -106,7 +107,7 @@ def _of_callable(target: Any) -> tuple[int, str, Any]:
 @functools.lru_cache(maxsize=4096)
 def _of_method(name: str) -> int:
     bare = name.strip("_") if name.endswith("__") else name
-    if bare in _CASTS or bare in _ASSIGNMENTS or hasattr(operator, name):
+    if bare in _CASTS or bare in _ASSIGNMENTS or (hasattr(operator, name) and bare != "call"):
         return ALIASES | _of_spelling(bare)
     packet = _aten(name)
     return _of_packet(packet) if packet is not None and hasattr(torch.Tensor, name) else _ANYTHING
