@@ -65,6 +65,17 @@ def test_bodies_are_claimed_with_their_captures(flag):
     assert found == [["Abs", "Exp"], ["Cos", "Mul"], ["Sin", "Sub"]]
 
 
+def test_omitted_operands_and_results():
+    text = """g (float[2, 3] x) => (float[2, 3] y) <float[3] w = {1, -2, 3}, float top = {0.5}> {
+        n, "", deviation = LayerNormalization(x, w) a = Clip(n, "", top) y = Mul(a, deviation) }"""
+    assert "Clip" in claimed(text, {"x": noise(2, 3)}, claim="all")[-1]
+
+
+def test_a_text_attribute_arrives_whole():
+    text = 'g (float[3] x) => (float[3] y) { y = Gelu<approximate = "tanh">(x) }'
+    assert claimed(text, {"x": noise(3)}, claim="all") == [["Gelu"]]
+
+
 def test_a_default_can_be_overridden():
     text = "g (float[3] x, float[3] w) => (float[3] y) <float[3] w = {1, 2, 3}> { a = Mul(x, w) y = Sin(a) }"
     for feeds in ({"x": noise(3)}, {"x": noise(3), "w": noise(3)}):

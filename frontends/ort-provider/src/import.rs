@@ -39,22 +39,25 @@ impl Import {
         unsafe {
             let mut builder = GraphBuilder::new(api.text(graph, api.Graph_GetName)?, opsets(api, graph)?);
             let mut seen = HashSet::new();
-            let mut values = |builder: &mut GraphBuilder, import: &Self, infos: Vec<_>| {
-                let value = |info| import.value(builder, &mut seen, info);
+            let mut values = |builder: &mut GraphBuilder, import: &Self, infos: Vec<_>, is_result| {
+                let value = |info| import.value(builder, &mut seen, info, is_result);
                 infos.into_iter().map(value).collect::<Result<Vec<_>>>()
             };
             for node in api.list(graph, api.Graph_GetNumNodes, api.Graph_GetNodes)? {
                 let mut reads = api.list(node, api.Node_GetNumInputs, api.Node_GetInputs)?;
                 reads.extend(api.list(node, api.Node_GetNumImplicitInputs, api.Node_GetImplicitInputs)?);
-                let inputs = values(&mut builder, &import, reads)?;
+                let inputs = values(&mut builder, &import, reads, false)?;
                 let results = api.list(node, api.Node_GetNumOutputs, api.Node_GetOutputs)?;
-                let outputs = values(&mut builder, &import, results)?;
+                let outputs = values(&mut builder, &import, results, true)?;
                 let (op, attributes) = operator(api, node)?;
                 let new = NewNode::new(&op, &inputs, &outputs).named(api.text(node, api.Node_GetName)?);
                 import.nodes.insert(builder.node(new.with(attributes)), node);
             }
             let outputs = api.list(graph, api.Graph_GetNumOutputs, api.Graph_GetOutputs)?;
-            values(&mut builder, &import, outputs)?.into_iter().flatten().for_each(|it| builder.output(it));
+            values(&mut builder, &import, outputs, false)?
+                .into_iter()
+                .flatten()
+                .for_each(|it| builder.output(it));
             Ok((builder.finish()?.into(), import))
         }
     }
@@ -63,12 +66,14 @@ impl Import {
         self.nodes[&id]
     }
 
-    /// Defines a value on first sight. To a body, what it captures is an input or a constant.
+    /// Defines a value on first sight. Nodes come in a topological order, so one that is not first seen as
+    /// a result is an input or a constant, and to a body so is what it captures.
     unsafe fn value(
         &self,
         builder: &mut GraphBuilder,
         seen: &mut HashSet<&str>,
         info: *const OrtValueInfo,
+        is_result: bool,
     ) -> Result<Option<ValueId>> {
         let api = self.api;
         // SAFETY: the value belongs to the graph.
@@ -78,16 +83,15 @@ impl Import {
                 return Ok((!name.is_empty()).then(|| builder.value(name)));
             }
             let ty = value_type(api, info)?;
-            if api.get(|out| (api.ValueInfo_IsConstantInitializer)(info, out))?
+            if !is_result
+                && api.get(|out| (api.ValueInfo_IsConstantInitializer)(info, out))?
                 && let Some(tensor) = self.constant(info, &ty)
             {
                 return Ok(Some(builder.initializer(name, tensor)));
             }
             // ONNX Runtime 1.23 reports an unknown rank as it does a scalar.
             let ty = if ty.rank() == Some(0) { Type::Tensor(ty.elem(), Shape::Unranked) } else { ty };
-            if api.get(|out| (api.ValueInfo_IsFromOuterScope)(info, out))?
-                || api.get(|out| (api.ValueInfo_GetValueProducer)(info, out, &mut 0))?.is_null()
-            {
+            if !is_result {
                 return Ok(Some(builder.input(name, ty)));
             }
             let value = builder.value(name);
