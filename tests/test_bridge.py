@@ -80,6 +80,17 @@ def test_local_functions_are_inlined_with_their_attributes(bridge, tmp_path):
     judge.require_same_outputs(tmp_path / "m.onnx", tmp_path / "out.onnx", feeds)
 
 
+def test_a_body_goes_on_reading_what_a_partition_gives_it(bridge, tmp_path):
+    text = """g (float[4] x, bool c) => (float[4] y) { a = Abs(x) y = If(c) <
+        then_branch = t () => (float[4] r) { p = Relu(x) q = Neg(p) u = Relu(q)
+            s = Shape(a) zeros = ConstantOfShape(s) r = Mul(u, zeros) },
+        else_branch = e () => (float[4] r) { r = Identity(x) }> }"""
+    assert "1 node lowered, 1 hoisted" in bridge(models.from_text(text), "Abs,Relu,Mul,Shape")
+    judge.require_exact_ports(onnx.load(tmp_path / "out.onnx"))
+    feeds = {"x": np.ones(4, np.float32), "c": np.array(True)}
+    judge.require_same_outputs(tmp_path / "m.onnx", tmp_path / "out.onnx", feeds)
+
+
 def test_verify_judges_each_rewrite(subgraft, tmp_path):
     onnx.save(models.from_text(ROTARY), tmp_path / "m.onnx")
     report = subgraft("verify", "m.onnx", "--ops", "Relu,Mul", "--bridge", cwd=tmp_path).stdout

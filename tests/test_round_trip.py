@@ -44,48 +44,57 @@ def outputs(model, data):
     return [(it.shape(), ctypes.string_at(it.data_ptr(), it.tensor_size_in_bytes())) for it in values]
 
 
+class Original:
+    """A case, with whether it passes the full checker, and its outputs if ONNX Runtime runs it."""
+
+    def __init__(self, case):
+        self.name, self.model, self.data = case.name, case.model, case.data_sets[0][0]
+        self.present = {judge.operator(node) for node in judge.descend(self.model.graph.node)}
+        self.census = judge.census(self.model)
+        self.is_strict, self.expected, self.verdicts = False, None, {}
+        with contextlib.suppress(onnx.shape_inference.InferenceError):
+            onnx.checker.check_model(self.model, full_check=True)
+            self.is_strict = True
+        with contextlib.suppress(Exception):
+            self.expected = outputs(self.model, self.data)
+
+    def judge(self, after):
+        """Checks a result, and returns its counts. Most cases give the same bytes in several passes."""
+        written = after.SerializeToString()
+        if written not in self.verdicts:
+            onnx.checker.check_model(written, full_check=self.is_strict)
+            assert judge.signature(after) == judge.signature(self.model)
+            judge.require_exact_ports(after)
+            if self.expected is not None:
+                np.testing.assert_equal(outputs(after, self.data), self.expected)
+            self.verdicts[written] = judge.census(after) != self.census, len(judge.partitions(after))
+        return self.verdicts[written]
+
+
 @pytest.fixture(scope="module")
 def originals(node_cases):
-    """Each case, with whether it passes the full checker, and its outputs if ONNX Runtime runs it."""
-    found = []
-    for case in node_cases:
-        is_strict, expected = False, None
-        with contextlib.suppress(onnx.shape_inference.InferenceError):
-            onnx.checker.check_model(case.model, full_check=True)
-            is_strict = True
-        with contextlib.suppress(Exception):
-            expected = outputs(case.model, case.data_sets[0][0])
-        found.append((case, is_strict, expected))
-    return found
+    return [Original(case) for case in node_cases]
 
 
 def operators(case, share):
-    present = sorted({judge.operator(node) for node in judge.descend(case.model.graph.node)})
     draw = random.Random(case.name).random
-    return {op for op in present if draw() < share}
+    return {op for op in sorted(case.present) if draw() < share}
 
 
 @pytest.mark.parametrize(("share", "bridge"), [(1, False), (0.5, False), (0.5, True)])
 def test_round_trip(originals, share, bridge):
     counts, failures = Counter(), []
-    for case, is_strict, expected in originals:
+    for case in originals:
         # Bridging needs operators to rewrite to, which the case may not hold.
         supported = operators(case, share) | ({"Reshape", "Mul", "Add", "Slice"} if bridge else set())
         try:
             after = sg.partition(case.model, sg.Ops("Constant", *supported), bridge=bridge).model
-            onnx.checker.check_model(after, full_check=is_strict)
-            assert judge.signature(after) == judge.signature(case.model)
-            is_rewritten = judge.census(after) != judge.census(case.model)
-            if not bridge:
-                assert not is_rewritten
-                judge.require_exact_ports(after)
-            if expected is not None:
-                np.testing.assert_equal(outputs(after, case.data_sets[0][0]), expected)
+            is_rewritten, partitions = case.judge(after)
+            assert bridge or not is_rewritten
         except Exception as error:
             failures.append(f"{case.name}: {str(error)[:300]!r}")
             continue
-        partitions = len(judge.partitions(after))
-        counts.update(valid=1, strict=is_strict, ran=expected is not None, rewritten=is_rewritten)
+        counts.update(valid=1, strict=case.is_strict, ran=case.expected is not None, rewritten=is_rewritten)
         counts.update(fused=partitions > 0, partitions=partitions)
     print(dict(counts))
     assert not failures, "\n".join(failures)

@@ -17,8 +17,28 @@ struct Candidate {
     claimed_reads: Option<Few<ValueId>>,
 }
 
+type Chosen = Vec<(NodeId, RewriteKind)>;
+
 /// The nodes to rewrite, in running order.
-pub(super) fn choose(emitter: &mut Emitter<'_>, live: &Table<NodeId, bool>) -> Vec<(NodeId, RewriteKind)> {
+///
+/// The graph around a body is partitioned first, and may have given a capture a port. So if the best
+/// rewrites would leave one unread, they are chosen again from those that do not.
+pub(super) fn choose(emitter: &mut Emitter<'_>, live: &Table<NodeId, bool>) -> Chosen {
+    choose_reading(emitter, live, &[])
+        .or_else(|unread| choose_reading(emitter, live, &unread))
+        .unwrap_or_default()
+}
+
+/// Chooses among the rewrites that go on reading `captures`, and all that is computed from them. Fails with
+/// the captures that the choice leaves unread.
+fn choose_reading(
+    emitter: &mut Emitter<'_>,
+    live: &Table<NodeId, bool>,
+    captures: &[ValueId],
+) -> Result<Chosen, Vec<ValueId>> {
+    emitter.origins = hoist::given_origins(emitter.graph);
+    let mut stays_read = emitter.graph.value_table(false);
+    captures.iter().for_each(|&value| stays_read[value] = true);
     let schedule: Vec<_> = emitter.graph.schedule().iter().copied().filter(|&node| live[node]).collect();
     let mut ranks = emitter.graph.value_table(0);
     let mut is_claimed = emitter.graph.node_table(false);
@@ -31,7 +51,9 @@ pub(super) fn choose(emitter: &mut Emitter<'_>, live: &Table<NodeId, bool>) -> V
         let mut best = None;
         let reads_only_shapes =
             node.reads().all(|value| is_of_shapes[value.id()] || value.constant().is_some());
-        let known = hoist::kind(node);
+        let needed: Vec<_> = node.reads().map(ValueId::from).filter(|&value| stays_read[value]).collect();
+        node.results().for_each(|value| stays_read[value.id()] = !needed.is_empty());
+        let known = hoist::kind(node).map(|kind| if needed.is_empty() { kind } else { RewriteKind::Hoisted });
         node.results().for_each(|value| is_of_shapes[value.id()] = reads_only_shapes || known.is_some());
         if emitter.oracle.may_rewrite(node) {
             let lowering = (!is_claimed[id]).then_some(RewriteKind::Lowered);
@@ -40,6 +62,7 @@ pub(super) fn choose(emitter: &mut Emitter<'_>, live: &Table<NodeId, bool>) -> V
                 let is_worth_a_try = rank > Rank::from(kind == RewriteKind::Lowered);
                 if let Some(candidate) = is_worth_a_try.then(|| trial(emitter, id, kind)).flatten()
                     && candidate.rank(&ranks) < rank
+                    && needed.iter().all(|value| candidate.reads(value))
                 {
                     (rank, best) = (candidate.rank(&ranks), Some(candidate));
                 }
@@ -77,7 +100,12 @@ pub(super) fn choose(emitter: &mut Emitter<'_>, live: &Table<NodeId, bool>) -> V
         }
     }
     chosen.reverse();
-    chosen
+    let unread = graph.captures().filter(|value| {
+        let was_read = value.readers().any(|reader| live[reader.id()]);
+        was_read && value.constant().is_none() && bounds[value.id()] == Rank::MAX
+    });
+    let unread: Vec<_> = unread.map(ValueId::from).collect();
+    if unread.is_empty() { Ok(chosen) } else { Err(unread) }
 }
 
 fn own_rank(node: NodeView<'_>, is_claimed: bool, ranks: &Table<ValueId, Rank>) -> Rank {
@@ -85,6 +113,10 @@ fn own_rank(node: NodeView<'_>, is_claimed: bool, ranks: &Table<ValueId, Rank>) 
 }
 
 impl Candidate {
+    fn reads(&self, value: &ValueId) -> bool {
+        self.host_reads.contains(value) || self.claimed_reads.as_ref().is_some_and(|it| it.contains(value))
+    }
+
     fn rank(&self, ranks: &Table<ValueId, Rank>) -> Rank {
         let last = |reads: &[ValueId]| reads.iter().map(|&value| ranks[value]).max().unwrap_or(0);
         let on_host = at_or_after(last(&self.host_reads), false);

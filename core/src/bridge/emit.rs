@@ -59,7 +59,7 @@ impl<'a> Emitter<'a> {
         uses: &'a Table<ValueId, u32>,
     ) -> Self {
         Self {
-            origins: hoist::given_origins(graph),
+            origins: HashMap::new(),
             graph,
             oracle,
             functions,
@@ -181,7 +181,7 @@ impl<'a> Emitter<'a> {
         let needed =
             view.outputs().rposition(|slot| slot.is_some_and(|value| self.uses[value.id()] > 0))? + 1;
         if kind != RewriteKind::Lowered {
-            return self.hoist(node, needed);
+            return self.hoist(node, kind, needed);
         }
         let own = self.oracle.lowering(view);
         if own.is_none() && rules::for_op(view.op()).is_empty() && self.functions.get(view.op()).is_none() {

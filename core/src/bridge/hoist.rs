@@ -67,9 +67,9 @@ impl Emitter<'_> {
     }
 
     /// The results of new nodes on the host that equal the first `needed` results of `node`.
-    pub(super) fn hoist(&mut self, node: NodeId, needed: usize) -> Option<Vec<ValueId>> {
+    pub(super) fn hoist(&mut self, node: NodeId, wanted: RewriteKind, needed: usize) -> Option<Vec<ValueId>> {
         let view = self.graph.node(node);
-        if kind(view).is_some() {
+        if kind(view) == Some(wanted) {
             return (0..needed)
                 .map(|slot| self.recompute(self.graph.node(node).output(slot)?.id()))
                 .collect();
@@ -83,7 +83,7 @@ impl Emitter<'_> {
     /// A new node's result that equals `value`.
     fn recompute(&mut self, value: ValueId) -> Option<ValueId> {
         let (ty, elements) = (self.value(value).ty().clone(), self.value(value).elements()?.to_vec());
-        let dims: Vec<_> = ty.dims()?.iter().map(Dim::fixed).collect::<Option<_>>()?;
+        let dims = ty.static_dims()?;
         if self.opset < MIN_OPSET || ty.elem() == ElemType::Unknown {
             return None;
         }
