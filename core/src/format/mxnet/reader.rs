@@ -5,7 +5,7 @@
 
 use hashbrown::HashSet;
 
-use super::symbol::{BACKEND, BODY, CACHED_OP, Edge, Node, Symbol};
+use super::symbol::{BACKEND, BODY, CACHED_OP, Edge, Node, Symbol, distinct_name};
 use super::{Error, Result, attribute, control, mutation};
 use crate::graph::{Attr, Attribute, Graph, GraphBuilder, NewNode, Op, Opsets, Type, ValueId};
 
@@ -59,10 +59,7 @@ fn add_values(
         if !node.is_variable() {
             return vec![Some(builder.fresh(&format!("{}_output", node.name)))];
         }
-        let mut name = node.name.clone();
-        while !names.insert(name.clone()) {
-            name += &format!("#{index}");
-        }
+        let name = distinct_name(&mut names, &node.name, index);
         vec![Some(builder.input(&name, attribute::declared_type(&node.attrs).unwrap_or(Type::Unknown)))]
     };
     let mut values: Vec<_> = symbol.nodes.iter().enumerate().map(first_output).collect();

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use hashbrown::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, MAX_NESTING, Result};
@@ -173,6 +174,15 @@ impl Symbol {
         self.heads.iter_mut().for_each(|head| head.0 = positions[head.0]);
         self.arg_nodes = (0..order.len()).filter(|&index| self.nodes[index].is_variable()).collect();
     }
+}
+
+/// Takes `name` for a variable, with the variable's own `number` after it if it is taken already.
+pub(super) fn distinct_name(taken: &mut HashSet<String>, name: &str, number: usize) -> String {
+    let mut name = name.to_owned();
+    while !taken.insert(name.clone()) {
+        name += &format!("#{number}");
+    }
+    name
 }
 
 /// Where each of `count` indices stands in `order`. One that is absent stands after all others.

@@ -2,7 +2,7 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use super::symbol::{BACKEND, BODY, CACHED_OP, Edge, Node, Symbol, VARIABLE, positions};
+use super::symbol::{BACKEND, BODY, CACHED_OP, Edge, Node, Symbol, VARIABLE, distinct_name, positions};
 use super::{Error, Result, attribute, control, layout};
 use crate::graph::{Graph, Id, NodeId, NodeView, ValueId, ValueView};
 
@@ -108,10 +108,7 @@ impl<'a> Writer<'a> {
                 if body.values.contains_key(&value.id()) {
                     continue;
                 }
-                let mut name = value.name().to_owned();
-                while !names.insert(name.clone()) {
-                    name += &format!("#{}", operands.len());
-                }
+                let name = distinct_name(&mut names, value.name(), operands.len());
                 let variable = body.add(Node::new(VARIABLE, &name), [Some(value)]);
                 operands.insert(variable, outer.edge(value, self.version(step, slot)));
             }

@@ -137,8 +137,8 @@ impl Codec {
 /// Reads the elements of a tensor of type `ty`. `{...}` gives a tensor that has no data.
 pub(super) fn read_elements(lexer: &mut Lexer<'_>, ty: &Type) -> Result<Tensor> {
     let (start, elem) = (*lexer, ty.elem());
-    let dims: Option<Vec<_>> = ty.dims().and_then(|dims| dims.iter().map(Dim::fixed).collect());
-    let dims = dims.ok_or_else(|| start.error("a constant needs a tensor type of fixed shape"))?;
+    let dims =
+        ty.static_dims().ok_or_else(|| start.error("a constant needs a tensor type of fixed shape"))?;
     if lexer.eat("{...}") {
         return Ok(Tensor::stored(elem, &dims, Bytes::new(), || None));
     }

@@ -19,12 +19,8 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         ),
         "Size" => valued(I64, scalar, |s, _| Some([product(s.dims(0)?)].into())),
         "Range" => valued(SAME, |s| Some([range(s).unwrap_or(Unknown)].into()), counted),
-        "RandomNormal" | "RandomUniform" => {
-            shaped(Elem::Attr("dtype", &F32), |s| Some(s.operand("shape", 0)??.into()))
-        }
-        "DequantizePacked" => {
-            shaped(Elem::Attr("output_dtype", &F32), |s| Some(s.operand("shape", NO_SLOT)??.into()))
-        }
+        "RandomNormal" | "RandomUniform" => shaped(Elem::Attr("dtype", &F32), stated),
+        "DequantizePacked" => shaped(Elem::Attr("output_dtype", &F32), stated),
         "Multinomial" => shaped(Elem::Attr("dtype", &I32), |s| {
             Some([s.dim(0, 0), Fixed(s.int_or("sample_size", 1)?)].into())
         }),
@@ -50,6 +46,10 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
 
 pub(super) fn scalar(_: Site<'_>) -> Option<Dims> {
     Some([].into())
+}
+
+fn stated(site: Site<'_>) -> Option<Dims> {
+    Some(site.operand("shape", NO_SLOT)??.into())
 }
 
 /// The number of distinct frequencies of a real signal.
