@@ -150,8 +150,14 @@ def test_calls_that_no_runtime_could_inline_are_refused(capped, verb):
     assert "functions are recursive" in capped(verb, calls(2, "y = local.F1(x)"), status=1)
 
 
+@pytest.mark.parametrize("name", ["operands", "attribute", "passed attribute", "tensor"])
+def test_long_lists_count_toward_the_limit_on_inlining(capped, name):
+    tensor = {"leaf": f"y = Constant <value = float[200000] {{{LONG_LIST[1:-1]}}}> ()"}
+    assert "would add more than" in capped("lower", calls(14, **TREES.get(name, tensor)), status=1)
+
+
 def test_calls_within_the_limit_are_lowered_and_unused_functions_do_not_count(capped):
-    capped("lower", calls(20))
+    capped("lower", calls(18))
     model = calls(100, "y = local.F100(x)")
     model.graph.node[1].CopyFrom(helper.make_node("Relu", ["a"], ["b"]))
     capped("lower", model)
@@ -188,7 +194,8 @@ def test_a_declared_size_costs_nothing_until_the_model_runs(capped, kind, dims):
     model = with_weight(kind, dims)
     capped("partition", model, "--bridge", "--backend", "elementwise", "--report", "report.json")
     assert Path("out.onnx").stat().st_size < 2000
-    capped("verify", model, status=1)
+    message = capped("verify", model, status=1)
+    assert dims[0] < 0 or "would take more than 256 GiB" in message
 
 
 @pytest.mark.parametrize("size", [1 << 40, (1 << 63) - 1])

@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 use petgraph::algo::toposort;
 use petgraph::graph::DiGraph;
 
-use crate::graph::{Graph, Model, NodeView};
+use crate::graph::{Attr, Graph, Model, NodeView};
 use crate::runtime::RunError;
 
 /// The most nodes that inlining may add. The largest language models have under a million in all.
@@ -16,15 +16,22 @@ pub(super) fn check_expansion(model: &Model) -> Result<(), RunError> {
     if functions.is_empty() {
         return Ok(());
     }
+    // Any reference may stand for the longest attribute that a call gives.
+    let bodies = functions.iter().map(|function| &function.graph).chain([model.graph()]);
+    let callers = bodies.flat_map(nodes_at_any_depth).filter(|node| model.functions.get(node.op()).is_some());
+    let given = callers.flat_map(NodeView::attributes).chain(functions.iter().flat_map(|it| &it.defaults));
+    let longest = given.map(|attribute| copied_items(attribute.value())).max().unwrap_or(1);
+    let length = |attr: &Attr| if let Attr::Reference(_) = attr { longest } else { copied_items(attr) };
+
     // Vertex 0 is the main graph, and each function is added when its first call is seen.
     let mut calls = DiGraph::<_, ()>::new();
     let main = calls.add_node((model.graph(), 0));
     let mut callees: HashMap<_, _> = functions.iter().map(|it| (&it.op, (&it.graph, None))).collect();
     let (mut waiting, mut stored) = (vec![main], 0);
     while let Some(caller) = waiting.pop() {
+        calls[caller].1 = calls[caller].0.bulk(&length);
+        stored += calls[caller].1;
         for node in nodes_at_any_depth(calls[caller].0) {
-            stored += 1;
-            calls[caller].1 += 1;
             let Some((body, vertex)) = callees.get_mut(node.op()) else { continue };
             let callee = *vertex.get_or_insert_with(|| {
                 waiting.push(calls.add_node((*body, 0)));
@@ -39,6 +46,16 @@ pub(super) fn check_expansion(model: &Model) -> Result<(), RunError> {
         calls[caller].1 = inlined.fold(calls[caller].1, usize::saturating_add);
     }
     if calls[main].1 - stored > MAX_ADDED_NODES { Err(RunError::Expansion(MAX_ADDED_NODES)) } else { Ok(()) }
+}
+
+/// A runtime copies tensors and text too, eight bytes to an item.
+fn copied_items(attr: &Attr) -> usize {
+    match attr {
+        Attr::Tensor(tensor) => 1 + tensor.carried().len() / 8,
+        Attr::String(text) => 1 + text.len() / 8,
+        Attr::Strings(texts) => texts.iter().map(|text| 1 + text.len() / 8).sum(),
+        _ => attr.items(),
+    }
 }
 
 fn nodes_at_any_depth(graph: &Graph) -> impl Iterator<Item = NodeView<'_>> {

@@ -9,6 +9,7 @@
 
 mod attribute;
 mod builder;
+mod bulk;
 mod dim;
 mod draft;
 mod edit;

@@ -12,8 +12,6 @@ use crate::graph::{
 const MAX_CALL_DEPTH: usize = 32;
 /// How often a loop's body is visited before the shapes that it carries are given up.
 const MAX_ROUNDS: usize = 4;
-/// How many operands and elements of attributes are as much work as one node.
-const ITEMS_PER_NODE: usize = 16;
 
 impl<'m> Walk<'m> {
     pub(super) fn call(&mut self, node: NodeView<'_>, function: &'m Function) -> Option<Vec<Fact>> {
@@ -68,7 +66,11 @@ impl<'m> Walk<'m> {
 
     /// Pays for one more visit to `graph`, if the limit on expansion allows it.
     fn spend<'a>(&mut self, graph: &Graph, given: &impl Fn(&str) -> Option<&'a Attr>) -> Option<()> {
-        let left = (self.fuel > 0).then(|| self.fuel.checked_sub(weight(graph, given)))?;
+        let length = |attr: &Attr| match attr {
+            Attr::Reference(name) => given(name).map_or(1, Attr::items),
+            value => value.items(),
+        };
+        let left = (self.fuel > 0).then(|| self.fuel.checked_sub(graph.bulk(&length)))?;
         self.fuel = left.unwrap_or(0);
         left.map(drop)
     }
@@ -182,28 +184,6 @@ fn enter(graph: &mut Graph, node: NodeId) -> impl Iterator<Item = &mut Graph> {
         captures.into_iter().zip(&mut facts).for_each(|(capture, fact)| body.set_fact(capture, fact));
     }
     graph.bodies_mut(node)
-}
-
-/// The work of one visit to a graph and its bodies, with its references bound to what is `given`.
-fn weight<'a>(graph: &Graph, given: &impl Fn(&str) -> Option<&'a Attr>) -> usize {
-    let length = |attr: &Attr| match attr {
-        Attr::Ints(list) => list.len(),
-        Attr::Floats(list) => list.len(),
-        Attr::Strings(list) => list.len(),
-        _ => 1,
-    };
-    let (mut items, mut bodies) = (graph.outputs().len(), 0);
-    for node in graph.all_nodes() {
-        items += node.inputs().len() + node.outputs().len();
-        for attribute in node.attributes() {
-            items += match attribute.value() {
-                Attr::Reference(name) => given(name).map_or(1, length),
-                value => length(value),
-            };
-        }
-        bodies += node.bodies().map(|body| weight(body.graph, given)).sum::<usize>();
-    }
-    1 + graph.all_values().len().max(graph.all_nodes().len()).max(items / ITEMS_PER_NODE) + bodies
 }
 
 /// The type of `count` tensors of type `item`, joined along a new axis.

@@ -29,6 +29,14 @@ pub enum RunError {
     /// Inlining the model's functions would add more than this many nodes.
     #[error("inlining the model's functions would add more than {0} nodes")]
     Expansion(usize),
+    /// A value's static shape is past the limit.
+    #[error("{value} would take more than {gibibytes} GiB")]
+    TooLarge {
+        /// The value, with its type.
+        value: String,
+        /// The limit.
+        gibibytes: u64,
+    },
     /// The host could not compile a call, or a backend's kernel does not fit it.
     #[error("cannot compile {call}")]
     Compile {

@@ -10,6 +10,7 @@ use super::{
     Access, Buffer, BufferId, BufferKind, Call, Instruction, Kernel, MemoryPlan, Program, RunError, verify,
 };
 use crate::graph::{Graph, NodeId, NodeView, Table, Type, ValueId, ValueView};
+use crate::infer::Sizes;
 use crate::partition::{Partitioned, Stage, stages_apart};
 
 /// The kernel of each partition that has one, by the partition's first member.
@@ -30,6 +31,7 @@ impl Program {
     pub(crate) fn new(partitioned: Partitioned, kernels: &Kernels) -> Result<Self, RunError> {
         let _span = tracing::info_span!("lower").entered();
         let graph = partitioned.model().graph();
+        check_sizes(graph)?;
         let (mut steps, mut calls) = (Vec::new(), Vec::new());
         let mut counts = vec![0; partitioned.backends().len() + 1];
         for stage in stages_apart(graph, |node| as_view(node).is_some()) {
@@ -53,6 +55,18 @@ impl Program {
         let plan = MemoryPlan::new(&code)?;
         let views = steps.iter().filter_map(Step::as_view).map(|(from, to)| (to, from)).collect();
         Ok(Self { partitioned, code, calls, plan, views })
+    }
+}
+
+/// A system may grant far more memory than it has, so an absurd shape must not reach the allocator.
+fn check_sizes(graph: &Graph) -> Result<(), RunError> {
+    const MAX_GIBIBYTES: u64 = 256;
+    let sizes = Sizes::default();
+    let is_huge =
+        |value: &ValueView<'_>| value.ty().is_static() && sizes.bytes(value.ty()) > MAX_GIBIBYTES << 30;
+    match graph.all_values().find(is_huge) {
+        Some(value) => Err(RunError::TooLarge { value: value.to_string(), gibibytes: MAX_GIBIBYTES }),
+        None => Ok(()),
     }
 }
 
