@@ -200,6 +200,19 @@ def test_the_last_import_of_a_domain_holds(partition, imports):
     assert partitions(partition(model, "Gelu", FEEDS))
 
 
+def test_the_checker_and_the_partition_see_one_version_of_a_domain(partition):
+    model = parse("g (float[4] x) => (float[4] y) { y = LeakyRelu(x) }", imports='"": 20, "ai.onnx": 11')
+    after = partition(model, "LeakyRelu", FEEDS)
+    assert [opset.version for opset in after.opset_import if opset.domain in ("", "ai.onnx")] == [11]
+
+
+@pytest.mark.parametrize("op", ["Affine", "ParametricSoftplus", "Scale", "ScaledTanh"])
+def test_the_results_of_an_experimental_operator_get_types(partition, op):
+    attributes = "scale = 2.0" if op == "Scale" else "alpha = 2.0, beta = 1.0"
+    text = f"g (float[4] x) => (float[4] y) {{ a = {op}<{attributes}>(x) y = Neg(a) }}"
+    onnx.checker.check_model(partition(parse(text, imports='"": 9'), op, FEEDS), full_check=True)
+
+
 def test_a_node_may_spell_the_standard_domain_out(partition):
     model = parse(PLAIN)
     model.graph.node[1].domain = "ai.onnx"

@@ -46,7 +46,13 @@ pub(super) fn write(model: &Model, placement: &mut Placement) -> Result<Record> 
     };
     let mut record = Record::new();
     record.int(IR_VERSION, writer.ir_version);
-    record.append(Record::without(header, &[IR_VERSION])?);
+    // ONNX's checker and ONNX Runtime may disagree on which of two imports holds, so repeats are not kept.
+    let imported = reader::opsets(&old.opset_import);
+    let keeps_imports = imported.iter().count() == old.opset_import.len();
+    record.append(Record::without(
+        header,
+        if keeps_imports { &[IR_VERSION] } else { &[IR_VERSION, OPSET_IMPORT] },
+    )?);
     if header.is_empty() {
         record.text(PRODUCER_NAME, "subgraft");
     }
@@ -60,9 +66,8 @@ pub(super) fn write(model: &Model, placement: &mut Placement) -> Result<Record> 
     }
     writer.new_functions(model, &model.functions()[model.functions.records.len()..])?;
     record.append(writer.functions);
-    if writer.ir_version >= IR_WITH_OPSETS {
-        let imported = reader::opsets(&old.opset_import);
-        writer.imports.retain(|domain, _| imported.version(domain).is_none());
+    if writer.ir_version >= IR_WITH_OPSETS || !keeps_imports {
+        writer.imports.retain(|domain, _| !keeps_imports || imported.version(domain).is_none());
         import(&mut record, OPSET_IMPORT, &writer.imports);
     }
     // The graph goes last, so that a file cut short anywhere fails to parse.
@@ -163,7 +168,8 @@ impl<'m> Writer<'m, '_> {
             }
         }
         self.declarations(&mut record, graph, renames)?;
-        if graph.opsets().iter().any(|(domain, _)| !STANDARD_DOMAINS.contains(&domain)) {
+        let imports_others = graph.opsets().iter().any(|(domain, _)| !STANDARD_DOMAINS.contains(&domain));
+        if imports_others || graph.distinct_ops().any(|op| op.standard().is_some() && is_foreign(op)) {
             self.foreign_results(&mut record, graph, renames)?;
         }
         Ok(record)
@@ -261,14 +267,21 @@ pub(super) fn renamed(record: &Bytes, name: &str) -> Result<Record> {
 
 /// Whether `call` holds an operator that ONNX has no rule for.
 fn holds_foreign_operator(call: NodeView<'_>) -> bool {
-    let is_foreign = |node: NodeView<'_>| !STANDARD_DOMAINS.contains(&node.op().domain());
     call.leaves().any(|node| {
-        let mut found = is_foreign(node);
+        let mut found = is_foreign(node.op());
         for body in node.bodies() {
-            each_graph(body.graph, &mut |graph| found = found || graph.nodes().any(is_foreign));
+            each_graph(body.graph, &mut |graph| found = found || graph.distinct_ops().any(is_foreign));
         }
         found
     })
+}
+
+/// Whether ONNX has no schema for `op`. Its checker still lets the former experimental operators pass.
+fn is_foreign(op: &Op) -> bool {
+    const EXPERIMENTAL: [&str; 6] =
+        ["Affine", "Crop", "ImageScaler", "ParametricSoftplus", "Scale", "ScaledTanh"];
+    let is_experimental = op.standard().is_some_and(|name| EXPERIMENTAL.contains(&name));
+    is_experimental || !STANDARD_DOMAINS.contains(&op.domain())
 }
 
 pub(super) fn name_in(record: &[u8]) -> Result<&str> {
