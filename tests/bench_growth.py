@@ -21,6 +21,8 @@ OUT = ["-o", "out.onnx"]
 INPUTS = ["--backend", "elementwise", "--inputs", "{inputs}"]
 SECONDS = 60
 HEAVY_DIVISOR = 25
+# Linear work grows 10 times, or up to twice that once it leaves the caches. Quadratic work grows 100 times.
+MOST_GROWTH = 25
 CAPABILITIES: dict[str, dict[str, object]] = {
     "patterns": {"patterns": [{"name": "pair", "steps": ["*", {"ops": "*", "optional": True}]}]},
     "units": {"units": ["quantized"]},
@@ -107,8 +109,8 @@ def measure(job: Job, program: Path, model: Path) -> tuple[float, float] | str:
     return seconds, megabytes
 
 
-def row(name: str, shapes: list[str], size: int, program: Path, scratch: Path) -> str:
-    """The typical and the worst figures of one job."""
+def row(name: str, shapes: list[str], size: int, program: Path, scratch: Path) -> bool:
+    """Prints the typical and the worst figures of one job, and returns whether they are within bounds."""
     nodes = size // HEAVY_DIVISOR if JOBS[name].is_heavy else size
     seconds, growth, megabytes, swelling, faults = {}, {}, {}, {}, []
     for shape in shapes:
@@ -132,15 +134,16 @@ def row(name: str, shapes: list[str], size: int, program: Path, scratch: Path) -
         cell(megabytes, 0),
         f"{max(swelling.values(), default=0):.0f}",
     ]
-    return f"| {', '.join([name, *faults])} | {nodes:,} | {' | '.join(cells)} |"
+    print(f"| {', '.join([name, *faults])} | {nodes:,} | {' | '.join(cells)} |", flush=True)
+    return not faults and max(*growth.values(), *swelling.values()) <= MOST_GROWTH
 
 
 def main(jobs: list[str], shapes: list[str], size: int, program: Path, scratch: Path) -> None:
     prepare(scratch)
     os.environ["ORT_DYLIB_PATH"] = str(command.onnxruntime_library())
     print("| Job | Nodes | Seconds | Growth | MB | Growth |\n|---|--:|---|---|---|--:|")
-    for name in jobs:
-        print(row(name, shapes, size, program, scratch), flush=True)
+    if missed := [name for name in jobs if not row(name, shapes, size, program, scratch)]:
+        raise SystemExit(f"failed, or grew more than {MOST_GROWTH} times: {', '.join(missed)}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Has MXNet fuse one operator in the symbol on standard input, and prints its partitions and seconds."""
 
 import ctypes
-import json
 import sys
 import time
 
@@ -13,5 +12,5 @@ ops = c_str_array([sys.argv[1]])
 start = time.perf_counter()
 check_call(_LIB.MXBuildSubgraphByOpNames(symbol.handle, b"default", 1, ops, ctypes.byref(result)))
 seconds = time.perf_counter() - start
-nodes = json.loads(mxnet.sym.Symbol(result).tojson())["nodes"]
-print("MXNet", sum(node["op"] == "_CachedOp" for node in nodes), seconds)
+# MXNet fails to save some of its own results as JSON.
+print("MXNet", mxnet.sym.Symbol(result).debug_str().count("Op:_CachedOp"), seconds)

@@ -98,4 +98,6 @@ def test_round_trip(originals, share, bridge):
         counts.update(fused=partitions > 0, partitions=partitions)
     print(dict(counts))
     assert not failures, "\n".join(failures)
-    assert min(counts["ran"], counts["fused"] / share) > len(originals) / 2
+    assert counts["ran"] > 0.8 * len(originals)
+    assert counts["fused"] > 0.95 * share * len(originals)
+    assert counts["rewritten"] > 200 or not bridge

@@ -20,7 +20,8 @@ pub enum Style {
     /// Any supported nodes, connected or not. This gives the fewest partitions.
     #[default]
     Merged,
-    /// Supported nodes that edges connect. No two adjacent subgraphs could still merge.
+    /// Supported nodes that edges connect. No two adjacent subgraphs could still merge, unless the graph is
+    /// so large and tangled that ruling out a cycle would take more than linear time.
     Connected,
     /// A match of one of the patterns, which are tried in order at each node.
     Patterns(Vec<Pattern>),

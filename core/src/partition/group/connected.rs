@@ -1,4 +1,4 @@
-//! Connected grouping: regions along edges, until no two adjacent ones can merge.
+//! Connected grouping: regions along edges, until no two adjacent ones can merge within the bound on work.
 
 use super::contraction::Contraction;
 use super::levels;
