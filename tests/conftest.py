@@ -54,7 +54,7 @@ def pytest_generate_tests(metafunc):
         return
     given = []
     for directory in metafunc.config.getoption("--models"):
-        found = sorted(directory.glob("*.onnx"))
+        found = sorted(directory.resolve().glob("*.onnx"))
         assert found, f"{directory} holds no model"
         given += found
     metafunc.parametrize("network", [*models.ZOO, *given], indirect=True, ids=str, scope="session")
