@@ -26,15 +26,15 @@ pub(super) fn check_expansion(model: &Model) -> Result<(), RunError> {
     // Vertex 0 is the main graph, and each function is added when its first call is seen.
     let mut calls = DiGraph::<_, ()>::new();
     let main = calls.add_node((model.graph(), 0));
-    let mut callees: HashMap<_, _> = functions.iter().map(|it| (&it.op, (&it.graph, None))).collect();
+    let mut vertices = HashMap::new();
     let (mut waiting, mut stored) = (vec![main], 0);
     while let Some(caller) = waiting.pop() {
         calls[caller].1 = calls[caller].0.bulk(&length);
         stored += calls[caller].1;
         for node in nodes_at_any_depth(calls[caller].0) {
-            let Some((body, vertex)) = callees.get_mut(node.op()) else { continue };
-            let callee = *vertex.get_or_insert_with(|| {
-                waiting.push(calls.add_node((*body, 0)));
+            let Some(function) = model.functions.get(node.op()) else { continue };
+            let callee = *vertices.entry(&function.op).or_insert_with(|| {
+                waiting.push(calls.add_node((&function.graph, 0)));
                 waiting[waiting.len() - 1]
             });
             calls.add_edge(caller, callee, ());
