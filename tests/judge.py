@@ -1,5 +1,6 @@
 """Judges a partitioned model with ONNX's own tools, and with none of Subgraft's logic."""
 
+import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from graphlib import TopologicalSorter
@@ -36,6 +37,32 @@ def run(path: Path, feeds: Feeds) -> list[Any]:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
     return list(onnxruntime.InferenceSession(path, options).run(None, feeds))
+
+
+def session(model: ModelProto | Path | str) -> onnxruntime.InferenceSession:
+    """A session with the default optimisations."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    source = model.SerializeToString() if isinstance(model, ModelProto) else model
+    return onnxruntime.InferenceSession(source, options, enable_fallback=False)
+
+
+def loads(model: ModelProto) -> bool:
+    try:
+        session(model)
+    except Exception:
+        return False
+    return True
+
+
+def run_stages(folder: Path, feeds: Feeds) -> list[Any]:
+    """Run a split's stages in default sessions."""
+    manifest, values = json.loads((folder / "manifest.json").read_text()), dict(feeds)
+    for stage in manifest["stages"]:
+        onnx.checker.check_model(folder / stage["file"])
+        results = session(folder / stage["file"]).run(None, {name: values[name] for name in stage["inputs"]})
+        values.update(zip(stage["outputs"], results, strict=True))
+    return [values[name] for name in manifest["outputs"]]
 
 
 def require_same_outputs(original: Path, result: Path, feeds: Feeds) -> None:

@@ -1,7 +1,5 @@
 """Whatever an ONNX model holds comes through partitioning, valid and with the same results."""
 
-import contextlib
-
 import numpy as np
 import onnx
 import pytest
@@ -245,13 +243,3 @@ def test_a_sharding_follows_its_renamed_value(partition):
     assert node.output != ["t"]
     devices.sharding_spec[0].tensor_name = node.output[0]
     assert node.device_configurations == [devices]
-
-
-@pytest.mark.parametrize("count", [10_000, 10_001])
-def test_a_note_says_when_the_checker_will_refuse_so_many_functions(subgraft, tmp_path, count):
-    steps = " ".join(f"a{i} = Neg(v{i}) v{i + 1} = Abs(a{i})" for i in range(count))
-    onnx.save(parse(f"g (float v0) => (float v{count}) {{ {steps} }}"), tmp_path / "in.onnx")
-    summary = subgraft("partition", "in.onnx", "--ops", "Neg", "-o", "out.onnx", cwd=tmp_path).stdout
-    is_noted = "checker refuses" in summary
-    with pytest.raises(onnx.checker.ValidationError, match="limit") if is_noted else contextlib.nullcontext():
-        onnx.checker.check_model(tmp_path / "out.onnx")

@@ -81,12 +81,56 @@ def test_the_command_fails_beyond_the_tolerance(verify, tmp_path):
     assert (tmp_path / "fault-1/partition.inputs.npz").exists()
 
 
-def test_the_end_to_end_difference_alone_does_not_fail(verify):
-    graph = """g (float[4096] x) => (float[4096] y) <float k = {1e9}> {
-        a = Erf(x) b = Exp(a) c = Sin(b) d = Mul(c, k) y = Cos(d)
-    }"""
+@pytest.mark.parametrize(
+    "start",
+    [
+        "(float[4096] x) => (float[4096] y) <%s> {",
+        "(uint8[4096] i) => (float[4096] y) <%s, float d = {256}> { f = Cast<to = 1>(i) x = Div(f, d)",
+    ],
+)
+def test_an_output_that_the_last_bit_of_the_inputs_moves_is_no_fault(verify, start):
+    graph = "g " + start % "float k = {1e9}" + " a = Erf(x) b = Exp(a) c = Sin(b) m = Mul(c, k) y = Cos(m) }"
     done = verify(graph, "--backend", "elementwise", "--exclude", "op:Mul", "--exclude", "op:Cos")
-    assert "end to end, y differs" in done.stdout
+    assert "end to end, y is sensitive" in done.stdout
+
+
+@pytest.mark.parametrize("last", ["y = Div(x, s)", "q = Div(x, s) l = Log(q) y = Add(l, x)"])
+def test_a_cut_that_changes_an_output_fails(verify, tmp_path, last):
+    """ONNX Runtime keeps the square in f32, but at a cut it overflows."""
+    graph = f"g (float16[1,4] x) => (float16[1,4] y) {{ p = Mul(x, x) m = ReduceMean(p) s = Sqrt(m) {last} }}"
+    np.savez(tmp_path / "in.npz", x=np.full((1, 4), 300, np.float16))
+    done = verify(graph, "--ops", "Mul,Div", "--inputs", "in.npz", status=1)
+    assert " 0 wrong" in done.stdout and "end to end, y differs" in done.stdout
+    assert "the output `y` is wrong" in done.stderr
+    assert (tmp_path / "fault-1/partition.onnx").exists()
+
+
+def test_one_sensitive_output_does_not_excuse_another(verify, tmp_path):
+    graph = """g (float[4096] x, float16[4] h) => (float[4096] y, float16[4] z) <float k = {1e9}> {
+        a = Erf(x) b = Exp(a) c = Sin(b) d = Mul(c, k) y = Cos(d)
+        p = Mul(h, h) s = Sqrt(p) z = Div(h, s)
+    }"""
+    np.savez(tmp_path / "in.npz", x=np.linspace(-1, 1, 4096, dtype=np.float32), h=np.full(4, 300, np.float16))
+    flags = [
+        "--backend",
+        "elementwise",
+        "--ops",
+        "Sqrt",
+        "--exclude",
+        "d",
+        "--exclude",
+        "y",
+        "--inputs",
+        "in.npz",
+    ]
+    report = verify(graph, *flags, status=1).stdout
+    assert "y is sensitive" in report and "z differs" in report
+
+
+@pytest.mark.parametrize("ops", ["Neg,Add,RandomNormalLike", "Sin"])
+def test_comparing_nothing_is_no_pass(verify, ops):
+    graph = "g (float[64] x) => (float[64] y) { a = Neg(x) r = RandomNormalLike(a) y = Add(r, a) }"
+    assert "cannot be verified: its results depend on `r`" in verify(graph, "--ops", ops, status=1).stderr
 
 
 def test_random_operators_are_reported_as_such(verify):

@@ -86,7 +86,18 @@ struct Compiled {
 
 impl Compiled {
     fn new(environment: &Environment, model: &Model, optimize: bool) -> Result<Self, HookError> {
-        let level = if optimize { GraphOptimizationLevel::All } else { GraphOptimizationLevel::Disable };
+        // A call can meet a fault of the optimiser that the whole model does not.
+        if optimize && let Ok(optimized) = Self::at_level(environment, model, GraphOptimizationLevel::All) {
+            return Ok(optimized);
+        }
+        Self::at_level(environment, model, GraphOptimizationLevel::Disable)
+    }
+
+    fn at_level(
+        environment: &Environment,
+        model: &Model,
+        level: GraphOptimizationLevel,
+    ) -> Result<Self, HookError> {
         let mut builder = Session::builder(environment)?
             .with_optimization_level(level)
             .map_err(<ort::Error>::from)?
@@ -182,6 +193,11 @@ impl Kernel for Compiled {
                 results.as_mut_ptr().cast(),
             ))
         }?;
+        for ((result, ty), name) in results.iter().zip(&self.output_types).zip(&self.outputs) {
+            if matches!(ty, Type::Tensor(..)) && !result.is_present()? {
+                return Err(format!("ONNX Runtime gave no value for `{}`", name.to_string_lossy()).into());
+            }
+        }
         let results = results.into_iter().zip(&self.output_types).zip(outputs);
         results
             .filter(|(_, output)| output.planned_type().is_none())

@@ -167,6 +167,12 @@ impl Graph {
         self.note_edit();
     }
 
+    /// Schedules `node` after all others.
+    pub(crate) fn schedule_last(&mut self, node: NodeId) {
+        self.schedule.push(node);
+        self.note_edit();
+    }
+
     /// Takes nodes off the schedule, and drops the ordering edges from all that no longer run.
     pub(crate) fn unschedule(&mut self, mut remove: impl FnMut(NodeId) -> bool) {
         self.schedule.retain(|&node| !remove(node));
@@ -212,6 +218,11 @@ impl Graph {
     pub(crate) fn set_default(&mut self, position: usize, tensor: Tensor) {
         self.set_tensor(self.inputs[position], Some(tensor));
         self.initializers.push(self.inputs[position]);
+    }
+
+    pub(crate) fn set_output(&mut self, position: usize, value: ValueId) {
+        self.outputs[position] = value;
+        self.note_edit();
     }
 
     pub(crate) fn truncate_outputs(&mut self, count: usize) {

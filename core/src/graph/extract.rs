@@ -53,8 +53,8 @@ impl Graph {
     }
 
     /// `nodes` without constants, and with each call of a partition replaced by its members.
-    fn expanded<'g>(&'g self, nodes: &'g [NodeId]) -> impl Iterator<Item = NodeView<'g>> {
-        let mut waiting: Vec<_> = self.node_views(nodes).rev().collect();
+    pub(crate) fn expanded<'g>(&'g self, nodes: &[NodeId]) -> impl Iterator<Item = NodeView<'g>> + use<'g> {
+        let mut waiting: Vec<_> = nodes.iter().rev().map(|&node| self.node(node)).collect();
         std::iter::from_fn(move || {
             loop {
                 let node = waiting.pop()?;

@@ -65,6 +65,7 @@ pub(crate) use lists::Lists;
 use lists::Span;
 pub(crate) use model::{DataFile, Origin};
 use pools::{Deferred, Interned, Tensors};
+pub(crate) use text::attributes_text;
 
 /// A dataflow graph in which every value is defined once. Made by a [`GraphBuilder`], or by a format.
 #[derive(Clone, Debug, Default)]

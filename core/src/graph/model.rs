@@ -23,6 +23,10 @@ pub struct Model {
     pub(crate) fixed_dims: BTreeMap<String, i64>,
     /// Whether it was cut out of another, so that its nodes may have a new order.
     pub(crate) is_extract: bool,
+    /// The names of the backends that it was partitioned for, in priority order.
+    pub(crate) backends: Vec<String>,
+    /// Whether its partitions are written as their own nodes, and not as functions.
+    pub(crate) is_flat: bool,
 }
 
 /// A file in which a model keeps the data of tensors.
@@ -54,7 +58,14 @@ impl Model {
             data_files: Vec::new(),
             fixed_dims: BTreeMap::new(),
             is_extract: false,
+            backends: Vec::new(),
+            is_flat: false,
         }
+    }
+
+    /// Whether it was partitioned, or cut out of another.
+    pub(crate) fn is_cut(&self) -> bool {
+        self.is_extract || !self.backends.is_empty()
     }
 
     /// The length that a named dimension was fixed to.

@@ -163,7 +163,8 @@ pub(crate) fn partition_model(
 ) -> Result<Partitioned, Error> {
     let rulings = Rulings::new(&model.graph, &settings.rules, &backends)?;
     let decisions = partition_scope(&mut model.graph, passes, &rulings, settings)?;
-    Ok(Partitioned { model, backends, decisions, sizes: settings.sizes.clone(), unbridged: None })
+    model.backends = backends;
+    Ok(Partitioned { model, decisions, sizes: settings.sizes.clone(), unbridged: None })
 }
 
 /// Runs every pass over `graph`, and then over the bodies of the control flow that no backend took whole.

@@ -12,7 +12,6 @@ use crate::property::Reason;
 #[derive(Clone, Debug)]
 pub struct Partitioned {
     pub(super) model: Model,
-    pub(super) backends: Vec<String>,
     pub(super) decisions: Decisions,
     pub(crate) unbridged: Option<usize>,
     pub(super) sizes: Sizes,
@@ -122,6 +121,12 @@ impl Partitioned {
         &self.model
     }
 
+    /// Has ONNX's writer give each partition as its own nodes, which name it in their `metadata_props`, and
+    /// not as a function. Most tools other than ONNX Runtime need that.
+    pub fn flatten(&mut self) {
+        self.model.is_flat = true;
+    }
+
     /// Takes the model.
     pub fn into_model(self) -> Model {
         self.model
@@ -138,7 +143,7 @@ impl Partitioned {
 
     /// The backends' names, in priority order.
     pub fn backends(&self) -> &[String] {
-        &self.backends
+        &self.model.backends
     }
 
     /// The main graph, and then every body that was partitioned.
@@ -169,7 +174,7 @@ impl Partitioned {
     /// Counts partitions, nodes and ports.
     pub fn summary(&self) -> Summary {
         let named = |name: &String| BackendSummary { name: name.clone(), ..BackendSummary::default() };
-        let mut summary = Summary { nodes: 0, backends: self.backends.iter().map(named).collect() };
+        let mut summary = Summary { nodes: 0, backends: self.backends().iter().map(named).collect() };
         for node in self.scopes().flat_map(|scope| scope.graph.nodes()).filter(|node| !node.is_constant()) {
             let nodes = node.leaves().filter(|&leaf| leaf.original() == leaf).count();
             summary.nodes += nodes;

@@ -97,12 +97,22 @@ pub enum Error {
     )]
     #[doc(hidden)]
     UnfitInputs(subgraft::HookError),
-    /// Verification found a wrong partition.
-    #[error("{call} is the first call that is wrong\n{saved}")]
+    /// A call cannot be compared with the reference.
+    #[error(
+        "{call} cannot be verified: its results depend on {node}, which draws random numbers\nkeep that node on the host with --exclude, and the partitions around it can be"
+    )]
+    Random {
+        /// The call's name.
+        call: String,
+        /// The random node.
+        node: String,
+    },
+    /// Verification found a fault.
+    #[error("{what}\n{saved}")]
     #[doc(hidden)]
     Wrong {
-        /// The call that runs it.
-        call: String,
+        /// What is wrong.
+        what: String,
         /// Where it was saved, or why it was not.
         saved: String,
     },

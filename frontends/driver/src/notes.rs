@@ -10,8 +10,6 @@ use crate::words::{and_more, count};
 
 /// Enough to see what is going on, and few enough to read.
 const MOST_PIN_NOTES: usize = 10;
-/// The most functions that ONNX's checker allows a model.
-const MOST_FUNCTIONS: usize = 10_000;
 
 /// What does not run as the user may expect: stand-ins, failed compiles, and control flow on the host.
 pub fn program_notes(program: &Program) -> Vec<String> {
@@ -41,13 +39,6 @@ pub(crate) fn control_flow_note(graph: &Graph) -> Option<String> {
     let mut whole = graph.nodes().filter(|node| node.fusion().is_none() && node.has_bodies());
     let first = whole.next()?;
     Some(format!("control flow stays whole on the host: {first}{}", and_more(whole.count())))
-}
-
-pub(crate) fn too_many_functions(partitioned: &Partitioned) -> Option<String> {
-    let model = partitioned.model();
-    let calls = partitioned.partitions().filter(|node| node.op().is_partition());
-    (model.is_onnx() && model.functions().len() + calls.count() > MOST_FUNCTIONS)
-        .then(|| format!("ONNX's checker refuses more than {MOST_FUNCTIONS} functions; each call needs one"))
 }
 
 /// One note for each backend and reason.

@@ -1,8 +1,9 @@
 //! The lines that say what became of a model.
 
+use subgraft::format::onnx::why_flat;
 use subgraft::{BackendSummary, Partitioned, RewriteKind};
 
-use crate::notes::{missed_pins, too_many_functions};
+use crate::notes::missed_pins;
 use crate::words::count;
 
 /// One line for each backend, the total, and then the notes.
@@ -12,7 +13,9 @@ pub fn summary_lines(partitioned: &Partitioned, caveats: &[String]) -> Vec<Strin
     let mut lines: Vec<_> = summary.backends.iter().map(describe).collect();
     lines.push(format!("offloaded {offloaded} of {}", count(summary.nodes, "node")));
     lines.extend(bridging(partitioned));
-    let notes = missed_pins(partitioned).into_iter().chain(too_many_functions(partitioned));
+    let model = partitioned.model();
+    let flat = model.is_onnx().then(|| why_flat(model)).flatten();
+    let notes = missed_pins(partitioned).into_iter().chain(flat);
     lines.extend(notes.chain(caveats.iter().cloned()).map(|note| format!("note: {note}")));
     lines
 }

@@ -112,17 +112,16 @@ impl Job {
         Ok(Self { request: Request { backends, settings, fix_dims: choices.fix_dims }, source, failure })
     }
 
-    fn partition(&self, py: Python<'_>) -> PyResult<Partitioned> {
+    fn partition(&self, py: Python<'_>, flat: bool) -> PyResult<Partitioned> {
         self.work(py, |job| {
             let (backends, sizes) = (job.backends.clone(), job.settings.sizes.clone());
             let backend_files = absolute(self.request.backend_files());
-            Ok(Partitioned {
-                caveats: job.caveats(),
-                result: job.partition()?,
-                backends,
-                sizes,
-                backend_files,
-            })
+            let caveats = job.caveats();
+            let mut result = job.partition()?;
+            if flat {
+                result.flatten();
+            }
+            Ok(Partitioned { caveats, result, backends, sizes, backend_files })
         })
     }
 
@@ -192,7 +191,8 @@ fn flatten(Finding { subject, outcome, .. }: Finding) -> Found {
         Outcome::Agrees(error) => (subject, "agrees", Some(error), String::new()),
         Outcome::Random(node) => (subject, "random", None, format!("through {node}")),
         Outcome::Differs(value, difference) => {
-            (subject, "differs", Some(difference.error), format!("in `{value}`, {}", difference.detail))
+            let outcome = if difference.sensitivity.is_some() { "sensitive" } else { "differs" };
+            (subject, outcome, Some(difference.error), format!("in `{value}`, {}", difference.detail))
         }
         Outcome::Failed(cause) => (subject, "failed", None, cause),
     }

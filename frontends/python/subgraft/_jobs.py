@@ -51,9 +51,14 @@ class Settings(TypedDict, total=False):
     exclude: str | Iterable[str]
 
 
-def partition(model: Model, backends: Backends, **settings: Unpack[Settings]) -> Partitioned:
-    """Fuses the parts of `model` that `backends` take, in priority order."""
-    return Partitioned(_job(model, backends, settings).partition())
+def partition(
+    model: Model, backends: Backends, *, flat: bool = False, **settings: Unpack[Settings]
+) -> Partitioned:
+    """Fuses the parts of `model` that `backends` take, in priority order.
+
+    With `flat`, the result has each partition as its own nodes, and not as a function.
+    """
+    return Partitioned(_job(model, backends, settings).partition(bool(flat)))
 
 
 def explain(model: Model, backends: Backends, **settings: Unpack[Settings]) -> Report:

@@ -105,14 +105,14 @@ class Finding:
     """How the results of a call, a rewrite or an output compare with the reference."""
 
     subject: str
-    outcome: Literal["agrees", "random", "differs", "failed"]
+    outcome: Literal["agrees", "random", "sensitive", "differs", "failed"]
     error: float | None
     detail: str
 
 
 @dataclass(frozen=True)
 class Verification:
-    """What `verify` found. It is true if no call or rewrite is wrong."""
+    """What `verify` found. It is true if no call, rewrite or output is wrong."""
 
     calls: list[Finding]
     rewrites: list[Finding]
@@ -122,7 +122,8 @@ class Verification:
 
     @property
     def wrong(self) -> list[Finding]:
-        return [each for each in (*self.rewrites, *self.calls) if each.outcome in ("differs", "failed")]
+        findings = (*self.rewrites, *self.calls, *self.outputs)
+        return [each for each in findings if each.outcome in ("differs", "failed")]
 
     def __bool__(self) -> bool:
         return not self.wrong

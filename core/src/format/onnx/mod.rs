@@ -20,7 +20,10 @@
 mod attribute;
 mod error;
 mod external;
+mod flat;
 mod function;
+mod guards;
+mod loadable;
 mod names;
 mod node;
 mod placement;
@@ -49,6 +52,7 @@ use std::path::Path;
 use bytes::Bytes;
 
 pub use error::Error;
+pub use flat::why_flat;
 pub use splitter::Splitter;
 
 use super::atomic::{self, folder_of, is_special, write_segments};

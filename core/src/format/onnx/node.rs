@@ -1,8 +1,10 @@
 //! Writing nodes.
 
+use bytes::Bytes;
 use hashbrown::HashMap;
 
 use super::Result;
+use super::flat::{self, Mark};
 use super::names::Scope;
 use super::record::{Record, view};
 use super::schema::field::node::{
@@ -27,41 +29,62 @@ impl<'m> Writer<'m, '_> {
     where
         'm: 's,
     {
-        let has_bodies = nodes.clone().any(NodeView::has_bodies);
+        let flatness = self.flatness;
+        let runs = nodes.clone().flat_map(|node| flatness.nodes_of(node));
+        let has_bodies = runs.clone().any(NodeView::has_bodies);
         if has_bodies {
             given.for_each(|value| scope.define(value));
             // ONNX Runtime checks names in an order of its own, which fusing and extracting change.
             if self.model.is_extract || nodes.clone().any(|node| node.fusion().is_some()) {
-                nodes.clone().flat_map(NodeView::results).for_each(|value| scope.define(value));
+                runs.flat_map(NodeView::results).for_each(|value| scope.define(value));
             }
         }
         let mut domain = None;
-        for node in nodes {
-            if node.has_bodies() {
-                node.results().for_each(|value| scope.forget(value));
-            }
-            if domain.replace(node.op().domain()) != domain {
-                self.imports.entry(node.op().domain()).or_insert_with(|| node.opset().unwrap_or(1));
-            }
-            if node.carried().is_empty()
-                || node.is_edited()
-                || needs_stash_type(node, &scope)
-                || scope.renames.affect(node)
-                || !node.attributes().iter().all(|attribute| self.keeps(attribute))
-            {
-                record.nest(number, self.node(node, &scope)?);
-            } else {
-                record.bytes(number, node.carried());
-            }
-            if has_bodies {
-                node.results().for_each(|value| scope.define(value));
+        for outer in nodes {
+            // In a function, the function tells whose nodes they are.
+            let mark = (flatness.is_flat(outer) && !scope.is_in_function).then(|| self.mark(outer));
+            for (position, node) in flatness.nodes_of(outer).enumerate() {
+                if node.has_bodies() {
+                    node.results().for_each(|value| scope.forget(value));
+                }
+                if domain.replace(node.op().domain()) != domain {
+                    self.imports.entry(node.op().domain()).or_insert_with(|| node.opset().unwrap_or(1));
+                }
+                let unmarked = if self.model.is_cut() { flat::unmarked(node.carried())? } else { None };
+                if mark.is_none() && unmarked.is_none() && self.keeps_node(node, &scope) {
+                    record.bytes(number, node.carried());
+                } else {
+                    let mut changed = self.node(node, unmarked.as_ref().unwrap_or(node.carried()), &scope)?;
+                    if let Some(mark) = &mark {
+                        mark.write(&mut changed, position == 0);
+                    }
+                    record.nest(number, changed);
+                }
+                if has_bodies {
+                    node.results().for_each(|value| scope.define(value));
+                }
             }
         }
         Ok(())
     }
 
-    fn node(&mut self, node: NodeView<'m>, scope: &Scope<'_>) -> Result<Record> {
-        let mut record = Record::without(node.carried(), &[INPUT, OUTPUT, ATTRIBUTE, DEVICE_CONFIGURATIONS])?;
+    fn mark(&mut self, fused: NodeView<'m>) -> Mark<'m> {
+        let backend = fused.fusion().and_then(|fusion| self.model.backends.get(fusion.backend()));
+        Mark { partition: self.namer.partition(), backend: backend.map_or("", String::as_str), fused }
+    }
+
+    /// Whether the node's record can be written back as it is.
+    fn keeps_node(&self, node: NodeView<'_>, scope: &Scope<'_>) -> bool {
+        !node.carried().is_empty()
+            && !node.is_edited()
+            && !needs_stash_type(node, scope)
+            && !scope.renames.affect(node)
+            && node.attributes().iter().all(|attribute| self.keeps(attribute))
+    }
+
+    /// Writes `node` anew, with the fields of `carried` that the graph does not model.
+    fn node(&mut self, node: NodeView<'m>, carried: &Bytes, scope: &Scope<'_>) -> Result<Record> {
+        let mut record = Record::without(carried, &[INPUT, OUTPUT, ATTRIBUTE, DEVICE_CONFIGURATIONS])?;
         device_configurations(&mut record, node, scope)?;
         let call = node.fusion().filter(|fusion| fusion.is_call());
         let slots = node.inputs().map(|slot| (INPUT, slot)).chain(node.outputs().map(|slot| (OUTPUT, slot)));

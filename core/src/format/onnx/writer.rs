@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use hashbrown::{HashMap, HashSet};
 
+use super::flat::Flatness;
 use super::names::{Namer, Renames, Scope, each_graph};
 use super::placement::Placement;
 use super::reader::{self, IR_WITH_OPSETS, IR_WITH_UNLISTED_INITIALIZERS, STANDARD_DOMAINS};
 use super::record::{Record, fields, view};
 use super::schema::{self, ModelView, field};
 use super::tensor::{self, Holder};
-use super::{Error, MAX_NESTING, OVERLOAD_MARK, Result, types};
+use super::{Error, MAX_NESTING, OVERLOAD_MARK, Result, guards, types};
 use crate::graph::{ElemType, Graph, Model, NodeView, Op, Shape, Source, Type, ValueView};
 
 const IR_WITH_FUNCTIONS: i64 = 8;
@@ -20,6 +21,7 @@ pub(super) struct Writer<'m, 'p> {
     pub(super) model: &'m Model,
     pub(super) placement: &'p mut Placement,
     pub(super) namer: Namer<'m>,
+    pub(super) flatness: Flatness<'m>,
     ir_version: i64,
     /// The functions of the partitions met so far, as fields of the model.
     pub(super) functions: Record,
@@ -33,13 +35,17 @@ pub(super) fn write(model: &Model, placement: &mut Placement) -> Result<Record> 
     if !model.is_onnx() {
         return Err(Error::Inexpressible("the operators of an MXNet symbol".into()));
     }
+    let guarded = guards::guarded(model);
+    let model = guarded.as_ref().unwrap_or(model);
+    let flatness = Flatness::of(model);
     let (graph, header) = (model.graph(), &model.header);
     let old: ModelView<'_> = view(header)?;
     let mut writer = Writer {
         model,
         placement,
         namer: Namer::new(model),
-        ir_version: ir_version(model, old.ir_version),
+        flatness,
+        ir_version: ir_version(model, flatness, old.ir_version),
         functions: Record::new(),
         imports: graph.opsets().iter().collect(),
         depth: 0,
@@ -77,7 +83,7 @@ pub(super) fn write(model: &Model, placement: &mut Placement) -> Result<Record> 
 
 /// A model keeps its IR version unless it needs functions, or declares a newer element type than it did.
 /// A new one starts from that of its operator set.
-fn ir_version(model: &Model, old: Option<i64>) -> i64 {
+fn ir_version(model: &Model, flatness: Flatness<'_>, old: Option<i64>) -> i64 {
     let main = model.graph();
     let mut version = old.unwrap_or_else(|| match main.opsets().version("").unwrap_or(0) {
         ..=22 => 10,
@@ -91,7 +97,7 @@ fn ir_version(model: &Model, old: Option<i64>) -> i64 {
         version = ports.map(|port| types::ir_version(port.ty())).fold(version, i64::max);
     }
     each_graph(main, &mut |graph| {
-        if version < IR_WITH_FUNCTIONS && graph.nodes().any(is_call) {
+        if version < IR_WITH_FUNCTIONS && graph.nodes().any(|node| flatness.is_call(node)) {
             version = IR_WITH_FUNCTIONS;
         }
         let added =
@@ -99,10 +105,6 @@ fn ir_version(model: &Model, old: Option<i64>) -> i64 {
         version = added.map(|value| types::ir_version(value.ty())).fold(version, i64::max);
     });
     version
-}
-
-fn is_call(node: NodeView<'_>) -> bool {
-    node.fusion().is_some_and(|fusion| fusion.is_call())
 }
 
 pub(super) fn import(record: &mut Record, number: u32, imports: &BTreeMap<&str, i64>) {
@@ -180,7 +182,7 @@ impl<'m> Writer<'m, '_> {
     fn foreign_results(&self, record: &mut Record, graph: &Graph, renames: &Renames) -> Result<()> {
         let old: schema::GraphView<'_> = view(graph.carried())?;
         let declared = old.value_info.iter().map(|record| name_in(record)).collect::<Result<HashSet<_>>>()?;
-        let calls = graph.nodes().filter(|&node| is_call(node) && holds_foreign_operator(node));
+        let calls = graph.nodes().filter(|&node| self.flatness.is_call(node) && holds_foreign_operator(node));
         for value in calls.flat_map(NodeView::results) {
             let ty = Type::Tensor(value.ty().elem(), Shape::Unranked);
             let can_declare = ty.elem() != ElemType::Unknown && types::ir_version(&ty) <= self.ir_version;

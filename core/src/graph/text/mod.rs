@@ -8,7 +8,9 @@ mod print;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use print::attributes_text;
 use std::fmt;
+
 use std::str::FromStr;
 
 use super::{Graph, Model, Opsets};

@@ -22,16 +22,20 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "FILE.json")]
     report: Option<PathBuf>,
 
+    /// Write each partition as its own nodes, and not as a function, which few other tools read
+    #[arg(long)]
+    flat: bool,
+
     #[command(flatten)]
     request: RequestArgs,
 }
 
-pub(super) fn run(Arguments { model, request, output, report }: &Arguments) -> Result<String, Error> {
+pub(super) fn run(Arguments { model, request, output, report, flat }: &Arguments) -> Result<String, Error> {
     let start = Instant::now();
     check_targets([&**output], request.0.backend_files())?;
     let job = request.0.load(model)?;
     let mut caveats = job.caveats();
-    let (partitioned, bridged) = match report {
+    let (mut partitioned, bridged) = match report {
         None => job.partition_with_hint()?,
         Some(path) => {
             check_targets([&**path], request.0.sources(model, &job.model).chain([&**output]))?;
@@ -43,6 +47,9 @@ pub(super) fn run(Arguments { model, request, output, report }: &Arguments) -> R
     };
     if let Some(bridged) = bridged.filter(|&bridged| bridged < partitioned.partitions().count()) {
         caveats.insert(0, format!("--bridge would give {}", count(bridged, "partition")));
+    }
+    if *flat {
+        partitioned.flatten();
     }
     write_model(&partitioned, output)?;
     let mut lines = summary_lines(&partitioned, &caveats);

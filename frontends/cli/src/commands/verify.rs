@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use subgraft_driver::Error;
 use subgraft_driver::frontend::count;
-use subgraft_driver::verify::{Finding, Outcome, Verification, generate_inputs};
+use subgraft_driver::verify::{Difference, Finding, Outcome, Verification, generate_inputs};
 
 use crate::run_args::RunArgs;
 use crate::terminal::{self, noted};
@@ -45,7 +45,7 @@ pub(super) fn run(Arguments { shared, tolerance, seed, faults }: &Arguments) -> 
         error => error,
     })?;
     let report = noted(lines(&verification), &verification.notes);
-    let Some(fault) = verification.fault else { return Ok(report) };
+    let Some(fault) = &verification.fault else { return Ok(report) };
     terminal::print(&report);
     let saved = match fault.save(faults) {
         Ok([model, inputs]) => {
@@ -53,7 +53,13 @@ pub(super) fn run(Arguments { shared, tolerance, seed, faults }: &Arguments) -> 
         }
         Err(error) => error.to_string(),
     };
-    Err(Error::Wrong { call: fault.call, saved })
+    let mut parts = verification.rewrites.iter().chain(&verification.calls);
+    let what = if parts.any(|part| part.outcome.is_wrong()) {
+        format!("{} is the first call that is wrong", fault.call)
+    } else {
+        format!("{} is wrong, although each call is right on the reference's inputs", fault.call)
+    };
+    Err(Error::Wrong { what, saved })
 }
 
 fn lines(Verification { calls, rewrites, outputs, .. }: &Verification) -> Vec<String> {
@@ -88,6 +94,9 @@ fn describe(Finding { subject, outcome, .. }: &Finding) -> String {
     match outcome {
         Outcome::Agrees(error) => format!("{subject} agrees (error {error:.1e})"),
         Outcome::Random(node) => format!("{subject} is random, through {node}"),
+        Outcome::Differs(_, Difference { error, sensitivity: Some(moved), .. }) => format!(
+            "{subject} is sensitive (error {error:.1e}): the last bit of the inputs moves the original by {moved:.1e}"
+        ),
         Outcome::Differs(value, difference) => {
             format!(
                 "{subject} differs (error {:.1e}): in `{}`, {}",

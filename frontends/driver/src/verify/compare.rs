@@ -14,6 +14,9 @@ pub const TOLERANCE: f64 = 3e-4;
 /// Fast approximations, such as of the sigmoid's tails, bound only their absolute error.
 const LEAST_SCALE: f64 = 0.01;
 
+/// A cut rounds in many places, and a nudge of the inputs in one. So it may move an output this much more.
+const SENSITIVITY_MARGIN: f64 = 16.0;
+
 /// How an array differs from the reference's by more than the tolerance.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -24,6 +27,11 @@ pub struct Difference {
     pub error: f64,
     /// Where it differs most, and how, in words.
     pub detail: String,
+    /// For an output of the model, the error that a change of the inputs' last bits gives in the original,
+    /// if that is about as large. The difference is then no fault.
+    pub sensitivity: Option<f64>,
+    /// The share of the elements that differ. It is infinite for another type or shape.
+    share: f64,
 }
 
 /// The largest error, if it is within the tolerance.
@@ -34,6 +42,27 @@ pub(crate) fn compare(
     expected: &Array,
     tolerance: Option<f64>,
 ) -> Result<Comparison, HookError> {
+    arrays(got, expected, &|default| tolerance.unwrap_or(default))
+}
+
+/// The error of `moved`, if it is about as far from `unmoved` as `difference` says, in about as many elements.
+pub(super) fn movement_like(
+    difference: &Difference,
+    moved: &Array,
+    unmoved: &Array,
+    tolerance: Option<f64>,
+) -> Option<f64> {
+    let finer = |default| tolerance.unwrap_or(default) / SENSITIVITY_MARGIN;
+    let movement = arrays(moved, unmoved, &finer).ok()?.err()?;
+    let is_as_far = movement.error * SENSITIVITY_MARGIN >= difference.error;
+    let is_as_wide = movement.share * SENSITIVITY_MARGIN >= difference.share;
+    (is_as_far && is_as_wide).then_some(movement.error)
+}
+
+/// The largest error that passes, given the default of a float type.
+type Tolerance<'a> = &'a dyn Fn(f64) -> f64;
+
+fn arrays(got: &Array, expected: &Array, tolerance: Tolerance<'_>) -> Result<Comparison, HookError> {
     let (got, expected) = (got.view()?, expected.view()?);
     if describe(got) != describe(expected) {
         return Ok(unlike(format!("it is {}, not {}", describe(got), describe(expected))));
@@ -53,21 +82,21 @@ pub(crate) fn compare(
     }
     let mut worst = Ok(0.0);
     for (got, expected) in got.iter().zip(&expected) {
-        let item = compare(got, expected, tolerance)?;
+        let item = arrays(got, expected, tolerance)?;
         worst = worst.and_then(|worst: f64| Ok(worst.max(item?)));
     }
     Ok(worst)
 }
 
 fn unlike(detail: String) -> Comparison {
-    Err(Difference { error: f64::INFINITY, detail })
+    Err(Difference { error: f64::INFINITY, detail, sensitivity: None, share: f64::INFINITY })
 }
 
-fn tensors(got: ArrayView<'_>, expected: ArrayView<'_>, tolerance: Option<f64>) -> Comparison {
+fn tensors(got: ArrayView<'_>, expected: ArrayView<'_>, tolerance: Tolerance<'_>) -> Comparison {
     if got.bytes() == expected.bytes() {
         return Ok(0.0);
     }
-    let within = |default| (got, expected, tolerance.unwrap_or(default));
+    let within = |default| (got, expected, tolerance(default));
     match got.elem() {
         ElemType::F32 | ElemType::Complex64 => {
             floats(within(TOLERANCE), |bytes| f32::from_ne_bytes(bytes).into())
@@ -85,14 +114,19 @@ fn tensors(got: ArrayView<'_>, expected: ArrayView<'_>, tolerance: Option<f64>) 
 
 fn exactly(got: ArrayView<'_>, expected: ArrayView<'_>) -> Comparison {
     let width = got.elem().bits().unwrap_or(8) as usize;
-    // What follows the last element of a packed type is padding.
-    let bits = got.dims().iter().product::<i64>() as usize * width;
+    let count = got.dims().iter().product::<i64>() as usize;
     let bytes = got.bytes().iter().zip(expected.bytes()).enumerate();
-    let mut unequal =
-        bytes.filter(|(_, (a, b))| a != b).map(|(at, (a, b))| at * 8 + (a ^ b).trailing_zeros() as usize);
-    let first = unequal.find(|&bit| bit < bits);
-    first.map_or(Ok(0.0), |bit| {
-        unlike(format!("element {:?} is not equal", coordinates(bit / width, got.dims())))
+    let first_unequal_bit = |(at, (a, b)): (usize, (&u8, &u8))| at * 8 + (a ^ b).trailing_zeros() as usize;
+    let bits = bytes.filter(|(_, (a, b))| a != b).map(first_unequal_bit);
+    // What follows the last element of a packed type is padding.
+    let mut unequal: Vec<_> = bits.map(|bit| bit / width).filter(|&element| element < count).collect();
+    unequal.dedup();
+    let Some(&first) = unequal.first() else { return Ok(0.0) };
+    Err(Difference {
+        error: f64::INFINITY,
+        detail: format!("element {:?} is not equal", coordinates(first, got.dims())),
+        sensitivity: None,
+        share: unequal.len() as f64 / count as f64,
     })
 }
 
@@ -112,7 +146,7 @@ fn floats<const N: usize>(
             let detail = format!(
                 "element {at:?} is {a:.6e}, not {b:.6e}; {beyond} of {count} are beyond the tolerance"
             );
-            Err(Difference { error, detail })
+            Err(Difference { error, detail, sensitivity: None, share: beyond as f64 / count as f64 })
         }
         worst => Ok(worst.map_or(0.0, |(error, ..)| error)),
     }

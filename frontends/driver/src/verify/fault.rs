@@ -14,7 +14,7 @@ use crate::{Error, Named, numpy};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Fault {
-    /// The name of the call that is wrong.
+    /// The name of the call that is wrong, or words for the rewrite or the output.
     pub call: String,
     /// The nodes of the original that the call stands for.
     pub model: Model,

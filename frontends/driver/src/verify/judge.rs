@@ -11,7 +11,7 @@ use subgraft::{Graph, HookError, Model};
 use super::compare::compare;
 use super::random::{Randomness, Taint};
 use super::reference::Reference;
-use super::{Fault, Finding, Outcome};
+use super::{Fault, Outcome};
 use crate::{Error, Named};
 
 pub(super) struct Judge<'a> {
@@ -30,13 +30,12 @@ impl<'a> Judge<'a> {
     pub(super) fn new(
         original: &'a Model,
         executable: &'a Executable,
-        calls: &[Call],
         host: &'a dyn Host,
         inputs: &[Named],
         tolerance: Option<f64>,
     ) -> Result<Self, Error> {
         let program = executable.program();
-        let wanted = calls.iter().flat_map(|call| wanted(original.graph(), program, call));
+        let wanted = program.calls().iter().flat_map(|call| wanted(original.graph(), program, call));
         Ok(Self {
             original,
             executable,
@@ -83,16 +82,6 @@ impl<'a> Judge<'a> {
     /// Frees what only `call` still needed.
     pub(super) fn leave(&mut self, call: &Call) {
         self.reference.release(wanted(self.original.graph(), self.executable.program(), call));
-    }
-
-    pub(super) fn outputs(&mut self, results: &[Array]) -> Result<Vec<Finding>, Error> {
-        let original = self.original.graph();
-        self.reference.compute(&original.outputs().map(ValueView::id).collect::<Vec<_>>())?;
-        let taint = self.randomness.spread(original.nodes());
-        let finding = |(output, result): (ValueView<'_>, _)| {
-            Ok(Finding { subject: output.name().into(), outcome: self.weigh(output.id(), result, &taint)? })
-        };
-        original.outputs().zip(results).map(finding).collect()
     }
 
     fn graph(&self) -> &'a Graph {

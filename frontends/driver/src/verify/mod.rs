@@ -1,17 +1,19 @@
 //! Judging each partition on the inputs that it gets in a reference run of the original model.
 //!
-//! Comparing only the model's outputs would blame rounding that later layers amplify, and locate nothing.
+//! That locates a fault. The model's outputs are judged too, since a cut can be wrong with every part right.
 
 mod compare;
 mod fault;
 mod generate;
 mod judge;
+mod outputs;
 mod random;
 mod reference;
 mod rewrites;
+mod sensitivity;
 
 use subgraft::infer::infer;
-use subgraft::runtime::RunError;
+use subgraft::runtime::{Program, RunError};
 
 pub(crate) use compare::compare;
 pub use compare::{Difference, TOLERANCE};
@@ -32,9 +34,9 @@ pub struct Verification {
     pub calls: Vec<Finding>,
     /// A finding for each rewrite that bridging made. The calls are then judged against the rewritten model.
     pub rewrites: Vec<Finding>,
-    /// A finding for each output of the model, after a whole run. These never fail the verification.
+    /// A finding for each output of the model, after a whole run, against the uncut original.
     pub outputs: Vec<Finding>,
-    /// The first rewrite or call that is wrong.
+    /// The first rewrite or call that is wrong, or else the whole model if an output is.
     pub fault: Option<Fault>,
     /// See [`program_notes`].
     pub notes: Vec<String>,
@@ -64,9 +66,13 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    /// Whether it differs or failed.
+    /// Whether it failed, or differs by more than the model's [sensitivity](Difference::sensitivity) explains.
     pub fn is_wrong(&self) -> bool {
-        matches!(self, Self::Differs(..) | Self::Failed(_))
+        match self {
+            Self::Agrees(_) | Self::Random(_) => false,
+            Self::Differs(_, difference) => difference.sensitivity.is_none(),
+            Self::Failed(_) => true,
+        }
     }
 
     fn worse(self, other: Self) -> Self {
@@ -82,7 +88,8 @@ impl Job {
     /// Judges each partition against ONNX Runtime, on `inputs`, such as [`generate_inputs`] makes.
     ///
     /// `tolerance` replaces the [default](TOLERANCE). ONNX Runtime's optimiser is off on both sides, since
-    /// its rounding is no backend's fault.
+    /// its rounding is no backend's fault. It is an error if nothing is found wrong, but a partition cannot be
+    /// judged because it draws random numbers.
     pub fn verify(
         self,
         host: &OnnxRuntime,
@@ -107,8 +114,8 @@ impl Job {
             None => Default::default(),
         };
 
-        let judge_against = |model, calls| Judge::new(model, &executable, calls, &host, inputs, tolerance);
-        let mut judge = judge_against(bridged.as_ref().unwrap_or(&original), program.calls())?;
+        let unfused = bridged.as_ref().unwrap_or(&original);
+        let mut judge = Judge::new(unfused, &executable, &host, inputs, tolerance)?;
         let mut calls = Vec::new();
         let _span = tracing::info_span!("verify", steps = program.calls().len()).entered();
         for (position, call) in executable.program().calls().iter().enumerate() {
@@ -120,15 +127,32 @@ impl Job {
             judge.leave(call);
             calls.push(Finding { subject: call.name.clone(), outcome });
         }
-        if bridged.is_some() {
-            judge = judge_against(&original, &[])?;
-        }
-        let outputs = match whole_run {
-            Ok(results) => judge.outputs(&results)?,
+        drop(judge);
+
+        let (outputs, wrong_output) = match whole_run {
+            Ok(results) => outputs::judge(&original, &results, &host, inputs, tolerance)?,
             // A wrong partition explains the failure.
-            Err(_) if fault.is_some() => Vec::new(),
+            Err(_) if fault.is_some() => Default::default(),
             Err(error) => return Err(error),
         };
-        Ok(Verification { calls, rewrites, outputs, fault, notes: program_notes(executable.program()) })
+        let fault = fault.or(wrong_output);
+        if fault.is_none() {
+            require_compared(program, &calls)?;
+        }
+        Ok(Verification { calls, rewrites, outputs, fault, notes: program_notes(program) })
     }
+}
+
+/// A random node on the host costs nothing, since later calls get the reference's draw. One in a partition
+/// hides the work of its backend.
+fn require_compared(program: &Program, calls: &[Finding]) -> Result<(), Error> {
+    let any_agrees = calls.iter().any(|finding| matches!(finding.outcome, Outcome::Agrees(_)));
+    for (call, finding) in program.calls().iter().zip(calls) {
+        if let Outcome::Random(node) = &finding.outcome
+            && (call.backend.is_some() || !any_agrees)
+        {
+            return Err(Error::Random { call: call.name.clone(), node: node.clone() });
+        }
+    }
+    Ok(())
 }

@@ -1,0 +1,74 @@
+//! What ONNX Runtime can load inside a function.
+//!
+//! It types a call with ONNX's strict inference, and there gives no attribute its default. Some nodes that
+//! load in a graph fail that.
+
+use crate::graph::{ElemType, Model, NodeView, Type};
+
+/// The operators of `com.microsoft` that are known to load, in every precision and with every result. The
+/// inference of several others gives a result a type that their own schema forbids, or none.
+const KNOWN_TO_LOAD: [&str; 29] = [
+    "Attention",
+    "BiasGelu",
+    "DynamicQuantizeLSTM",
+    "DynamicQuantizeMatMul",
+    "FastGelu",
+    "FusedConv",
+    "FusedGemm",
+    "FusedMatMul",
+    "GatherBlockQuantized",
+    "Gelu",
+    "GridSample",
+    "GroupQueryAttention",
+    "Inverse",
+    "MatMulBnb4",
+    "MatMulIntegerToFloat",
+    "MatMulNBits",
+    "QGemm",
+    "QLinearAdd",
+    "QLinearAveragePool",
+    "QLinearGlobalAveragePool",
+    "QLinearLeakyRelu",
+    "QLinearMul",
+    "QLinearSigmoid",
+    "QLinearSoftmax",
+    "QuickGelu",
+    "RotaryEmbedding",
+    "SkipLayerNormalization",
+    "SkipSimplifiedLayerNormalization",
+    "Trilu",
+];
+
+/// The first node within `node`, at any depth, that may keep a function from loading.
+pub(super) fn obstacle<'g>(model: &Model, node: NodeView<'g>) -> Option<NodeView<'g>> {
+    let search = |inner| if loads(model, inner) { obstacle(model, inner) } else { Some(inner) };
+    match node.fusion() {
+        Some(fusion) if fusion.is_call() => fusion.members().find_map(search),
+        _ if node.has_bodies() => node.bodies().flat_map(|body| body.graph.nodes()).find_map(search),
+        _ => None,
+    }
+}
+
+fn loads(model: &Model, node: NodeView<'_>) -> bool {
+    let op = node.op();
+    match op.domain() {
+        // It is defined by a function, which refers to the attribute.
+        "" => op.name() != "MeanVarianceNormalization" || node.attr("axes").is_some(),
+        "com.microsoft" => KNOWN_TO_LOAD.contains(&op.name()),
+        domain if domain.starts_with("com.microsoft.") || domain.starts_with("com.ms.") => false,
+        _ if op.is_partition() || model.functions.get(op).is_some() => {
+            node.reads().chain(node.results()).all(|value| passes_through_nested_calls(value.ty()))
+        }
+        _ => true,
+    }
+}
+
+/// A function's signature comes from the schemas of its nodes. A nested call has none, and gets the tensors
+/// and sequences of IR version 4.
+fn passes_through_nested_calls(ty: &Type) -> bool {
+    match ty {
+        Type::Sequence(item) => item.elem() != ElemType::BF16 && passes_through_nested_calls(item),
+        Type::Optional(_) | Type::Opaque => false,
+        _ => ty.elem().code() <= ElemType::BF16.code(),
+    }
+}
