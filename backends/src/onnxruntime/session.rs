@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::ptr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use ort::AsPointer;
 use ort::environment::Environment;
@@ -31,7 +31,7 @@ pub(super) fn compile(
         model.declare(output, Type::Unknown);
     }
     if model.graph().inputs().all(|input| is_complete(input.ty())) {
-        return Ok(Box::new(Compiled::new(&environment, &model, optimize)?));
+        return Ok(Box::new(Sessions::new(environment, model, optimize)?));
     }
     Ok(Box::new(Deferred { environment, model, optimize, compiled: Mutex::default() }))
 }
@@ -48,11 +48,11 @@ struct Deferred {
     environment: Environment,
     model: Model,
     optimize: bool,
-    compiled: Mutex<HashMap<Vec<Type>, Arc<Compiled>>>,
+    compiled: Mutex<HashMap<Vec<Type>, Arc<Sessions>>>,
 }
 
 impl Deferred {
-    fn compiled_for(&self, inputs: &[Input<'_>]) -> Result<Arc<Compiled>, HookError> {
+    fn compiled_for(&self, inputs: &[Input<'_>]) -> Result<Arc<Sessions>, HookError> {
         let vague = self.model.graph().inputs().zip(inputs).filter(|(input, _)| !is_complete(input.ty()));
         let types = vague.clone().map(|(_, given)| value::type_of(given.array()?));
         let types = types.collect::<Result<Vec<_>, _>>()?;
@@ -60,7 +60,8 @@ impl Deferred {
         if !compiled.contains_key(&types) {
             let mut model = self.model.clone();
             vague.zip(&types).for_each(|((input, _), ty)| model.declare(input.id(), ty.clone()));
-            compiled.insert(types.clone(), Compiled::new(&self.environment, &model, self.optimize)?.into());
+            compiled
+                .insert(types.clone(), Sessions::new(self.environment.clone(), model, self.optimize)?.into());
         }
         Ok(compiled[&types].clone())
     }
@@ -69,6 +70,43 @@ impl Deferred {
 impl Kernel for Deferred {
     fn run(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<(), HookError> {
         self.compiled_for(inputs)?.run(inputs, outputs)
+    }
+}
+
+/// A call can meet a fault of the optimiser that the whole model does not. Then it runs unoptimised.
+struct Sessions {
+    environment: Environment,
+    model: Model,
+    optimized: Option<Compiled>,
+    plain: OnceLock<Compiled>,
+}
+
+impl Sessions {
+    fn new(environment: Environment, model: Model, optimize: bool) -> Result<Self, HookError> {
+        let optimized =
+            optimize.then(|| Compiled::new(&environment, &model, GraphOptimizationLevel::All).ok());
+        let sessions = Self { environment, model, optimized: optimized.flatten(), plain: OnceLock::new() };
+        if sessions.optimized.is_none() {
+            sessions.plain()?;
+        }
+        Ok(sessions)
+    }
+
+    fn plain(&self) -> Result<&Compiled, HookError> {
+        if let Some(plain) = self.plain.get() {
+            return Ok(plain);
+        }
+        let plain = Compiled::new(&self.environment, &self.model, GraphOptimizationLevel::Disable)?;
+        Ok(self.plain.get_or_init(|| plain))
+    }
+}
+
+impl Kernel for Sessions {
+    fn run(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<(), HookError> {
+        match &self.optimized {
+            Some(optimized) if optimized.run(inputs, outputs).is_ok() => Ok(()),
+            _ => self.plain()?.run(inputs, outputs),
+        }
     }
 }
 
@@ -85,15 +123,7 @@ struct Compiled {
 }
 
 impl Compiled {
-    fn new(environment: &Environment, model: &Model, optimize: bool) -> Result<Self, HookError> {
-        // A call can meet a fault of the optimiser that the whole model does not.
-        if optimize && let Ok(optimized) = Self::at_level(environment, model, GraphOptimizationLevel::All) {
-            return Ok(optimized);
-        }
-        Self::at_level(environment, model, GraphOptimizationLevel::Disable)
-    }
-
-    fn at_level(
+    fn new(
         environment: &Environment,
         model: &Model,
         level: GraphOptimizationLevel,

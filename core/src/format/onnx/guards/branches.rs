@@ -120,8 +120,8 @@ impl Folding {
                 Shapes::Many => true,
             };
             let is_guardable = |value: &ValueView<'_>| matches!(value.ty(), Type::Tensor(..));
-            let mut computed = node.results().filter(|&result| !lasts && !self.folds(result));
-            if let Some(value) = computed.find(|value| is_removed_late(value) && is_guardable(value)) {
+            let is_endangered = |value: &ValueView<'_>| is_removed_late(value) && is_guardable(value);
+            if !lasts && let Some(value) = node.results().find(is_endangered) {
                 endangered.push(value.id());
                 lasts = true;
             }
