@@ -149,8 +149,9 @@ REDUCTIONS = [
         near("ReduceMean", [X], "GlobalAveragePool Reshape Cast", {"axes": [-1], "keepdims": keep}, (11, 13))
         for keep in (0, 1)
     ),
-    near("GlobalAveragePool", [IMAGE], "ReduceMean"),
-    near("GlobalMaxPool", [IMAGE], "ReduceMax"),
+    near("GlobalAveragePool", [IMAGE], "ReduceMean Add"),
+    near("GlobalMaxPool", [IMAGE], "ReduceMax Add"),
+    near("GlobalMaxPool", [["n", 4, 3, 6]], "ReduceMax"),
     *(
         near(op, [X], "ReduceMax ReduceSum Sub Exp Log Div Cast", axis, types=FLOATS, **NEW)
         for op in ("Softmax", "LogSoftmax")

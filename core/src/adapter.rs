@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 pub use crate::backend::check_backend_name;
+pub use crate::bridge::is_trained_layer;
 pub use crate::graph::excerpt::excerpt;
 pub use crate::graph::mirror::{Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, revision};
 pub use crate::graph::tensor::Loan;

@@ -1,9 +1,10 @@
 //! Running backends over a model.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Backend;
-use crate::bridge::bridge;
+use crate::bridge::Bridge;
 use crate::graph::{Graph, Model};
 use crate::infer::infer;
 use crate::partition::{Error, Partitioned, Pass, Settings, partition_model};
@@ -77,18 +78,19 @@ impl<'a> Run<'a> {
 
     /// The result with bridging, if that has fewer partitions than `plain`.
     fn bridged<T>(
-        self,
+        mut self,
         plain: &Partitioned,
         equip: impl Fn(&mut [Pass]) -> T,
     ) -> Result<Option<(Partitioned, T)>, Error> {
-        let (count, functions) = (plain.partitions().count(), self.model.functions.clone());
+        let count = plain.partitions().count();
         if count <= 1 || !self.can_bridge() {
             return Ok(None);
         }
+        let bridge = Rc::new(Bridge::prepare(&mut self.model));
         let bridged = self.once(|passes| {
             for pass in &mut *passes {
-                let functions = functions.clone();
-                pass.rewriter = Some(Box::new(move |graph, oracle| bridge(graph, oracle, &functions)));
+                let bridge = bridge.clone();
+                pass.rewriter = Some(Box::new(move |graph, oracle| bridge.rewrite(graph, oracle)));
             }
             equip(passes)
         })?;

@@ -3,10 +3,11 @@
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
+use super::precision::{Analysis, Needs};
 use super::site::Site;
-use super::{Few, hoist, rules};
+use super::{Few, NEWEST_OPSET, hoist, rules};
 use crate::graph::{
-    Attribute, Dim, ElemType, Functions, Graph, NewNode, NodeId, Op, Symbolic, Table, Tensor, Type, ValueId,
+    Attribute, Dim, ElemType, Graph, NewNode, NodeId, Op, Precision, Symbolic, Table, Tensor, Type, ValueId,
     ValueView,
 };
 use crate::infer::infer_node;
@@ -24,7 +25,10 @@ const SHARED_BYTES: usize = 64;
 pub(super) struct Emitter<'a> {
     pub(super) graph: &'a mut Graph,
     pub(super) oracle: &'a Oracle<'a>,
-    pub(super) functions: &'a Functions,
+    pub(super) analysis: &'a Analysis,
+    needs: &'a Needs,
+    /// How closely the node that is being lowered must be reproduced.
+    pub(super) precision: Precision,
     /// The version of the standard domain.
     pub(super) opset: i64,
     uses: &'a Table<ValueId, u32>,
@@ -54,7 +58,8 @@ impl<'a> Emitter<'a> {
     pub(super) fn new(
         graph: &'a mut Graph,
         oracle: &'a Oracle<'a>,
-        functions: &'a Functions,
+        analysis: &'a Analysis,
+        needs: &'a Needs,
         opset: i64,
         uses: &'a Table<ValueId, u32>,
     ) -> Self {
@@ -62,7 +67,9 @@ impl<'a> Emitter<'a> {
             origins: HashMap::new(),
             graph,
             oracle,
-            functions,
+            analysis,
+            needs,
+            precision: Precision::Bits,
             opset,
             uses,
             current: None,
@@ -81,6 +88,19 @@ impl<'a> Emitter<'a> {
     /// Whether `value` was there before any rewrite.
     pub(super) fn is_original(&self, value: ValueId) -> bool {
         self.uses.get(value).is_some()
+    }
+
+    /// Gives nothing if a rule that is only as close as `precision` may not be used here.
+    pub(super) fn allows(&self, precision: Precision) -> Option<()> {
+        (self.precision <= precision).then_some(())
+    }
+
+    /// Runs `emit` with another precision for the nodes that it adds.
+    pub(super) fn with_precision<T>(&mut self, precision: Precision, emit: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.precision, precision);
+        let result = emit(self);
+        self.precision = outer;
+        result
     }
 
     /// Adds a node of a standard operator for the backend, or what that lowers to, and returns its result.
@@ -181,10 +201,12 @@ impl<'a> Emitter<'a> {
         let needed =
             view.outputs().rposition(|slot| slot.is_some_and(|value| self.uses[value.id()] > 0))? + 1;
         if kind != RewriteKind::Lowered {
-            return self.hoist(node, kind, needed);
+            return (self.opset <= NEWEST_OPSET).then(|| self.hoist(node, kind, needed))?;
         }
+        self.precision = self.needs.of_results(view).given(self.graph.output_precision);
         let own = self.oracle.lowering(view);
-        if own.is_none() && rules::for_op(view.op()).is_empty() && self.functions.get(view.op()).is_none() {
+        let is_function = self.analysis.functions.get(view.op()).is_some();
+        if own.is_none() && !is_function && rules::for_op(view.op(), self.graph.opsets()).is_empty() {
             return None;
         }
         let checkpoint = self.graph.checkpoint();
@@ -211,7 +233,7 @@ impl<'a> Emitter<'a> {
             results.truncate(site.needed);
             (results.len() == site.needed).then_some(results)
         };
-        let function = self.functions.get(&site.op);
+        let function = self.analysis.functions.get(&site.op);
         let results = own
             .and_then(|body| self.attempt(|emitter| emitter.inline(body, &[], site).and_then(whole)))
             .or_else(|| {
@@ -220,7 +242,7 @@ impl<'a> Emitter<'a> {
                 })
             })
             .or_else(|| {
-                rules::for_op(&site.op)
+                rules::for_op(&site.op, self.graph.opsets())
                     .iter()
                     .find_map(|rule| self.attempt(|emitter| rule(site, emitter).and_then(whole)))
             });

@@ -22,7 +22,8 @@ impl Emitter<'_> {
                 values[constant.id()] = Some(self.constant(tensor.clone()));
             }
         }
-        let is_function = self.functions.get(&site.op).is_some();
+        let is_function = self.analysis.functions.get(&site.op).is_some();
+        let needs = self.analysis.needs(&body);
         for node in body.nodes().filter(|node| !node.results().all(|value| value.constant().is_some())) {
             // A function's operators mean what its own imports say. A backend writes for the graph's.
             let version = self.graph.opsets().version(node.op().domain())?;
@@ -46,7 +47,11 @@ impl Emitter<'_> {
                 _ if node.outputs().any(|slot| slot.is_none()) => return None,
                 _ => {
                     let inputs: Vec<_> = node.inputs().map(|slot| values[slot?.id()]).collect();
-                    self.node(node.op(), &inputs, attributes, node.outputs().len())?.into_vec()
+                    let precision = needs.of_results(node).given(self.precision);
+                    let add = |emitter: &mut Self| {
+                        emitter.node(node.op(), &inputs, attributes, node.outputs().len())
+                    };
+                    self.with_precision(precision, add)?.into_vec()
                 }
             };
             node.results()

@@ -7,30 +7,62 @@
 
 mod choose;
 mod emit;
+mod failure;
 mod hoist;
 mod inline;
+mod precision;
 mod rules;
+mod sensitivity;
 mod site;
 
 use hashbrown::HashSet;
 
-use crate::graph::{Functions, Graph, NodeId, Table, ValueId};
+use crate::graph::{Graph, Model, NodeId, Precision, Table, ValueId};
 use crate::partition::{Oracle, Rewrite, RewriteKind, live_nodes};
 use emit::Emitter;
+use precision::Analysis;
+pub use sensitivity::is_trained_layer;
 
 /// A list that is on the stack while it is short. A rewrite makes dozens, on trial and then for good.
 type Few<T> = smallvec::SmallVec<[T; 6]>;
 
-/// Rewrites `graph` for the backend behind `oracle`, and lists what it did.
-pub(crate) fn bridge(graph: &mut Graph, oracle: &Oracle<'_>, functions: &Functions) -> Vec<Rewrite> {
+/// The newest version of the standard domain whose operators the rules and inference know.
+const NEWEST_OPSET: i64 = 29;
+
+/// Rewrites the graphs of one model.
+pub(crate) struct Bridge {
+    analysis: Analysis,
+}
+
+impl Bridge {
+    pub(crate) fn prepare(model: &mut Model) -> Self {
+        model.graph.output_precision = Precision::Rounded;
+        Self { analysis: Analysis::new(model.functions.clone()) }
+    }
+
+    /// Rewrites `graph` for the backend behind `oracle`, and lists what it did. A body's turn must come after
+    /// that of the graph around it.
+    pub(crate) fn rewrite(&self, graph: &mut Graph, oracle: &Oracle<'_>) -> Vec<Rewrite> {
+        bridge(graph, oracle, &self.analysis)
+    }
+}
+
+fn bridge(graph: &mut Graph, oracle: &Oracle<'_>, analysis: &Analysis) -> Vec<Rewrite> {
     let _span = tracing::info_span!("bridge").entered();
     // No rule says what becomes of a mutation's ordering, and the rules are about ONNX's operators.
     let Some(opset) = graph.opsets().version("").filter(|_| !graph.has_ordering_edges()) else {
         return Vec::new();
     };
+    let needs = analysis.needs(graph);
+    for &(node, need) in &needs.bodies {
+        let precision = need.given(graph.output_precision);
+        for body in graph.bodies_mut(node) {
+            body.output_precision = precision;
+        }
+    }
     let (was_live, old_uses) = (live_nodes(graph), graph.use_counts());
     let start = graph.checkpoint();
-    let mut emitter = Emitter::new(graph, oracle, functions, opset, &old_uses);
+    let mut emitter = Emitter::new(graph, oracle, analysis, &needs, opset, &old_uses);
     let chosen = choose::choose(&mut emitter, &was_live);
     if chosen.is_empty() {
         return Vec::new();

@@ -44,8 +44,8 @@ impl Site {
         self.attr(name).map_or(Some(default), Attr::int)
     }
 
-    pub(super) fn float(&self, name: &str, default: f64) -> Option<f64> {
-        self.attr(name).map_or(Some(default), |attr| attr.float().map(f64::from))
+    pub(super) fn float(&self, name: &str, default: f32) -> Option<f64> {
+        self.attr(name).map_or(Some(default), Attr::float).map(f64::from)
     }
 
     pub(super) fn text<'s>(&'s self, name: &str, default: &'s str) -> Option<&'s str> {

@@ -104,6 +104,20 @@ pub struct Graph {
     uses: OnceLock<Uses>,
     /// The graph's record in its file; empty for one that was made here.
     carried: Bytes,
+    /// How closely a rewrite must reproduce the outputs. For a body, that depends on the graph around it.
+    pub(crate) output_precision: Precision,
+}
+
+/// How closely one float must agree with another, loosest first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Precision {
+    /// Up to rounding.
+    Rounded,
+    /// As a number: a zero may have the other sign.
+    Equal,
+    /// In the sign of a zero too.
+    #[default]
+    Bits,
 }
 
 /// Where a value comes from.

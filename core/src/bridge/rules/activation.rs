@@ -3,15 +3,32 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use super::layout::axis_index;
+use super::numbers::{in_f32, nearest};
 use super::{Emitter, Site};
-use crate::graph::{Attribute, ValueId};
+use crate::graph::{Attribute, ElemType, Precision, ValueId};
 
 pub(super) fn relu_by_max(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    emit.allows(Precision::Equal)?;
     emit.op_by("Max", site.input(0)?, 0.0)
 }
 
+/// The attribute has 32 bits, and the slope has the type of `x`.
 pub(super) fn leaky_relu(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    emit.op_by("PRelu", site.input(0)?, site.float("alpha", 0.01)?)
+    let (x, alpha) = (site.input(0)?, site.float("alpha", 0.01)?);
+    (nearest(emit.elem(x), alpha) == alpha).then_some(())?;
+    emit.op_by("PRelu", x, alpha)
+}
+
+pub(super) fn leaky_relu_in_f32(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    site.input(0).filter(|&x| emit.elem(x) == ElemType::F16)?;
+    in_f32(site, emit, leaky_relu)
+}
+
+/// A slope above one could overflow once it is rounded.
+pub(super) fn leaky_relu_by_nearest_slope(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    emit.allows(Precision::Rounded)?;
+    let x = site.input(0).filter(|&x| emit.elem(x) == ElemType::F16)?;
+    emit.op_by("PRelu", x, site.float("alpha", 0.01).filter(|alpha| alpha.abs() <= 1.0)?)
 }
 
 pub(super) fn prelu_by_leaky_relu(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
@@ -22,6 +39,7 @@ pub(super) fn prelu_by_leaky_relu(site: &Site, emit: &mut Emitter<'_>) -> Option
 
 /// The slope is multiplied by zero wherever `x` is positive, so it must be finite.
 pub(super) fn prelu_by_relu(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    emit.allows(Precision::Equal)?;
     let (x, slope) = (site.input(0)?, site.input(1)?);
     emit.floats(slope)?.iter().all(|slope| slope.is_finite()).then_some(())?;
     let (above, below) = (emit.op("Relu", &[x])?, emit.pipe(x, &["Neg", "Relu"])?);
@@ -37,9 +55,9 @@ pub(super) fn elu(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
 }
 
 pub(super) fn selu(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let alpha = Attribute::new("alpha", site.float("alpha", 1.673_263_192_176_819)? as f32);
+    let alpha = Attribute::new("alpha", site.float("alpha", 1.673_263_2)? as f32);
     let elu = emit.op_with("Elu", &[site.input(0)?], vec![alpha])?;
-    emit.affine(elu, site.float("gamma", 1.050_701_022_148_132)?, 0.0)
+    emit.affine(elu, site.float("gamma", 1.050_701)?, 0.0)
 }
 
 /// Where the exponential is infinite, the quotient is rightly zero.
@@ -108,7 +126,11 @@ pub(super) fn gelu(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
 }
 
 pub(super) fn biased_gelu(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let x = emit.biased(site.input(0)?, site.input(1))?;
+    let mut x = site.input(0)?;
+    if site.input(1).is_some() {
+        x = emit.require_vectors(site, emit.rank(x)?.checked_sub(1)?)?;
+    }
+    let x = emit.biased(x, site.input(1))?;
     let form = if site.op.name() == "FastGelu" { "tanh" } else { "none" };
     emit.attempt(|emit| emit.op_with("Gelu", &[x], vec![Attribute::new("approximate", form)]))
         .or_else(|| gelu_formula(emit, x, form))

@@ -1,8 +1,8 @@
 //! Elementwise arithmetic.
 
-use super::numbers::{in_f32, tensor};
+use super::numbers::{in_f32, nearest, tensor};
 use super::{Emitter, Site};
-use crate::graph::{Attribute, ElemType, ValueId};
+use crate::graph::{Attribute, Dim, ElemType, Precision, ValueId};
 
 pub(super) fn neg_by_mul(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     emit.op_by("Mul", site.input(0)?, -1.0)
@@ -19,7 +19,11 @@ pub(super) fn sub(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
 
 pub(super) fn div_by_constant(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let divisor = site.input(1)?;
-    let inverses: Vec<_> = emit.floats(divisor)?.iter().map(|number| number.recip()).collect();
+    let divisors = emit.floats(divisor)?;
+    if !divisors.iter().all(|&number| is_power_of_two(number)) {
+        emit.allows(Precision::Rounded)?;
+    }
+    let inverses: Vec<_> = divisors.iter().map(|number| number.recip()).collect();
     // An inverse must neither overflow nor be subnormal.
     let range = if emit.elem(divisor) == ElemType::F16 { 1e-4..=1e4 } else { 1e-37..=1e37 };
     inverses.iter().all(|inverse| range.contains(&inverse.abs())).then_some(())?;
@@ -28,22 +32,30 @@ pub(super) fn div_by_constant(site: &Site, emit: &mut Emitter<'_>) -> Option<Val
     emit.op("Mul", &[site.input(0)?, inverses])
 }
 
+/// Whether the fraction of a float is all zeros.
+fn is_power_of_two(number: f64) -> bool {
+    number.to_bits().trailing_zeros() >= f64::MANTISSA_DIGITS - 1
+}
+
 pub(super) fn reciprocal_by_div(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     emit.op_from("Div", 1.0, site.input(0)?)
 }
 
 pub(super) fn reciprocal_by_pow(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    emit.allows(Precision::Rounded)?;
     emit.op_by("Pow", site.input(0)?, -1.0)
 }
 
 /// An exponent of one half is left alone: `Sqrt` differs from it at -0 and at minus infinity.
 pub(super) fn pow(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let x = site.input(0).filter(|&x| emit.is_float(x))?;
-    match emit.lone_number(site.input(1)?, x)? {
+    let exponent = emit.lone_number(site.input(1)?, x)?;
+    if exponent != 1.0 && exponent != 2.0 {
+        emit.allows(Precision::Rounded)?;
+    }
+    match exponent {
         -1.0 => emit.op_from("Div", 1.0, x),
-        exponent @ (1.0 | 2.0 | 3.0 | 4.0) => {
-            (1..exponent as u8).try_fold(x, |power, _| emit.op("Mul", &[power, x]))
-        }
+        1.0 | 2.0 | 3.0 | 4.0 => (1..exponent as u8).try_fold(x, |power, _| emit.op("Mul", &[power, x])),
         _ => None,
     }
 }
@@ -62,7 +74,11 @@ pub(super) fn abs_of_integers(site: &Site, emit: &mut Emitter<'_>) -> Option<Val
 }
 
 pub(super) fn sum(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    if site.inputs.len() > 2 { in_f32(site, emit, add_all) } else { add_all(site, emit) }
+    if site.inputs.len() <= 2 {
+        return add_all(site, emit);
+    }
+    emit.allows(Precision::Rounded)?;
+    in_f32(site, emit, add_all)
 }
 
 fn add_all(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
@@ -77,6 +93,9 @@ pub(super) fn mean(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
 pub(super) fn extreme_by_clip(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let [Some(a), Some(b)] = site.inputs[..] else { return None };
     let (x, bound) = [(a, b), (b, a)].into_iter().find_map(|(x, y)| Some((x, emit.lone_number(y, x)?)))?;
+    if bound == 0.0 {
+        emit.allows(Precision::Equal)?;
+    }
     match site.op.name() {
         _ if bound.is_nan() => None,
         "Max" if bound == 0.0 => {
@@ -89,6 +108,7 @@ pub(super) fn extreme_by_clip(site: &Site, emit: &mut Emitter<'_>) -> Option<Val
 
 /// The least integer has no negative, so this is for floats.
 pub(super) fn extreme_by_mirror(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    emit.allows(Precision::Equal)?;
     site.input(0).filter(|&x| emit.is_float(x))?;
     let negated: Vec<_> = site.inputs.iter().map(|&x| emit.op("Neg", &[x?])).collect::<Option<_>>()?;
     let opposite = emit.op(if site.op.name() == "Max" { "Min" } else { "Max" }, &negated)?;
@@ -107,19 +127,31 @@ pub(super) fn extreme_by_where(site: &Site, emit: &mut Emitter<'_>) -> Option<Va
 /// A bound that is left out is the type's last finite number, so it still clips infinities.
 pub(super) fn clip(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let mut x = site.input(0)?;
-    let limit = match emit.elem(x) {
-        ElemType::F16 if emit.opset >= 11 => half::f16::MAX.into(),
-        ElemType::F64 if emit.opset >= 11 => f64::MAX,
-        _ => f32::MAX.into(),
+    let is_scalar = |bound| match emit.dims(bound).as_deref() {
+        Some([]) => true,
+        // ONNX Runtime takes this for a scalar, but `Max` would give its axis to a scalar `x`.
+        Some([Dim::Fixed(1)]) => emit.rank(x).is_some_and(|rank| rank > 0),
+        _ => false,
     };
-    for (name, slot, attribute, default) in [("Max", 1, "min", -limit), ("Min", 2, "max", limit)] {
-        x = match site.input(slot) {
-            // `Clip` ignores a bound that is NaN, where `Max` and `Min` pass it on.
-            Some(bound) if emit.is_float(x) && emit.lone_number(bound, x).is_none_or(f64::is_nan) => None,
-            Some(bound) => emit.op(name, &[x, bound]),
-            None if emit.is_integer(x) => Some(x),
-            None => emit.op_by(name, x, site.float(attribute, default)?),
-        }?;
+    site.inputs.iter().skip(1).flatten().copied().all(is_scalar).then_some(())?;
+    for (name, slot, attribute, sign) in [("Max", 1, "min", -1.0), ("Min", 2, "max", 1.0)] {
+        let given = site.input(slot);
+        if emit.is_integer(x) {
+            x = given.map_or(Some(x), |bound| emit.op(name, &[x, bound]))?;
+            continue;
+        }
+        let bound = match (given, emit.elem(x)) {
+            (Some(bound), _) => emit.lone_number(bound, x)?,
+            (None, ElemType::F16) if emit.opset >= 11 => f64::from(sign) * f64::from(half::f16::MAX),
+            (None, ElemType::F64) if emit.opset >= 11 => f64::from(sign) * f64::MAX,
+            (None, elem) => nearest(elem, site.float(attribute, sign * f32::MAX)?),
+        };
+        // `Clip` ignores a bound that is NaN, where `Max` and `Min` pass it on.
+        (!bound.is_nan()).then_some(())?;
+        if bound == 0.0 {
+            emit.allows(Precision::Equal)?;
+        }
+        x = emit.op_by(name, x, bound)?;
     }
     Some(x)
 }

@@ -1,29 +1,48 @@
 //! Operators that pick or repeat elements.
 
+use super::guard::excess;
 use super::layout::{axis_index, is_same};
+use super::numbers::nearest;
 use super::{Emitter, Site};
-use crate::graph::{Attribute, Dim, ElemType, Type, ValueId};
+use crate::graph::{Attribute, Dim, ElemType, ValueId};
 
 /// The most times that a `Concat` is given the same operand.
 const MAX_COPIES: usize = 8;
 
+const ZERO: Dim = Dim::Fixed(0);
 const ONE: Dim = Dim::Fixed(1);
 
 pub(super) fn split(site: &Site, emit: &mut Emitter<'_>) -> Option<Vec<ValueId>> {
-    let x = site.input(0)?;
+    let mut x = site.input(0)?;
     let axis = axis_index(site.int("axis", 0)?, emit.rank(x)?)?;
-    let mut start = Dim::Fixed(0);
-    let part = |result: &Type| {
-        let end = &start + result.dims()?.get(axis)?;
-        slice(emit, x, axis, [std::mem::replace(&mut start, end.clone()), end], 1)
+    let mut cuts = vec![ZERO];
+    for result in &site.results {
+        cuts.push(cuts.last()? + result.dims()?.get(axis)?);
+    }
+    let [.., last_start, total] = &cuts[..] else { return None };
+    if let Some(total) = total.fixed() {
+        // If the backend can check this, the slices have constant bounds.
+        x = emit.attempt(|emit| emit.require_length(x, axis, total)).unwrap_or(x);
+    }
+    let length = &emit.dims(x)?[axis];
+    let mut mismatch = match site.attr("num_outputs") {
+        // The last part takes what is left, which must not be less than nothing.
+        Some(_) => excess(last_start, length),
+        None => &excess(total, length) + &excess(length, total),
     };
-    site.results.iter().take(site.needed).map(part).collect()
+    if let Some(sizes) = site.input(1) {
+        for size in emit.value(sizes).elements()? {
+            mismatch = &mismatch + &excess(&ZERO, size);
+        }
+    }
+    let part = |cut: &[Dim]| checked_slice(emit, x, axis, [cut[0].clone(), cut[1].clone()], 1, &mismatch);
+    cuts.windows(2).take(site.needed).map(part).collect()
 }
 
 pub(super) fn expand_by_tile(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let (x, dims, target) = aligned(site, emit)?;
     let repeat =
-        |(old, new): (&Dim, Dim)| if is_same(old, &new) { Some(ONE) } else { (*old == ONE).then_some(new) };
+        |(old, new): (&Dim, Dim)| if grows(old, &new) { (*old == ONE).then_some(new) } else { Some(ONE) };
     let repeats: Vec<_> = dims.iter().zip(target).map(repeat).collect::<Option<_>>()?;
     if repeats.iter().all(|repeat| *repeat == ONE) {
         return Some(x);
@@ -36,7 +55,7 @@ pub(super) fn expand_by_tile(site: &Site, emit: &mut Emitter<'_>) -> Option<Valu
 pub(super) fn expand_by_axis(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let (x, dims, target) = aligned(site, emit)?;
     as_numbers(emit, x, |emit, x| {
-        (0..dims.len()).filter(|&axis| !is_same(&dims[axis], &target[axis])).try_fold(x, |x, axis| {
+        (0..dims.len()).filter(|&axis| grows(&dims[axis], &target[axis])).try_fold(x, |x, axis| {
             let mut shape = vec![ONE; dims.len() - axis];
             shape[0] = target[axis].clone();
             let ones = emit.filled(emit.elem(x), &shape, 1.0)?;
@@ -54,15 +73,23 @@ pub(super) fn expand_by_target(site: &Site, emit: &mut Emitter<'_>) -> Option<Va
     })
 }
 
-/// The input of an `Expand` at the rank of its result, with the shapes of both.
+/// The input of an `Expand` at the rank of its result, its shape, and the lengths that are asked for.
+///
+/// The result's own shape will not do: inference takes for granted that the two are compatible.
 fn aligned(site: &Site, emit: &mut Emitter<'_>) -> Option<(ValueId, Vec<Dim>, Vec<Dim>)> {
-    let (mut x, target) = (site.input(0)?, site.results.first()?.dims()?.to_vec());
-    let dims = emit.dims(x)?;
-    let added = target.len().checked_sub(dims.len())?;
-    if added > 0 {
-        x = emit.op_on_axes("Unsqueeze", x, &Vec::from_iter(0..added), Vec::new())?;
+    let (mut x, target) = (site.input(0)?, site.input(1).filter(|&target| emit.rank(target) == Some(1))?);
+    let (dims, target) = (emit.dims(x)?, emit.value(target).elements()?.to_vec());
+    let rank = dims.len().max(target.len());
+    if rank > dims.len() {
+        x = emit.op_on_axes("Unsqueeze", x, &Vec::from_iter(0..rank - dims.len()), Vec::new())?;
     }
-    Some((x, [vec![ONE; added], dims].concat(), target))
+    let padded = |dims: Vec<Dim>| [vec![ONE; rank - dims.len()], dims].concat();
+    Some((x, padded(dims), padded(target)))
+}
+
+/// Whether expanding the length `old` to `new` may change it, or fail.
+fn grows(old: &Dim, new: &Dim) -> bool {
+    *new != ONE && !is_same(old, new)
 }
 
 /// Applies `work` in a type that has arithmetic and holds every value of `x`.
@@ -79,7 +106,9 @@ fn as_numbers(
 }
 
 pub(super) fn tile_by_concat(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    emit.integers(site.input(1)?)?.into_iter().enumerate().try_fold(site.input(0)?, |x, (axis, repeat)| {
+    let (x, repeats) = (site.input(0)?, emit.integers(site.input(1)?)?);
+    (repeats.len() == emit.rank(x)?).then_some(())?;
+    repeats.into_iter().enumerate().try_fold(x, |x, (axis, repeat)| {
         let copies = usize::try_from(repeat).ok().filter(|copies| (1..=MAX_COPIES).contains(copies))?;
         concat(emit, &vec![x; copies], axis)
     })
@@ -88,6 +117,7 @@ pub(super) fn tile_by_concat(site: &Site, emit: &mut Emitter<'_>) -> Option<Valu
 pub(super) fn tile_by_expand(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let (x, repeats) = (site.input(0)?, site.input(1)?);
     let (dims, counts) = (emit.dims(x)?, emit.value(repeats).elements()?);
+    (dims.len() == counts.len()).then_some(())?;
     dims.iter().zip(counts).all(|(dim, count)| *dim == ONE || *count == ONE).then_some(())?;
     emit.op("Expand", &[x, repeats])
 }
@@ -125,22 +155,27 @@ fn margin(
             // A larger integer may have been rounded on its way here.
             (emit.is_float(x) || fill.abs() < 1e15).then_some(())?;
             let block = [&dims[..axis], &[size.into()], &dims[axis + 1..]].concat();
-            Some(vec![emit.filled(emit.elem(x), &block, fill)?])
+            Some(vec![emit.filled(emit.elem(x), &block, nearest(emit.elem(x), fill))?])
         }
         "edge" if size <= MAX_COPIES as i64 => {
             let range = if width < 0 { [0, 1] } else { [-1, i64::MAX] };
-            Some(vec![slice(emit, x, axis, range.map(Dim::Fixed), 1)?; size as usize])
-        }
-        "reflect" if size < dims[axis].most() => {
-            let range = if width < 0 { [size, 0] } else { [-2, -2 - size] };
-            let mirror = slice(emit, x, axis, range.map(Dim::Fixed), -1)?;
-            if size < dims[axis].least() {
-                return Some(vec![mirror]);
+            let mut edge = slice(emit, x, axis, range.map(Dim::Fixed), 1)?;
+            if dims[axis].least() < 1 {
+                edge = emit.require_length(edge, axis, 1)?;
             }
-            // Where the axis is too short, this fails as `Pad` does in ONNX Runtime.
-            let mut codes = vec![0; dims.len()];
-            codes[axis] = size;
-            Some(vec![emit.reshape_by(mirror, &codes)?])
+            Some(vec![edge; size as usize])
+        }
+        "reflect" if size < dims[axis].least() => {
+            let range = if width < 0 { [size, 0] } else { [-2, -2 - size] };
+            Some(vec![slice(emit, x, axis, range.map(Dim::Fixed), -1)?])
+        }
+        // The axis must hold the edge and all that is mirrored in it, as in ONNX Runtime.
+        "reflect" if size < dims[axis].most() => {
+            let (near, mirrored) =
+                if width < 0 { ([0, size + 1], [size, 0]) } else { ([-1 - size, i64::MAX], [-2, -2 - size]) };
+            let near = slice(emit, x, axis, near.map(Dim::Fixed), 1)?;
+            let near = emit.require_length(near, axis, size + 1)?;
+            Some(vec![slice(emit, near, axis, mirrored.map(Dim::Fixed), -1)?])
         }
         _ => None,
     }
@@ -153,19 +188,27 @@ fn concat(emit: &mut Emitter<'_>, parts: &[ValueId], axis: usize) -> Option<Valu
     emit.op_with("Concat", parts, vec![Attribute::new("axis", axis as i64)])
 }
 
-pub(super) fn slice(
+fn slice(emit: &mut Emitter<'_>, x: ValueId, axis: usize, range: [Dim; 2], step: i64) -> Option<ValueId> {
+    checked_slice(emit, x, axis, range, step, &ZERO)
+}
+
+/// A slice that fails in runs where `mismatch` is not zero.
+pub(super) fn checked_slice(
     emit: &mut Emitter<'_>,
     x: ValueId,
     axis: usize,
     [start, end]: [Dim; 2],
     step: i64,
+    mismatch: &Dim,
 ) -> Option<ValueId> {
     if emit.opset < 10 {
         let lists = [("starts", start.fixed()?), ("ends", end.fixed()?), ("axes", axis as i64)];
         let attributes = lists.map(|(name, number)| Attribute::new(name, vec![number])).to_vec();
-        return (step == 1).then(|| emit.op_with("Slice", &[x], attributes))?;
+        return (step == 1 && mismatch.fixed() == Some(0))
+            .then(|| emit.op_with("Slice", &[x], attributes))?;
     }
-    let mut inputs = vec![x, emit.lengths(&[start])?, emit.lengths(&[end])?, emit.ints(&[axis as i64])];
+    let (start, end) = (emit.lengths(&[start])?, emit.lengths(&[end])?);
+    let mut inputs = vec![x, start, emit.require_zero(end, mismatch)?, emit.ints(&[axis as i64])];
     inputs.extend((step != 1).then(|| emit.ints(&[step])));
     emit.op("Slice", &inputs)
 }

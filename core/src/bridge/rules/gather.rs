@@ -1,10 +1,11 @@
 //! A `Gather` of consecutive indices, which is a `Slice`.
 
-use super::copy::slice;
+use super::copy::checked_slice;
+use super::guard::excess;
 use super::layout::{axis_index, product};
 use super::numbers::MAX_ELEMENTS;
 use super::{Emitter, Site};
-use crate::graph::{Dim, ValueId, ValueView};
+use crate::graph::{Arithmetic, Dim, ValueId, ValueView};
 
 /// The most changes of shape that may lie between a count and its use as indices.
 const MAX_RESHAPES: usize = 4;
@@ -16,10 +17,16 @@ pub(super) fn constant_run(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueI
     let (first, last) = (*indices.first()?, *indices.last()?);
     let axis = axis_index(site.int("axis", 0)?, emit.rank(x)?)?;
     let is_run = indices.is_sorted_by(|a, b| a.checked_add(1) == Some(*b)) && (first < 0) == (last < 0);
-    let len = emit.dims(x)?[axis].fixed().unwrap_or(i64::MAX);
-    (is_run && -len <= first && last < len).then_some(())?;
-    let part = slice(emit, x, axis, [first, if last == -1 { len } else { last + 1 }].map(Dim::Fixed), 1)?;
-    if index_rank == 0 { emit.op_on_axes("Squeeze", part, &[axis], Vec::new()) } else { Some(part) }
+    is_run.then_some(())?;
+    let least_length = Dim::Fixed(if first < 0 { first.checked_neg()? } else { last.checked_add(1)? });
+    let range = [first, if last == -1 { i64::MAX } else { last + 1 }].map(Dim::Fixed);
+    let beyond = excess(&least_length, &emit.dims(x)?[axis]);
+    if index_rank == 1 {
+        return checked_slice(emit, x, axis, range, 1, &beyond);
+    }
+    // An index that is out of range leaves nothing, which `Squeeze` refuses.
+    let part = checked_slice(emit, x, axis, range, 1, &Dim::Fixed(beyond.fixed().unwrap_or(0)))?;
+    emit.op_on_axes("Squeeze", part, &[axis], Vec::new())
 }
 
 /// Indices that count up for a length known only at run time, as those of position embeddings do.
@@ -29,8 +36,13 @@ pub(super) fn counted_run(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId
     let start = std::iter::successors(Some(emit.value(index)), |&value| before_reshape(value))
         .take(MAX_RESHAPES + 1)
         .find_map(start_of_count)?;
-    let end = &start + &product(&emit.dims(index)?);
-    let part = slice(emit, x, axis, [start, end], 1)?;
+    let count = product(&emit.dims(index)?);
+    let end = &start + &count;
+    let indices_beyond = Arithmetic::Min.of(&count, &excess(&end, &emit.dims(x)?[axis]));
+    let part = checked_slice(emit, x, axis, [start, end], 1, &indices_beyond)?;
+    if emit.rank(index) == Some(1) {
+        return Some(part);
+    }
     emit.reshape(part, site.results.first()?.dims()?)
 }
 

@@ -21,8 +21,9 @@ pub(super) fn identity_by_mul(site: &Site, emit: &mut Emitter<'_>) -> Option<Val
 pub(super) fn dropout(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let is_off =
         |flag| emit.value(flag).constant().and_then(|flag| flag.bytes()).is_some_and(|b| b[..] == [0]);
-    let is_inference = site.input(2).is_none_or(is_off) && (emit.opset >= 7 || site.int("is_test", 0)? != 0);
-    site.input(0).filter(|_| is_inference)
+    // ONNX Runtime refuses any other ratio, even if it does not use it.
+    let is_ratio = |ratio| matches!(emit.floats(ratio).as_deref(), Some([0.0..1.0]));
+    site.input(0).filter(|_| site.input(1).is_none_or(is_ratio) && site.input(2).is_none_or(is_off))
 }
 
 pub(super) fn needless_cast(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
@@ -38,6 +39,14 @@ pub(super) fn cast_like(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> 
 
 pub(super) fn by_reshape(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     emit.reshape(site.input(0)?, site.results.first()?.dims()?)
+}
+
+pub(super) fn squeeze_by_reshape(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let mut x = site.input(0)?;
+    for axis in emit.axes(site, 1, emit.rank(x)?)? {
+        x = emit.require_length(x, axis, 1)?;
+    }
+    emit.reshape(x, site.results.first()?.dims()?)
 }
 
 /// `Reshape` can drop trailing ones whatever the other lengths are.
@@ -64,7 +73,7 @@ pub(super) fn unsqueeze_by_transpose(site: &Site, emit: &mut Emitter<'_>) -> Opt
 pub(super) fn space_to_depth(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let block = Dim::Fixed(site.int("blocksize", 0).filter(|&size| size > 0)?);
     let [n, c, h, w] = emit.dims(site.input(0)?)?.try_into().ok()?;
-    let split = [n, c, h.floor_div(&block), block.clone(), w.floor_div(&block), block];
+    let split = [n, c, blocks(&h, &block)?, block.clone(), blocks(&w, &block)?, block];
     match site.text("mode", "DCR")? {
         "DCR" => shuffle(site, emit, &split, &[0, 3, 5, 1, 2, 4]),
         "CRD" => shuffle(site, emit, &split, &[0, 1, 3, 5, 2, 4]),
@@ -75,12 +84,18 @@ pub(super) fn space_to_depth(site: &Site, emit: &mut Emitter<'_>) -> Option<Valu
 pub(super) fn depth_to_space(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let block = Dim::Fixed(site.int("blocksize", 0).filter(|&size| size > 0)?);
     let [n, c, h, w] = emit.dims(site.input(0)?)?.try_into().ok()?;
-    let depth = c.floor_div(&(&block * &block));
+    let depth = blocks(&c, &(&block * &block))?;
     match site.text("mode", "DCR")? {
         "DCR" => shuffle(site, emit, &[n, block.clone(), block, depth, h, w], &[0, 3, 4, 1, 5, 2]),
         "CRD" => shuffle(site, emit, &[n, depth, block.clone(), block, h, w], &[0, 1, 4, 2, 5, 3]),
         _ => None,
     }
+}
+
+/// How many blocks make up `length`. A `Reshape` finds the remainder of a dynamic one.
+fn blocks(length: &Dim, block: &Dim) -> Option<Dim> {
+    let count = length.floor_div(block);
+    (length.fixed().is_none() || &count * block == *length).then_some(count)
 }
 
 fn shuffle(site: &Site, emit: &mut Emitter<'_>, split: &[Dim], order: &[usize]) -> Option<ValueId> {

@@ -3,22 +3,38 @@
 use super::layout::{are_same, product};
 use super::numbers::in_f32;
 use super::{Emitter, Site};
-use crate::graph::ValueId;
+use crate::graph::{Precision, ValueId};
 
 pub(super) fn gemm(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let is_bare_product = site.input(2).is_none() && site.float("alpha", 1.0)? == 1.0;
-    if is_bare_product { gemm_in_steps(site, emit) } else { in_f32(site, emit, gemm_in_steps) }
+    if is_bare_product {
+        return gemm_in_steps(site, emit);
+    }
+    emit.allows(Precision::Rounded)?;
+    in_f32(site, emit, gemm_in_steps)
 }
 
 fn gemm_in_steps(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let mut operand = |slot, flag| {
-        emit.transpose(site.input(slot)?, if site.int(flag, 0)? == 0 { &[0, 1] } else { &[1, 0] })
+    let (a, b) = (site.input(0)?, site.input(1)?);
+    // From opset 29 on, the first operand may have any rank but 0.
+    let rank = emit.rank(a).filter(|&rank| rank == 2 || (rank > 0 && emit.opset >= 29))?;
+    (emit.rank(b)? == 2).then_some(())?;
+    let mut operand = |x, rank: usize, flag| {
+        let mut order = Vec::from_iter(0..rank);
+        if rank >= 2 && site.int(flag, 0)? != 0 {
+            order.swap(rank - 2, rank - 1);
+        }
+        emit.transpose(x, &order)
     };
-    let operands = [operand(0, "transA")?, operand(1, "transB")?];
+    let operands = [operand(a, rank, "transA")?, operand(b, 2, "transB")?];
     let product = emit.op("MatMul", &operands)?;
     let scaled = emit.affine(product, site.float("alpha", 1.0)?, 0.0)?;
+    let Some(bias) = site.input(2) else { return Some(scaled) };
+    let scaled = emit.require_cover(scaled, bias)?;
     let beta = site.float("beta", 1.0)?;
-    let Some(bias) = site.input(2).filter(|_| beta != 0.0) else { return Some(scaled) };
+    if beta == 0.0 {
+        return Some(scaled);
+    }
     let bias = emit.affine(bias, beta, 0.0)?;
     emit.op("Add", &[scaled, bias])
 }
@@ -41,6 +57,7 @@ pub(super) fn einsum(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let is_plain =
         |term: &[u8]| term.iter().enumerate().all(|(i, l)| l.is_ascii_alphabetic() && !term[..i].contains(l));
     (terms.iter().all(|term| is_plain(term)) && is_plain(output)).then_some(())?;
+    (terms.len() == site.inputs.len()).then_some(())?;
     let (left, right) = match terms[..] {
         [only] => return arrange(emit, site.input(0)?, only, output),
         [left, right] => (left, right),

@@ -1,12 +1,14 @@
-//! The lowering rules. Each is an identity up to rounding, and gives nothing where its conditions fail.
+//! The lowering rules. Each is an identity, and gives nothing where its conditions fail.
 //!
-//! A rule states only the conditions of its own identity. Whether an operator that it emits exists for the
-//! model's opset and element type is [`is_portable`]'s concern.
+//! A rule is exact unless the table below or a call of [`Emitter::allows`] says otherwise. It states only the
+//! conditions of its own identity, and keeps its operator's errors with a [guard]. Whether an operator that it
+//! emits exists for the model's opset and element type is [`is_portable`]'s concern.
 
 mod activation;
 mod arithmetic;
 mod copy;
 mod gather;
+mod guard;
 mod layout;
 mod linear;
 mod logic;
@@ -16,9 +18,11 @@ mod portable;
 mod quantization;
 mod reduction;
 
+use super::NEWEST_OPSET;
 use super::emit::Emitter;
 use super::site::Site;
-use crate::graph::{Op, ValueId};
+use crate::graph::{Op, Opsets, Precision, ValueId};
+pub(super) use numbers::floats_of;
 use numbers::in_f32;
 pub(super) use portable::is_portable;
 
@@ -30,17 +34,57 @@ macro_rules! exact {
     ($($rule:path),+) => { &[$(|site, emit| Some(vec![$rule(site, emit)?])),+] };
 }
 
-/// Rules that give one result, and whose steps could overflow or lose too much in 16 bits.
-macro_rules! wide {
-    ($($rule:path),+) => { &[$(|site, emit| Some(vec![in_f32(site, emit, $rule)?])),+] };
+/// Rules that give one result, which may differ in its last bits.
+macro_rules! rounded {
+    ($($rule:path),+) => {
+        &[$(|site, emit| {
+            emit.allows(Precision::Rounded)?;
+            Some(vec![$rule(site, emit)?])
+        }),+]
+    };
 }
 
-/// The rules for an operator, best first.
-pub(super) fn for_op(op: &Op) -> &'static [Rule] {
+/// Like `rounded`, for rules whose steps could overflow or lose too much in 16 bits.
+macro_rules! wide {
+    ($($rule:path),+) => {
+        &[$(|site, emit| {
+            emit.allows(Precision::Rounded)?;
+            Some(vec![in_f32(site, emit, $rule)?])
+        }),+]
+    };
+}
+
+/// The rules for an operator, best first. A version that they do not know has none.
+pub(super) fn for_op(op: &Op, opsets: &Opsets) -> &'static [Rule] {
+    let Some(opset) = opsets.version("").filter(|&opset| opset <= NEWEST_OPSET) else { return &[] };
     match op.standard() {
-        Some(name) => standard(name),
-        None if op.domain() == "com.microsoft" => microsoft(op.name()),
-        None => &[],
+        Some(name) if opset >= oldest_opset(name) => standard(name),
+        None if op.domain() == "com.microsoft" && opsets.version(op.domain()) == Some(1) => {
+            microsoft(op.name())
+        }
+        _ => &[],
+    }
+}
+
+/// The first opset in which an operator exists, and means what its rules take it to mean.
+fn oldest_opset(name: &str) -> i64 {
+    match name {
+        "Expand" => 8,
+        // These broadcast only from here on.
+        "Max" | "Mean" | "Min" | "Sum" => 8,
+        "IsNaN" | "Where" => 9,
+        "DequantizeLinear" | "MatMulInteger" => 10,
+        "DynamicQuantizeLinear" => 11,
+        "Einsum" | "GreaterOrEqual" | "LessOrEqual" => 12,
+        "HardSwish" => 14,
+        "CastLike" => 15,
+        "Mish" => 18,
+        "Gelu" => 20,
+        // Its scale and bias were per group before.
+        "GroupNormalization" => 21,
+        "RMSNormalization" => 23,
+        "Swish" => 24,
+        _ => 7,
     }
 }
 
@@ -61,17 +105,17 @@ fn standard(name: &str) -> &'static [Rule] {
         "Cos" => wide![math::cos],
 
         "Relu" => exact![act::relu_by_max],
-        "LeakyRelu" => exact![act::leaky_relu],
+        "LeakyRelu" => exact![act::leaky_relu, act::leaky_relu_in_f32, act::leaky_relu_by_nearest_slope],
         "PRelu" => exact![act::prelu_by_leaky_relu, act::prelu_by_relu],
         "Elu" => wide![act::elu],
         "Selu" => wide![act::selu],
         "Sigmoid" => wide![act::sigmoid_by_exp, act::sigmoid_by_tanh],
         "Tanh" => wide![act::tanh],
         "HardSigmoid" => wide![act::hard_sigmoid],
-        "HardSwish" => exact![act::hard_swish],
+        "HardSwish" => rounded![act::hard_swish],
         "Swish" => wide![act::swish],
         "Softplus" => wide![act::softplus],
-        "Softsign" => exact![act::softsign],
+        "Softsign" => rounded![act::softsign],
         "Mish" => wide![act::mish],
         "Gelu" => wide![act::gelu],
         "Softmax" | "LogSoftmax" => wide![act::softmax],
@@ -88,9 +132,10 @@ fn standard(name: &str) -> &'static [Rule] {
         "ReduceSum" => wide![reduction::sum_by_mean],
         "ReduceL1" | "ReduceL2" | "ReduceSumSquare" => wide![reduction::norm],
         "ReduceMax" | "ReduceMin" => exact![reduction::extreme_by_mirror],
-        "GlobalAveragePool" | "GlobalMaxPool" => exact![reduction::global_pool],
+        "GlobalAveragePool" => rounded![reduction::global_pool],
+        "GlobalMaxPool" => exact![reduction::global_pool],
 
-        "BatchNormalization" => exact![norm::batch_with_constants, norm::batch],
+        "BatchNormalization" => rounded![norm::batch_with_constants, norm::batch],
         "InstanceNormalization" => wide![norm::instance],
         "GroupNormalization" => wide![norm::group],
         "LayerNormalization" | "RMSNormalization" | "SimplifiedLayerNormalization" => wide![norm::layer],
@@ -108,7 +153,7 @@ fn standard(name: &str) -> &'static [Rule] {
         "Cast" => exact![layout::needless_cast],
         "CastLike" => exact![layout::cast_like],
         "Flatten" => exact![layout::by_reshape],
-        "Squeeze" => exact![layout::by_reshape, layout::squeeze_by_transpose],
+        "Squeeze" => exact![layout::squeeze_by_reshape, layout::squeeze_by_transpose],
         "Unsqueeze" => exact![layout::by_reshape, layout::unsqueeze_by_transpose],
         "SpaceToDepth" => exact![layout::space_to_depth],
         "DepthToSpace" => exact![layout::depth_to_space],

@@ -1,11 +1,11 @@
 //! Normalizations.
 
-use super::layout::axis_index;
-use super::numbers::{in_f32, tensor};
+use super::layout::{axis_index, product};
+use super::numbers::{in_f32, nearest, tensor};
 use super::{Emitter, Site};
-use crate::graph::{Attribute, Dim, ValueId};
+use crate::graph::{Arithmetic, Attribute, Dim, Precision, ValueId};
 
-const EPSILON: f64 = 1e-5;
+const EPSILON: f32 = 1e-5;
 
 fn is_inference(site: &Site) -> Option<()> {
     let has_one_result = site.is_present.iter().skip(1).all(|&is_present| !is_present);
@@ -25,52 +25,68 @@ pub(super) fn batch_with_constants(site: &Site, emit: &mut Emitter<'_>) -> Optio
 
     let mut dims = vec![1; emit.rank(x)?.checked_sub(1)?];
     *dims.first_mut()? = factors.len() as i64;
-    let mut y = emit.widen(x)?;
+    let checked = emit.require_vectors(site, 1)?;
+    let mut y = emit.widen(checked)?;
     for (name, numbers) in [("Mul", factors), ("Add", offsets)] {
+        // Dead channels have factors that underflow, as they do in ONNX Runtime.
+        let numbers: Vec<_> = numbers.iter().map(|&number| nearest(emit.elem(y), number)).collect();
         let operand = emit.constant(tensor(emit.elem(y), &dims, &numbers)?);
         y = emit.op(name, &[y, operand])?;
     }
     emit.cast(y, emit.elem(x))
 }
 
+/// The same, with a factor and an offset that are computed. `x - mean` could overflow where they do not.
 pub(super) fn batch(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     is_inference(site)?;
     in_f32(site, emit, |site, emit| {
-        let x = site.input(0)?;
-        let (mean, variance) = (per_channel(emit, site.input(3)?, x)?, per_channel(emit, site.input(4)?, x)?);
-        let centered = emit.op("Sub", &[x, mean])?;
-        let y = divide_by_deviation(emit, centered, variance, site.float("epsilon", EPSILON)?)?;
-        scale_channels(site, emit, y)
+        let x = emit.require_vectors(site, 1)?;
+        let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|slot| per_channel(emit, site.input(slot)?, x));
+        let factor = divide_by_deviation(emit, scale?, variance?, site.float("epsilon", EPSILON)?)?;
+        let shift = emit.op("Mul", &[mean?, factor])?;
+        let terms = [emit.op("Mul", &[x, factor])?, emit.op("Sub", &[bias?, shift])?];
+        emit.op("Add", &terms)
     })
 }
 
 pub(super) fn instance(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let y = standardize(emit, site.input(0)?, 2, site.float("epsilon", EPSILON)?, true)?;
+    let x = emit.require_vectors(site, 1)?;
+    let centered = center(emit, x, 2)?;
+    let y = rescale(emit, centered, 2, site.float("epsilon", EPSILON)?)?;
     scale_channels(site, emit, y)
 }
 
-/// Before opset 21 the scale and bias are per group, and that form is deprecated.
 pub(super) fn group(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let x = site.input(0).filter(|_| emit.opset >= 21)?;
+    (site.int("stash_type", 1)? == 1).then_some(())?;
+    let x = emit.require_vectors(site, 1)?;
     let (dims, groups) = (emit.dims(x)?, site.int("num_groups", 0).filter(|&groups| groups > 0)?);
     let size = dims.get(1)?.fixed().filter(|channels| channels % groups == 0)? / groups;
     let grouped = emit.reshape(x, &[&dims[..1], &[groups.into(), size.into()], &dims[2..]].concat())?;
-    let y = standardize(emit, grouped, 2, site.float("epsilon", EPSILON)?, true)?;
+    let centered = center(emit, grouped, 2)?;
+    let y = rescale(emit, centered, 2, site.float("epsilon", EPSILON)?)?;
     let y = emit.reshape(y, &dims)?;
     scale_channels(site, emit, y)
 }
 
 pub(super) fn layer(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let x = site.input(0).filter(|_| site.int("stash_type", 1) == Some(1))?;
+    let mut x = site.input(0).filter(|_| site.int("stash_type", 1) == Some(1))?;
+    for &operand in site.inputs.iter().skip(1).flatten() {
+        x = emit.require_cover(x, operand)?;
+    }
     let first = axis_index(site.int("axis", -1)?, emit.rank(x)?)?;
-    let y =
-        standardize(emit, x, first, site.float("epsilon", EPSILON)?, site.op.name() == "LayerNormalization")?;
+    // ONNX Runtime refuses to normalize nothing.
+    emit.dims(x)?[first..].iter().all(|length| length.least() > 0).then_some(())?;
+    if site.op.name() == "LayerNormalization" {
+        x = center_closely(emit, x, first)?;
+    }
+    let y = rescale(emit, x, first, site.float("epsilon", EPSILON)?)?;
     let scaled = emit.op("Mul", &[y, site.input(1)?])?;
     emit.biased(scaled, site.input(2))
 }
 
 /// The fourth result is the sum that is normalized. The two before it are statistics for training.
 pub(super) fn skip_layer(site: &Site, emit: &mut Emitter<'_>) -> Option<Vec<ValueId>> {
+    emit.allows(Precision::Rounded)?;
     (site.needed == 1 || !site.is_present.iter().take(3).skip(1).any(|&is_present| is_present))
         .then_some(())?;
     let (x, centers) = (site.input(0)?, site.op.name() == "SkipLayerNormalization");
@@ -79,7 +95,11 @@ pub(super) fn skip_layer(site: &Site, emit: &mut Emitter<'_>) -> Option<Vec<Valu
     let input = |slot: usize| *wide.get(slot)?;
     let (scale, shift, bias) =
         if centers { (input(2)?, input(3), input(4)) } else { (input(2)?, None, input(3)) };
-    let sum = emit.op("Add", &[input(0)?, input(1)?])?;
+    let mut sum = add_skip(emit, input(0)?, input(1)?)?;
+    let last = emit.rank(x)? - 1;
+    for &vector in wide.iter().skip(2).flatten() {
+        sum = emit.require_vector(sum, last, vector)?;
+    }
     let sum = emit.biased(sum, bias)?;
 
     let epsilon = site.float("epsilon", 1e-12)?;
@@ -90,7 +110,8 @@ pub(super) fn skip_layer(site: &Site, emit: &mut Emitter<'_>) -> Option<Vec<Valu
         })?
     });
     let y = whole.or_else(|| {
-        let y = standardize(emit, sum, emit.rank(x)?.checked_sub(1)?, epsilon, centers)?;
+        let centered = if centers { center_closely(emit, sum, last)? } else { sum };
+        let y = rescale(emit, centered, last, epsilon)?;
         let scaled = emit.op("Mul", &[y, scale])?;
         emit.biased(scaled, shift)
     })?;
@@ -98,22 +119,43 @@ pub(super) fn skip_layer(site: &Site, emit: &mut Emitter<'_>) -> Option<Vec<Valu
     Some(if site.needed == 1 { vec![y] } else { vec![y, y, y, emit.cast(sum, emit.elem(x))?] })
 }
 
-/// Gives `x` a mean square of one over the axes from `first` on, after centering it if asked to.
-fn standardize(
-    emit: &mut Emitter<'_>,
-    x: ValueId,
-    first: usize,
-    epsilon: f64,
-    centers: bool,
-) -> Option<ValueId> {
-    let axes = Vec::from_iter(first..emit.rank(x)?);
-    let centered = match centers {
-        true => emit.reduce("ReduceMean", x, &axes, true).and_then(|mean| emit.op("Sub", &[x, mean]))?,
-        false => x,
-    };
-    let squares = emit.op("Mul", &[centered, centered])?;
-    let variance = emit.reduce("ReduceMean", squares, &axes, true)?;
-    divide_by_deviation(emit, centered, variance, epsilon)
+/// `x + skip`, in runs where `skip` has the shape of `x` or of one item of its batch.
+fn add_skip(emit: &mut Emitter<'_>, x: ValueId, skip: ValueId) -> Option<ValueId> {
+    let (dims, skipped) = (emit.dims(x)?, emit.dims(skip)?);
+    ((2..=3).contains(&dims.len()) && (2..=dims.len()).contains(&skipped.len())).then_some(())?;
+    let mut mismatches = Vec::new();
+    for (from_end, (length, other)) in dims.iter().rev().zip(skipped.iter().rev()).enumerate() {
+        let is_batch = from_end == 2;
+        let other = if is_batch { Arithmetic::Broadcast.of(other, length) } else { other.clone() };
+        mismatches.push(&other - length);
+    }
+    let sum = emit.op("Add", &[x, skip])?;
+    emit.require_zeros(sum, &mismatches)
+}
+
+/// Gives `x` a mean of zero over the axes from `first` on.
+fn center(emit: &mut Emitter<'_>, x: ValueId, first: usize) -> Option<ValueId> {
+    let mean = emit.reduce("ReduceMean", x, &Vec::from_iter(first..emit.rank(x)?), true)?;
+    emit.op("Sub", &[x, mean])
+}
+
+/// Like [`center`], and as robust as the running mean of ONNX Runtime's layer normalization.
+fn center_closely(emit: &mut Emitter<'_>, x: ValueId, first: usize) -> Option<ValueId> {
+    // Dividing by a power of two is exact, and keeps the sum inside `ReduceMean` finite.
+    let count = product(&emit.dims(x)?[first..]).fixed()?;
+    let headroom = (count as u64).checked_next_power_of_two()? as f64 * 2.0;
+    let small = emit.op_by("Mul", x, headroom.recip())?;
+    // The second pass removes the rounding of the mean, which would be all the variance of a constant row.
+    let centered = center(emit, small, first)?;
+    let centered = center(emit, centered, first)?;
+    emit.op_by("Mul", centered, headroom)
+}
+
+/// Gives `x` a mean square of one over the axes from `first` on.
+fn rescale(emit: &mut Emitter<'_>, x: ValueId, first: usize, epsilon: f64) -> Option<ValueId> {
+    let squares = emit.op("Mul", &[x, x])?;
+    let variance = emit.reduce("ReduceMean", squares, &Vec::from_iter(first..emit.rank(x)?), true)?;
+    divide_by_deviation(emit, x, variance, epsilon)
 }
 
 fn divide_by_deviation(

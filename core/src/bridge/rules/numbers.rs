@@ -27,12 +27,48 @@ pub(super) fn in_f32(
     emit.cast(result, elem.unwrap_or(emit.elem(site.input(0)?)))
 }
 
+/// The number of the type `elem` that is closest to `number`.
+pub(super) fn nearest(elem: ElemType, number: f64) -> f64 {
+    match elem {
+        ElemType::F16 => f16::from_f64(number).into(),
+        ElemType::F32 => (number as f32).into(),
+        ElemType::I32 => (number as i32).into(),
+        ElemType::I64 => number as i64 as f64,
+        _ => number,
+    }
+}
+
+/// Whether `elem` has `number` to its full precision: it neither overflows nor underflows.
+fn holds(elem: ElemType, number: f64) -> bool {
+    let step = match elem {
+        ElemType::F16 => f16::EPSILON.into(),
+        ElemType::F32 => f32::EPSILON.into(),
+        _ => 0.0,
+    };
+    let held = nearest(elem, number);
+    !number.is_finite() || (held - number).abs() <= step * number.abs()
+}
+
+/// At most `limit` leading elements of a tensor of floats.
+pub(in crate::bridge) fn floats_of(tensor: &Tensor, limit: usize) -> Option<Vec<f64>> {
+    Some(match tensor.elem() {
+        ElemType::F16 => {
+            u16::decode(tensor.bytes()?).take(limit).map(|bits| f16::from_bits(bits).into()).collect()
+        }
+        ElemType::F32 => f32::decode(tensor.bytes()?).take(limit).map(f64::from).collect(),
+        ElemType::F64 => f64::decode(tensor.bytes()?).take(limit).collect(),
+        _ => return None,
+    })
+}
+
+/// Gives nothing if `elem` cannot hold one of the numbers.
 pub(super) fn tensor(elem: ElemType, dims: &[i64], numbers: &[f64]) -> Option<Tensor> {
     fn encode<T: Element>(numbers: &[f64], convert: fn(f64) -> T) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(numbers.len() * size_of::<T>());
         numbers.iter().for_each(|&number| bytes.extend_from_slice(bytemuck::bytes_of(&convert(number))));
         bytes
     }
+    numbers.iter().all(|&number| holds(elem, number)).then_some(())?;
     let bytes = match elem {
         ElemType::F16 => encode(numbers, |number| f16::from_f64(number).to_bits()),
         ElemType::F32 => encode(numbers, |number| number as f32),
@@ -60,12 +96,8 @@ impl Emitter<'_> {
     /// The elements of a small constant of floats.
     pub(super) fn floats(&self, value: ValueId) -> Option<Vec<f64>> {
         let tensor = self.value(value).constant()?;
-        tensor.element_count().filter(|&count| count <= MAX_ELEMENTS)?;
-        Some(match tensor.elem() {
-            ElemType::F16 => u16::decode(tensor.bytes()?).map(|bits| f16::from_bits(bits).into()).collect(),
-            ElemType::F32 => f32::decode(tensor.bytes()?).map(f64::from).collect(),
-            _ => tensor.to_vec()?,
-        })
+        let count = tensor.element_count().filter(|&count| count <= MAX_ELEMENTS)?;
+        floats_of(tensor, count as usize)
     }
 
     /// The elements of a small tensor of integers, if they are the same in every run.

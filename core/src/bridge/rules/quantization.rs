@@ -2,7 +2,7 @@
 
 use super::layout::axis_index;
 use super::{Emitter, Site};
-use crate::graph::{Dim, ElemType, ValueId};
+use crate::graph::{Dim, ElemType, Precision, ValueId};
 
 /// `x - zero_point`, in a type that holds it exactly.
 fn centered(emit: &mut Emitter<'_>, x: ValueId, zero: Option<ValueId>, elem: ElemType) -> Option<ValueId> {
@@ -14,13 +14,15 @@ fn centered(emit: &mut Emitter<'_>, x: ValueId, zero: Option<ValueId>, elem: Ele
 }
 
 pub(super) fn dequantize(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let (x, scale) = (site.input(0)?, site.input(1).filter(|&scale| emit.elem(scale) == ElemType::F32)?);
+    let (mut x, scale) = (site.input(0)?, site.input(1).filter(|&scale| emit.elem(scale) == ElemType::F32)?);
     (site.int("block_size", 0)? == 0 && site.int("output_dtype", 0)? <= 1).then_some(())?;
     let dims = match &emit.dims(scale)?[..] {
         [] | [Dim::Fixed(1)] => Vec::new(),
         [len @ Dim::Fixed(_)] => {
             let rank = emit.rank(x)?;
-            let later = rank - 1 - axis_index(site.int("axis", 1)?, rank)?;
+            let axis = axis_index(site.int("axis", 1)?, rank)?;
+            x = emit.require_vector(x, axis, scale)?;
+            let later = rank - 1 - axis;
             [vec![len.clone()], vec![Dim::Fixed(1); later]].concat()
         }
         _ => return None,
@@ -30,8 +32,13 @@ pub(super) fn dequantize(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId>
     emit.op("Mul", &factors)
 }
 
+/// The steps decide integers, so none of them may be lowered by a rule that rounds.
 pub(super) fn quantize_dynamically(site: &Site, emit: &mut Emitter<'_>) -> Option<Vec<ValueId>> {
     let x = site.input(0)?;
+    emit.with_precision(Precision::Equal, |emit| quantize_in_steps(emit, x))
+}
+
+fn quantize_in_steps(emit: &mut Emitter<'_>, x: ValueId) -> Option<Vec<ValueId>> {
     let axes = Vec::from_iter(0..emit.rank(x)?);
     let negated = emit.op("Neg", &[x])?;
     let mut reach = |x| emit.reduce("ReduceMax", x, &axes, false).and_then(|peak| emit.op("Relu", &[peak]));
@@ -55,6 +62,10 @@ pub(super) fn matmul(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let is_lone = |zero| matches!(emit.dims(zero).as_deref(), Some([] | [Dim::Fixed(1)]));
     (site.input(2).is_none_or(is_lone) && emit.rank(site.input(1)?)? >= 2).then_some(())?;
     let a = centered(emit, site.input(0)?, site.input(2), ElemType::I32)?;
-    let b = centered(emit, site.input(1)?, site.input(3), ElemType::I32)?;
+    let mut b = site.input(1)?;
+    if let Some(zero) = site.input(3) {
+        b = emit.require_cover(b, zero)?;
+    }
+    let b = centered(emit, b, site.input(3), ElemType::I32)?;
     emit.op("MatMul", &[a, b])
 }

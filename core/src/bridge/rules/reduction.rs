@@ -1,7 +1,8 @@
 //! Reductions and global pools.
 
+use super::guard::excess;
 use super::{Emitter, Site};
-use crate::graph::{Attribute, ValueId};
+use crate::graph::{Attribute, Dim, Precision, ValueId};
 
 /// The input of a reduction, the axes that it reduces, and whether it keeps them.
 fn operands(site: &Site, emit: &Emitter<'_>) -> Option<(ValueId, Vec<usize>, bool)> {
@@ -51,6 +52,7 @@ pub(super) fn norm(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
 }
 
 pub(super) fn extreme_by_mirror(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    emit.allows(Precision::Equal)?;
     let (x, axes, keep) = operands(site, emit)?;
     let negated = emit.op("Neg", &[x])?;
     let name = if site.op.name() == "ReduceMax" { "ReduceMin" } else { "ReduceMax" };
@@ -58,10 +60,14 @@ pub(super) fn extreme_by_mirror(site: &Site, emit: &mut Emitter<'_>) -> Option<V
     emit.op("Neg", &[opposite])
 }
 
+/// ONNX Runtime's pools refuse an empty axis other than the first, and its reductions do not.
 pub(super) fn global_pool(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let x = site.input(0)?;
     let name = if site.op.name() == "GlobalMaxPool" { "ReduceMax" } else { "ReduceMean" };
-    emit.reduce(name, x, &Vec::from_iter(2..emit.rank(x)?), true)
+    let dims = emit.dims(x)?;
+    let pooled = emit.reduce(name, x, &Vec::from_iter(2..dims.len()), true)?;
+    let empty_axes: Vec<_> = dims[1..].iter().map(|length| excess(&Dim::Fixed(1), length)).collect();
+    emit.require_zeros(pooled, &empty_axes)
 }
 
 impl Emitter<'_> {

@@ -1,5 +1,7 @@
 //! Judging each rewrite of bridging on the values that its node gets in the reference run.
 
+mod jumps;
+
 use subgraft::graph::{Extract, ValueId, ValueView};
 use subgraft::runtime::{Host, RunError};
 use subgraft::{Model, Rewrite};
@@ -8,6 +10,7 @@ use super::judge::{has, weigh};
 use super::reference::Reference;
 use super::{Fault, Finding, Outcome};
 use crate::{Error, Named};
+use jumps::Blame;
 
 /// `bridged` is `original` with the `rewrites` made, and nothing fused.
 pub(super) fn judge(
@@ -34,6 +37,8 @@ pub(super) fn judge(
         Reference::new(original, host, inputs, all_wanted.filter(|&value| has(original.graph(), value)))?;
 
     let (mut findings, mut fault) = (Vec::new(), None);
+    // For each result that is close but not equal, the position of its rewrite's finding.
+    let mut rounded = Blame::new();
     for (node, extract, results) in replacements {
         let wanted = wanted(&extract, &results);
         // The original has no values for a later backend's rewrite of a node that bridging itself added.
@@ -58,10 +63,53 @@ pub(super) fn judge(
         if outcome.is_wrong() && fault.is_none() {
             fault = Some(reference.fault(subject.clone(), extract)?);
         }
+        if matches!(outcome, Outcome::Agrees(error) if error > 0.0) {
+            rounded.extend(results.iter().map(|&value| (value, findings.len())));
+        }
         reference.release(wanted);
         findings.push(Finding { subject, outcome });
     }
+    drop(reference);
+
+    if fault.is_none() && !rounded.is_empty() {
+        fault = judge_jumps([original, bridged], &rounded, &mut findings, host, inputs)?;
+    }
     Ok((findings, fault))
+}
+
+/// Fails a rewrite whose rounding, though small, changes an integer, a truth value or a shape further on.
+fn judge_jumps(
+    [original, bridged]: [&Model; 2],
+    rounded: &Blame,
+    findings: &mut [Finding],
+    host: &dyn Host,
+    inputs: &[Named],
+) -> Result<Option<Fault>, Error> {
+    let (jumps, nodes) = jumps::find(original.graph(), bridged, rounded);
+    let Some(first) = jumps.first() else { return Ok(None) };
+    let results: Vec<_> = jumps.iter().map(|jump| jump.value).collect();
+    let extract = bridged.extract(&nodes, &results);
+    let wanted = [&extract.inputs[..], &results].concat();
+    let mut reference = Reference::new(original, host, inputs, wanted.iter().copied())?;
+    reference.compute(&wanted)?;
+
+    let mut wrong = None;
+    match reference.try_out(extract.clone()) {
+        Err(cause) => wrong = Some((first.rewrite, Outcome::Failed(cause.to_string()))),
+        Ok(arrays) => {
+            for (jump, array) in jumps.iter().zip(&arrays) {
+                let value = original.graph().value(jump.value);
+                let outcome = weigh(value, array, reference.get(jump.value)?, Some(jump.tolerance));
+                if outcome.is_wrong() {
+                    wrong = Some((jump.rewrite, outcome));
+                    break;
+                }
+            }
+        }
+    }
+    let Some((rewrite, outcome)) = wrong else { return Ok(None) };
+    findings[rewrite].outcome = outcome;
+    reference.fault(findings[rewrite].subject.clone(), extract).map(Some)
 }
 
 /// The value of which `value` is a copy, made for a unit; otherwise itself.

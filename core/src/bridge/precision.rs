@@ -1,0 +1,167 @@
+//! How closely a rewrite must reproduce each value.
+//!
+//! `21 * (1/7)` is one step above 3, which nobody sees until `Ceil` makes it 4. So each operator that can
+//! jump asks for exact operands, and one backward pass hands that need to all that they are computed from.
+//! The need ends at a layer of trained weights, whose result is rounded in the original too.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::sensitivity::{is_discrete, is_trained_layer, needed_of_operand};
+use crate::graph::{Functions, Graph, NodeId, NodeView, Op, Precision, Table, ValueId, ValueView};
+
+/// The longest chain of calls that is followed. A function beyond it needs every bit of its operands.
+const MAX_CALL_DEPTH: usize = 32;
+
+/// What a graph needs of one of its values.
+#[derive(Clone, Copy)]
+pub(super) struct Need {
+    /// What the nodes of the graph itself ask for.
+    inside: Precision,
+    /// Whether the value also needs whatever the graph's outputs need.
+    reaches_output: bool,
+}
+
+/// What a graph needs of all its values.
+pub(super) struct Needs {
+    values: Table<ValueId, Need>,
+    /// For each node with bodies, what is needed of their outputs.
+    pub(super) bodies: Vec<(NodeId, Need)>,
+}
+
+/// Finds the needs of a model's graphs, reading each of its functions once.
+pub(super) struct Analysis {
+    pub(super) functions: Arc<Functions>,
+    /// What each function needs of its inputs.
+    summaries: RefCell<HashMap<Op, Rc<[Need]>>>,
+}
+
+impl Need {
+    const NONE: Self = Self::of(Precision::Rounded);
+
+    const fn of(inside: Precision) -> Self {
+        Self { inside, reaches_output: false }
+    }
+
+    /// The precision, in a graph whose outputs need `outputs`.
+    pub(super) fn given(self, outputs: Precision) -> Precision {
+        self.within(Self::of(outputs)).inside
+    }
+
+    /// The need as the graph around this one sees it, which needs `outputs` of this one's outputs.
+    fn within(self, outputs: Self) -> Self {
+        let own = Self::of(self.inside);
+        if self.reaches_output { own.and(outputs) } else { own }
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self {
+            inside: self.inside.max(other.inside),
+            reaches_output: self.reaches_output || other.reaches_output,
+        }
+    }
+}
+
+impl Needs {
+    /// The most that is needed of any result of `node`.
+    pub(super) fn of_results(&self, node: NodeView<'_>) -> Need {
+        self.of_all(node.results())
+    }
+
+    fn of_all<'g>(&self, values: impl Iterator<Item = ValueView<'g>>) -> Need {
+        values.map(|value| self.values[value.id()]).fold(Need::NONE, Need::and)
+    }
+
+    fn add(&mut self, value: ValueView<'_>, need: Need) {
+        // No rule rounds an integer, and the node that makes one from floats asks for what it needs.
+        if !is_discrete(value.ty().elem()) {
+            self.values[value.id()] = self.values[value.id()].and(need);
+        }
+    }
+}
+
+impl Analysis {
+    pub(super) fn new(functions: Arc<Functions>) -> Self {
+        Self { functions, summaries: RefCell::default() }
+    }
+
+    pub(super) fn needs(&self, graph: &Graph) -> Needs {
+        self.needs_at(graph, 0)
+    }
+
+    fn needs_at(&self, graph: &Graph, call_depth: usize) -> Needs {
+        let mut needs = Needs { values: graph.value_table(Need::NONE), bodies: Vec::new() };
+        for output in graph.outputs() {
+            needs.add(output, Need { reaches_output: true, ..Need::NONE });
+        }
+        let nodes: Vec<_> = graph.nodes().flat_map(NodeView::leaves).collect();
+        for &node in nodes.iter().rev() {
+            if node.has_bodies() {
+                self.visit_control_flow(node, &mut needs, call_depth);
+            } else if let Some(summary) = self.summary(node.op(), call_depth) {
+                let results = needs.of_results(node);
+                for (operand, need) in node.inputs().zip(summary.iter()) {
+                    if let Some(operand) = operand {
+                        needs.add(operand, need.within(results));
+                    }
+                }
+            } else {
+                visit_operator(node, &mut needs);
+            }
+        }
+        needs
+    }
+
+    fn visit_control_flow(&self, node: NodeView<'_>, needs: &mut Needs, call_depth: usize) {
+        let mut outputs = needs.of_results(node);
+        if !matches!(node.op().standard(), Some("If" | "Loop" | "Scan" | "SequenceMap")) {
+            outputs = Need::of(Precision::Bits);
+        }
+        for body in node.bodies() {
+            let inner = self.needs_at(body.graph, call_depth);
+            // What one turn of a loop gives, the next one reads.
+            outputs = outputs.and(Need::of(inner.of_all(body.graph.inputs()).inside));
+            for (capture, outer) in body.graph.captures().zip(body.captured()) {
+                needs.add(outer, inner.values[capture.id()].within(outputs));
+            }
+        }
+        for operand in node.inputs().flatten() {
+            needs.add(operand, outputs);
+        }
+        needs.bodies.push((node.id(), outputs));
+    }
+
+    /// What the model's function for `op` needs of its inputs, if there is one.
+    fn summary(&self, op: &Op, call_depth: usize) -> Option<Rc<[Need]>> {
+        let body = &self.functions.get(op)?.graph;
+        if let Some(summary) = self.summaries.borrow().get(op) {
+            return Some(summary.clone());
+        }
+        let strictest: Rc<[Need]> = body.inputs().map(|_| Need::of(Precision::Bits)).collect();
+        if call_depth == MAX_CALL_DEPTH {
+            return Some(strictest);
+        }
+        // A function that calls itself finds this.
+        self.summaries.borrow_mut().insert(op.clone(), strictest);
+        let needs = self.needs_at(body, call_depth + 1);
+        let summary: Rc<[Need]> = body.inputs().map(|input| needs.values[input.id()]).collect();
+        self.summaries.borrow_mut().insert(op.clone(), summary.clone());
+        Some(summary)
+    }
+}
+
+fn visit_operator(node: NodeView<'_>, needs: &mut Needs) {
+    let results = needs.of_results(node);
+    let reads_only_shape = matches!(node.op().standard(), Some("Shape" | "Size"));
+    if reads_only_shape || is_trained_layer(node) {
+        return;
+    }
+    for (slot, operand) in node.inputs().enumerate() {
+        if let Some(operand) = operand {
+            needs.add(operand, results.and(Need::of(needed_of_operand(node, slot))));
+        }
+    }
+}
