@@ -91,6 +91,16 @@ def data(random, dtype, shape, is_extreme):
     return np.where(random.random(shape) < 0.5, special, random.normal(0, 2, shape).astype(dtype))
 
 
+def feeds_for(model, random, size, is_extreme):
+    feeds = {}
+    for value in model.graph.input:
+        tensor = value.type.tensor_type
+        shape = [{"n": size, "m": size + 2, "": d.dim_value}[d.dim_param] for d in tensor.shape.dim]
+        dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        feeds[value.name] = data(random, dtype, shape, is_extreme)
+    return feeds
+
+
 def bridge(subgraft, tmp_path, model, supported):
     onnx.save(model, tmp_path / "in.onnx")
     ops = ",".join(supported)
@@ -121,14 +131,31 @@ def test_rule(subgraft, tmp_path, case):
         assert all(np.prod(tensor.dims) <= 64 for tensor in result.graph.initializer), "a large constant"
         before, after = load(model), load(result)
         for size in case.sizes:
-            feeds = {}
-            for value in model.graph.input:
-                tensor = value.type.tensor_type
-                shape = [{"n": size, "m": size + 2, "": d.dim_value}[d.dim_param] for d in tensor.shape.dim]
-                dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-                feeds[value.name] = data(random, dtype, shape, case.match != "moderate")
+            feeds = feeds_for(model, random, size, case.match != "moderate")
             for got, wanted in zip(after.run(None, feeds), before.run(None, feeds), strict=True):
                 require_match(got, wanted, case.match)
+
+
+@pytest.mark.parametrize("reader", ["Floor", "Reciprocal"])
+def test_rules_before_a_jump_are_exact(subgraft, tmp_path, reader):
+    """`Floor` needs the same numbers, and `Reciprocal` the same zeros too."""
+    random, rewritten = np.random.default_rng(0), 0
+    for case in (case for case in CASES if "float32" in case.types):
+        model = build(case, case.opsets[-1], ["float32"])
+        if load(model).get_outputs()[0].type != "tensor(float)":
+            continue
+        model.graph.node.append(helper.make_node(reader, [model.graph.output[0].name], ["read"]))
+        model.graph.output.append(onnx.ValueInfoProto(name="read"))
+        result = bridge(subgraft, tmp_path, model, [fence_of(case), *case.supported.split()])
+        if judge.census(result) == judge.census(model):
+            continue
+        rewritten += 1
+        feeds = feeds_for(model, random, case.sizes[0], case.match != "moderate")
+        got, wanted = (load(each).run(None, feeds)[0] for each in (result, model))
+        np.testing.assert_array_equal(got, wanted, strict=True, err_msg=str(case))
+        if reader == "Reciprocal":
+            assert (np.signbit(got) == np.signbit(wanted))[wanted == 0].all(), case
+    assert rewritten > 50
 
 
 @pytest.mark.parametrize("case", REFUSED, ids=str)

@@ -4,7 +4,7 @@
 //! read the `Reshape`, it would no longer run, and an input that it refuses would get an answer.
 
 use super::hoist;
-use crate::graph::{Graph, NodeView, Table, ValueId};
+use crate::graph::{Dim, Graph, NodeView, Table, ValueId};
 
 /// The values that rewrites must go on reading, because only through them does a node run that may fail.
 pub(super) fn checked_values(graph: &Graph) -> Table<ValueId, bool> {
@@ -37,13 +37,22 @@ pub(super) fn checked_values(graph: &Graph) -> Table<ValueId, bool> {
 
 /// Whether a valid node can refuse some input. Inference knows the results of one only if it cannot.
 fn may_fail(node: NodeView<'_>) -> bool {
-    let operands_to_agree = node.reads().filter(|value| value.ty().rank() != Some(0)).count();
     let always_runs = match node.op().standard().unwrap_or_default() {
         "Abs" | "Cast" | "Constant" | "Exp" | "Flatten" | "Identity" | "Neg" | "NonZero" | "Not" | "Relu"
         | "Shape" | "Sigmoid" | "Size" | "Tanh" | "Transpose" => true,
         "Slice" | "Unsqueeze" => node.reads().skip(1).all(|value| value.constant().is_some()),
-        "Add" | "Equal" | "Greater" | "Less" | "Mul" | "Sub" | "Where" => operands_to_agree <= 1,
+        "Add" | "And" | "Equal" | "Greater" | "Less" | "Max" | "Min" | "Mul" | "Or" | "Sub" | "Where" => {
+            always_broadcasts(node)
+        }
         _ => false,
     };
     !always_runs && hoist::kind(node).is_none()
+}
+
+/// Whether all operands, those of one element aside, are known to have the same shape.
+fn always_broadcasts(node: NodeView<'_>) -> bool {
+    let is_single = |dims: &[Dim]| dims.iter().all(|dim| *dim == Dim::Fixed(1));
+    let mut shapes = node.reads().map(|value| value.ty().dims()).filter(|dims| !dims.is_some_and(is_single));
+    let first = shapes.next().flatten();
+    shapes.all(|dims| dims == first && dims.is_some_and(|dims| !dims.contains(&Dim::Unknown)))
 }

@@ -20,8 +20,10 @@ pub(super) fn sub(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
 pub(super) fn div_by_constant(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let divisor = site.input(1)?;
     let divisors = emit.floats(divisor)?;
-    if !divisors.iter().all(|&number| is_power_of_two(number)) {
+    for inexact in divisors.iter().filter(|&&number| !is_power_of_two(number)) {
         emit.allows(Precision::Rounded)?;
+        // In 16 bits, ordinary data is near enough to the last number for a rounded factor to overflow.
+        (inexact.abs() > 1.0 || emit.elem(divisor) != ElemType::F16).then_some(())?;
     }
     let inverses: Vec<_> = divisors.iter().map(|number| number.recip()).collect();
     // An inverse must neither overflow nor be subnormal.
