@@ -17,7 +17,7 @@ use crate::graph::{Functions, Graph, NodeId, NodeView, Op, Precision, Table, Val
 const MAX_CALL_DEPTH: usize = 32;
 
 /// What a graph needs of one of its values.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Need {
     /// What the nodes of the graph itself ask for.
     inside: Precision,
@@ -94,8 +94,9 @@ impl Analysis {
 
     fn needs_at(&self, graph: &Graph, call_depth: usize) -> Needs {
         let mut needs = Needs { values: graph.value_table(Need::NONE), bodies: Vec::new() };
+        let reaches_output = graph.output_precision > Precision::Rounded;
         for output in graph.outputs() {
-            needs.add(output, Need { reaches_output: true, ..Need::NONE });
+            needs.add(output, Need { reaches_output, ..Need::NONE });
         }
         let nodes: Vec<_> = graph.nodes().flat_map(NodeView::leaves).collect();
         for &node in nodes.iter().rev() {
@@ -156,7 +157,8 @@ impl Analysis {
 fn visit_operator(node: NodeView<'_>, needs: &mut Needs) {
     let results = needs.of_results(node);
     let reads_only_shape = matches!(node.op().standard(), Some("Shape" | "Size"));
-    if reads_only_shape || is_trained_layer(node) {
+    // Weights are read only if there is a need to end, since some must first be decoded.
+    if reads_only_shape || (results != Need::NONE && is_trained_layer(node)) {
         return;
     }
     for (slot, operand) in node.inputs().enumerate() {
