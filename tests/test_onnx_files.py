@@ -71,8 +71,8 @@ def out(tmp_path):
 
 @pytest.fixture
 def partition(subgraft):
-    def check(model, out, ops="Mul,Add"):
-        subgraft("partition", model, "--ops", ops, "-o", out)
+    def check(model, out, ops="Mul,Add", flags=()):
+        subgraft("partition", model, "--ops", ops, "-o", out, *flags)
         require_working(out)
 
     return check
@@ -104,15 +104,15 @@ def test_the_output_stands_alone_in_another_directory(partition, model, out, ops
 
 @pytest.mark.parametrize("name", ["m.onnx", "other.onnx"])
 @pytest.mark.parametrize("location", ["m.onnx.data", "sub/weights.bin"])
-def test_the_same_directory_shares_the_data(partition, tmp_path, name, location):
+def test_the_same_directory_shares_the_data_on_request(partition, tmp_path, name, location):
     model = save(example(), tmp_path / "m.onnx", location)
     before = contents(tmp_path)
-    partition(model, tmp_path / name)
+    partition(model, tmp_path / name, flags=["--share-data"])
     assert contents(tmp_path).keys() == {*before, tmp_path / name}
     require_working(model)
 
 
-def test_other_data_files_are_kept_and_equal_ones_reused(partition, model, out):
+def test_other_data_files_are_kept(partition, model, out):
     out.with_name("o.onnx.data").write_bytes(b"another model's")
     partition(model, out)
     partition(model, out)

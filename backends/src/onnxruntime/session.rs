@@ -12,7 +12,7 @@ use ort::session::Session;
 use ort::session::builder::GraphOptimizationLevel;
 use ort::sys::ONNXTensorElementDataType as Code;
 use ort::value::{Outlet, ValueType};
-use subgraft::format::onnx;
+use subgraft::format::{Access, SignalHold, onnx};
 use subgraft::graph::{ElemType, Shape, Type};
 use subgraft::runtime::{Input, Kernel, Output, Strings};
 use subgraft::{HookError, Model};
@@ -135,10 +135,13 @@ impl Compiled {
             .map_err(<ort::Error>::from)?;
         let (session, folder) = match onnx::to_bytes(model) {
             Err(onnx::Error::TooLarge) => {
-                let folder = tempfile::tempdir()?;
+                let _hold = SignalHold::begin();
+                let folder = private_folder()?;
                 let path = folder.path().join("model.onnx");
-                onnx::write(model, &path)?;
-                (builder.commit_from_file(path)?, Some(folder))
+                onnx::write_new(model, &path, Access::OWNER)?;
+                let session = builder.commit_from_file(path)?;
+                // The session has read or mapped its weights, and only Windows cannot remove a mapped file.
+                (session, cfg!(windows).then_some(folder))
             }
             bytes => (builder.commit_from_memory(&bytes?)?, None),
         };
@@ -156,6 +159,14 @@ impl Compiled {
             _folder: folder,
         })
     }
+}
+
+fn private_folder() -> std::io::Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".subgraft-");
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.tempdir()
 }
 
 fn our_type(ty: &ValueType) -> Type {

@@ -2,10 +2,16 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
+
+use super::paths::{folder_of, is_special, open_special};
+use super::{Access, SignalHold};
+
+/// The most that is written at once. It bounds both the buffer and the wait after Ctrl-C.
+const BLOCK: usize = 1 << 18;
 
 /// Writes a file beside `path` and renames it, so that a failure leaves what was there before.
 ///
@@ -22,73 +28,167 @@ pub fn write_atomically(
     path: impl AsRef<Path>,
     contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    replace(path.as_ref(), |file| {
+    write_atomically_with(path.as_ref(), Access::ANYONE, contents)
+}
+
+/// [`write_atomically`] for a file that allows no more than `access`.
+pub fn write_atomically_with(
+    path: &Path,
+    access: Access,
+    contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let fill = |file: &mut dyn Write| {
         let mut out = BufWriter::new(file);
         contents(&mut out)?;
         out.flush()
-    })
+    };
+    if is_special(path) {
+        return fill(&mut open_special(path)?);
+    }
+    require_writable(path)?;
+    let mut draft = Draft::new(folder_of(path), access)?;
+    draft.inherit(path)?;
+    fill(&mut draft)?;
+    draft.replace(path)
 }
 
-/// [`write_atomically`] with no buffer.
-pub(super) fn replace(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
-    if is_special(path) {
-        return fill(&File::create(path)?);
-    }
-    let permissions =
-        fs::symlink_metadata(path).ok().filter(|old| old.is_file()).map(|old| old.permissions());
-    if permissions.as_ref().is_some_and(|permissions| permissions.readonly()) {
+/// A rename would replace even a file that its owner has protected.
+pub(super) fn require_writable(path: &Path) -> io::Result<()> {
+    if fs::symlink_metadata(path).is_ok_and(|old| old.is_file() && old.permissions().readonly()) {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"));
     }
-    let draft = draft_in(folder_of(path))?;
-    if let Some(permissions) = permissions {
-        draft.as_file().set_permissions(permissions)?;
-    }
-    fill(draft.as_file())?;
-    draft.persist(path)?;
     Ok(())
 }
 
-/// Like [`replace`], but fails if anything is at `path`.
-pub(super) fn create(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
-    let draft = draft_in(folder_of(path))?;
-    fill(draft.as_file())?;
-    draft.persist_noclobber(path)?;
-    Ok(())
+/// A file that is not in its place yet. Dropping it leaves nothing, and neither does Ctrl-C.
+pub(super) struct Draft {
+    file: File,
+    /// Where the system allows it, a draft has no name, so that even a crash leaves nothing.
+    name: Option<TempPath>,
+    folder: PathBuf,
+    access: Access,
+    _hold: SignalHold,
 }
 
-/// Whether `path` names something that a rename must not replace. `/dev/stdout` can lead to a plain file.
-pub(super) fn is_special(path: &Path) -> bool {
-    ["/dev", "/dev/fd"].map(Path::new).contains(&folder_of(path))
-        || fs::metadata(path).is_ok_and(|target| !target.is_file())
-}
-
-pub(super) fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// Opens the file itself, because tempfile's own are private to their owner.
-fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().prefix(".subgraft-").make_in(folder, |path| File::create_new(path))
-}
-
-/// Fills a new file at the speed of a plain copy. That takes space reserved at once, and whole, aligned
-/// blocks from a buffer: the kernel is slow to write from a mapping that has not been read yet.
-pub(super) fn write_segments(mut file: &File, segments: &[Bytes]) -> io::Result<()> {
-    const BLOCK: usize = 1 << 18;
-    #[cfg(target_os = "linux")]
-    {
-        let size = segments.iter().map(|segment| segment.len() as u64).sum();
-        // Only a hint: not every file supports it, and a lack of space also fails the writes.
-        let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, size);
+impl Draft {
+    pub(super) fn new(folder: &Path, access: Access) -> io::Result<Self> {
+        let hold = SignalHold::begin();
+        let (file, name) = match unnamed::create(folder, access) {
+            Ok(file) => (file, None),
+            Err(_) => {
+                let named = under_hidden_name(folder, |path| access.options().create_new(true).open(path))?;
+                let (file, name) = named.into_parts();
+                (file, Some(name))
+            }
+        };
+        Ok(Self { file, name, folder: folder.into(), access, _hold: hold })
     }
+
+    /// Takes the permissions of the file at `path`, if there is one.
+    pub(super) fn inherit(&self, path: &Path) -> io::Result<()> {
+        match fs::symlink_metadata(path) {
+            Ok(old) if old.is_file() => self.access.inherit(&self.file, &old),
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes all of the contents, into space that is reserved at once, which is faster.
+    pub(super) fn fill(&mut self, segments: &[Bytes]) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        {
+            let size = segments.iter().map(|segment| segment.len() as u64).sum();
+            // Only a hint: not every file supports it, and a lack of space also fails the writes.
+            let _ = rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, size);
+        }
+        write_segments(self, segments)
+    }
+
+    pub(super) fn replace(mut self, path: &Path) -> io::Result<()> {
+        self.take_name()?.persist(path).map_err(|failure| failure.error)
+    }
+
+    /// Like [`replace`](Self::replace), but fails if anything is at `path`.
+    pub(super) fn create(mut self, path: &Path) -> io::Result<()> {
+        self.take_name()?.persist_noclobber(path).map_err(|failure| failure.error)
+    }
+
+    fn take_name(&mut self) -> io::Result<TempPath> {
+        match self.name.take() {
+            Some(name) => Ok(name),
+            None => {
+                Ok(under_hidden_name(&self.folder, |path| unnamed::link(&self.file, path))?.into_temp_path())
+            }
+        }
+    }
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        SignalHold::check()?;
+        self.file.write(&bytes[..bytes.len().min(BLOCK)])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn under_hidden_name<T>(
+    folder: &Path,
+    make: impl FnMut(&Path) -> io::Result<T>,
+) -> io::Result<NamedTempFile<T>> {
+    tempfile::Builder::new().prefix(".subgraft-").make_in(folder, make)
+}
+
+/// Writes at the speed of a plain copy. That takes whole, aligned blocks from a buffer: the kernel is slow to
+/// write from a mapping that has not been read yet.
+pub(super) fn write_segments(out: &mut dyn Write, segments: &[Bytes]) -> io::Result<()> {
     let mut block = Vec::with_capacity(BLOCK);
     for mut rest in segments.iter().map(|segment| &segment[..]) {
         while let Some(head) = rest.split_off(..BLOCK - block.len()) {
             block.extend_from_slice(head);
-            file.write_all(&block)?;
+            out.write_all(&block)?;
             block.clear();
         }
         block.extend_from_slice(rest);
     }
-    file.write_all(&block)
+    out.write_all(&block)
+}
+
+#[cfg(target_os = "linux")]
+mod unnamed {
+    use std::os::fd::AsRawFd;
+    use std::os::unix::fs::OpenOptionsExt;
+
+    use rustix::fs::{AtFlags, CWD, linkat};
+
+    use super::{Access, File, Path, fs, io};
+
+    pub(super) fn create(folder: &Path, access: Access) -> io::Result<File> {
+        let file = access.options().custom_flags(libc::O_TMPFILE).open(folder)?;
+        // Without `/proc`, it could never be given a name.
+        fs::metadata(descriptor(&file))?;
+        Ok(file)
+    }
+
+    pub(super) fn link(file: &File, path: &Path) -> io::Result<()> {
+        Ok(linkat(CWD, descriptor(file), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+    }
+
+    fn descriptor(file: &File) -> String {
+        format!("/proc/self/fd/{}", file.as_raw_fd())
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod unnamed {
+    use super::{Access, File, Path, io};
+
+    pub(super) fn create(_: &Path, _: Access) -> io::Result<File> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(super) fn link(_: &File, _: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }

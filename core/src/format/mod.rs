@@ -1,8 +1,20 @@
 //! Model files. No other module touches the file system.
 
+mod access;
 mod atomic;
+mod lock;
 pub mod mxnet;
 pub mod onnx;
+mod paths;
+mod signals;
+mod source;
 
 #[doc(hidden)]
-pub use atomic::write_atomically;
+pub use {
+    access::Access,
+    atomic::{write_atomically, write_atomically_with},
+    lock::FolderLock,
+    paths::{FileId, Stream},
+    signals::SignalHold,
+    source::Sources,
+};

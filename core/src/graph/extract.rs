@@ -31,6 +31,7 @@ impl Model {
             header: if functions.list.is_empty() { Default::default() } else { self.header.clone() },
             functions: functions.into(),
             is_extract: true,
+            file: self.file.clone(),
             data_files: self.data_files.clone(),
             ..copier.graph.into()
         };

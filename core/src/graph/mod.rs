@@ -63,7 +63,7 @@ use ids::{ElementsId, FusionId, OpId, TensorId, TypeId};
 pub(crate) use ids::{Table, id};
 pub(crate) use lists::Lists;
 use lists::Span;
-pub(crate) use model::{DataFile, Origin};
+pub(crate) use model::{DataFile, Origin, SourceFile};
 use pools::{Deferred, Interned, Tensors};
 pub(crate) use text::attributes_text;
 

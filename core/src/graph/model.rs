@@ -1,6 +1,7 @@
 //! A graph together with the functions that it may call.
 
 use std::collections::BTreeMap;
+use std::fs::{File, Metadata};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,6 +18,8 @@ pub struct Model {
     pub(crate) header: Bytes,
     /// The records of its training steps.
     pub(crate) training: Vec<Bytes>,
+    /// The file that it was read from.
+    pub(crate) file: Option<Arc<SourceFile>>,
     /// The other files that its record refers to, sorted by location.
     pub(crate) data_files: Vec<Arc<DataFile>>,
     /// The named dimensions that were made static, and which its record may still mention.
@@ -34,9 +37,18 @@ pub struct Model {
 pub(crate) struct DataFile {
     /// What the model calls it.
     pub(crate) location: String,
-    /// Where it really is, past all links.
-    pub(crate) path: PathBuf,
+    pub(crate) source: Arc<SourceFile>,
     pub(crate) contents: Bytes,
+}
+
+/// A file as it was when it was read.
+#[derive(Debug)]
+pub(crate) struct SourceFile {
+    /// Where it really was, past all links.
+    pub(crate) path: PathBuf,
+    pub(crate) metadata: Metadata,
+    /// A descriptor, which follows it through a rename, and what counts those.
+    pub(crate) handle: Option<(File, Arc<()>)>,
 }
 
 /// What a writer must know to make sense of a tensor's record, whichever model the tensor is now in.
@@ -55,6 +67,7 @@ impl Model {
             functions: Functions::new(functions, Vec::new()).into(),
             header: Bytes::new(),
             training: Vec::new(),
+            file: None,
             data_files: Vec::new(),
             fixed_dims: BTreeMap::new(),
             is_extract: false,
@@ -87,7 +100,7 @@ impl Model {
 
     /// The real paths of the files that hold its external data.
     pub fn data_files(&self) -> impl Iterator<Item = &Path> {
-        self.data_files.iter().map(|file| file.path.as_path())
+        self.data_files.iter().map(|file| file.source.path.as_path())
     }
 
     /// Replaces the type of a value of the main graph. It is what a model that was not read from a file

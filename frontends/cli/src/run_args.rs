@@ -1,5 +1,6 @@
 //! The flags of the commands that compile or run a model.
 
+use std::env;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -57,6 +58,14 @@ impl RunArgs {
 
     pub(crate) fn host(&self) -> OnnxRuntime {
         OnnxRuntime { library: self.onnxruntime.clone(), threads: self.threads, ..OnnxRuntime::default() }
+    }
+
+    /// The files that these flags name: those of the inputs, and ONNX Runtime's library.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        let inputs =
+            self.inputs.iter().map(|source| name_and_file(source).map_or(&**source, |(_, file)| file));
+        let library = self.onnxruntime.clone().or_else(|| env::var_os("ORT_DYLIB_PATH").map(PathBuf::from));
+        inputs.map(PathBuf::from).chain(library).collect()
     }
 
     /// The arrays of all the files, if any file is given.

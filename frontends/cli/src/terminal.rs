@@ -2,15 +2,34 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::OnceLock;
 
+use subgraft::format::Stream;
 use tracing::Level;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::fmt::time::Uptime;
 
+/// The stream for a command's result, if any, where that is not simply standard output.
+static RESULTS: OnceLock<Option<Stream>> = OnceLock::new();
+
+/// Keeps the result's text out of the files that the command writes, as with `-o /dev/stdout`.
+pub(crate) fn stay_out_of<'a>(outputs: impl IntoIterator<Item = &'a PathBuf>) {
+    let outputs = Vec::from_iter(outputs);
+    let is_free = |stream: &Stream| !outputs.iter().any(|output| stream.goes_to(output));
+    RESULTS.get_or_init(|| [Stream::Output, Stream::Error].into_iter().find(is_free));
+}
+
 /// Prints a command's result. A reader that has seen enough and closed the pipe is no failure.
 pub(crate) fn print(text: &str) -> u8 {
     crate::progress::clear();
-    match writeln!(io::stdout(), "{}", inert(text)) {
+    let written = match RESULTS.get() {
+        None | Some(Some(Stream::Output)) => writeln!(io::stdout(), "{}", inert(text)),
+        // The result is only a log there, so losing it is no failure.
+        Some(Some(Stream::Error)) => writeln!(io::stderr(), "{}", inert(text)).or(Ok(())),
+        Some(None) => Ok(()),
+    };
+    match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             fail(&format_args!("cannot write to standard output: {error}"), 1)
         }

@@ -19,16 +19,18 @@ mod words;
 
 pub use backends::BackendChoice;
 pub use error::Error;
-pub use files::{read_model, write_model};
+pub use files::{read_model, write_model, write_model_with};
 pub use job::{Job, Request};
 pub use notes::program_notes;
 pub use run::{Named, Run, run};
+pub use subgraft::format::onnx::WriteOptions;
 pub use subgraft_backends::onnxruntime::OnnxRuntime;
 pub use subgraft_backends::{BUILTINS, Builtin};
 
 /// What the command and the Python package share, and library users do not need.
 #[doc(hidden)]
 pub mod frontend {
+    pub use crate::files::write_onnx;
     pub use crate::summary::summary_lines;
     pub use crate::targets::check_targets;
     pub use crate::words::{count, describe};

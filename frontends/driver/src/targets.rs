@@ -1,9 +1,9 @@
 //! Keeping outputs off the files that matter more.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use subgraft::Model;
+use subgraft::format::FileId;
 
 use crate::{BackendChoice, Error, Request};
 
@@ -29,19 +29,13 @@ pub fn check_targets<'a>(
     targets: impl IntoIterator<Item = &'a Path>,
     spared: impl IntoIterator<Item = &'a Path>,
 ) -> Result<(), Error> {
-    let mut taken: Vec<_> = spared.into_iter().map(resolve).collect();
+    let mut taken: Vec<_> = spared.into_iter().map(FileId::at).collect();
     for target in targets {
-        let place = resolve(target);
-        if taken.contains(&place) {
+        let file = FileId::at(target);
+        if taken.contains(&file) {
             return Err(Error::WouldReplace(target.into()));
         }
-        taken.push(place);
+        taken.push(file);
     }
     Ok(())
-}
-
-/// Where a file is, or would be, past all links.
-fn resolve(path: &Path) -> PathBuf {
-    let unborn = || Some(fs::canonicalize(Path::new(".").join(path.parent()?)).ok()?.join(path.file_name()?));
-    fs::canonicalize(path).ok().or_else(unborn).unwrap_or_else(|| path.into())
 }

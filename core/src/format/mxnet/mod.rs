@@ -23,10 +23,10 @@ mod reader;
 mod symbol;
 mod writer;
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-use super::write_atomically;
+use super::{Sources, source, write_atomically_with};
 use crate::Partitioned;
 use crate::graph::{GraphError, Model};
 use symbol::Symbol;
@@ -75,8 +75,11 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 pub fn read(path: impl AsRef<Path>) -> Result<Model> {
     let path = path.as_ref();
     let _span = tracing::info_span!("read").entered();
-    let model = fs::read(path).map_err(Error::from).and_then(|json| from_bytes(&json));
-    model.map_err(|cause| Error::Read(path.into(), cause.into()))
+    let read = || -> Result<Model> {
+        let (json, file) = source::open(path)?;
+        Ok(Model { file, ..from_bytes(&json)? })
+    };
+    read().map_err(|cause| Error::Read(path.into(), cause.into()))
 }
 
 /// Reads a symbol from memory.
@@ -93,7 +96,7 @@ pub fn write(partitioned: &Partitioned, path: impl AsRef<Path>) -> Result<()> {
     let path = path.as_ref();
     let _span = tracing::info_span!("write").entered();
     let written = symbol(partitioned).and_then(|symbol| {
-        Ok(write_atomically(path, |out| {
+        Ok(write_atomically_with(path, Sources::of(partitioned.model()).access(), |out| {
             serde_json::to_writer_pretty(&mut *out, &symbol)?;
             writeln!(out)
         })?)

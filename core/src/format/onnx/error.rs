@@ -68,6 +68,9 @@ pub enum Error {
     /// The output would replace one of the model's own data files.
     #[error("that file holds the model's external data; choose another name")]
     WouldReplaceData,
+    /// The output is a descriptor of a file that the model is being read from.
+    #[error("it leads to a file that the model is read from; choose another")]
+    WouldOverwriteSource,
     /// Too little is known of a value for it to be an input or output of a piece.
     #[error(
         "{0} cannot be an input or output of a stage, since its element type or rank is unknown\n\

@@ -1,24 +1,20 @@
 //! Finding the data that tensors keep in other files.
 
-use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io};
 
 use bytes::Bytes;
 use hashbrown::HashMap;
 
 use super::schema::TensorView;
-use super::{Error, Result, folder_of, tensor};
+use super::{Error, Result, tensor};
+use crate::format::paths::folder_of;
+use crate::format::source;
 use crate::graph::DataFile;
 
 /// The `data_location` of a tensor whose data is in another file.
 pub(super) const EXTERNAL: i32 = 1;
-
-pub(super) fn map(path: &Path) -> io::Result<Bytes> {
-    // SAFETY: the mapping is only read, and `read` tells its caller not to change the file in place.
-    Ok(Bytes::from_owner(unsafe { memmap2::Mmap::map(&File::open(path)?) }?))
-}
 
 pub(super) fn is_lfs_pointer(contents: &[u8]) -> bool {
     contents.starts_with(b"version https://git-lfs")
@@ -82,11 +78,11 @@ impl DataFolder {
         if !path.is_file() {
             return refuse("it is not a file");
         }
-        let contents = map(&path)?;
+        let (contents, Some(source)) = source::open(&path)? else { return refuse("it is not a file") };
         if is_lfs_pointer(&contents) {
             return refuse(&Error::LfsPointer.to_string());
         }
-        Ok(DataFile { location: location.into(), path, contents })
+        Ok(DataFile { location: location.into(), source, contents })
     }
 }
 

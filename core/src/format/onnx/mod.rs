@@ -26,6 +26,8 @@ mod guards;
 mod loadable;
 mod names;
 mod node;
+mod output;
+mod ownership;
 mod placement;
 mod reader;
 mod record;
@@ -46,19 +48,19 @@ mod schema {
     }
 }
 
-use std::fs;
 use std::path::Path;
 
 use bytes::Bytes;
 
 pub use error::Error;
 pub use flat::why_flat;
+#[doc(hidden)]
+pub use ownership::without_readers;
 pub use splitter::Splitter;
 
-use super::atomic::{self, folder_of, is_special, write_segments};
+use super::{Access, source};
 use crate::graph::Model;
 use external::DataFolder;
-use placement::Placement;
 
 /// How deep bodies may lie within bodies. Protobuf's own parsers stop at about half of this.
 pub const MAX_NESTING: usize = 64;
@@ -71,14 +73,28 @@ const OVERLOAD_MARK: char = '#';
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// How a model is written.
+#[derive(Clone, Debug, Default)]
+pub struct WriteOptions {
+    /// Whether external data that lies in the output's folder already is referred to, and not copied. The
+    /// output then changes whenever those files do.
+    pub share_data: bool,
+    /// A limit on permissions, besides those of the model's own files.
+    #[doc(hidden)]
+    pub access: Access,
+}
+
 /// Reads the model at `path`. Its weights stay on disk, so its files must not be changed in place while
-/// the model or any of its tensors is alive. Replacing them, as [`write()`] does, is safe.
+/// the model or any of its tensors is in use; writing the model after that is an error. Replacing the files,
+/// as [`write()`] does, is safe.
 pub fn read(path: impl AsRef<Path>) -> Result<Model> {
     let path = path.as_ref();
     let _span = tracing::info_span!("read").entered();
-    let contents = if is_special(path) { fs::read(path).map(Bytes::from) } else { external::map(path) };
-    let model = contents.map_err(Error::from).and_then(|bytes| reader::read(bytes, DataFolder::beside(path)));
-    model.map_err(|cause| Error::Read { path: path.into(), cause: cause.into() })
+    let read = || -> Result<Model> {
+        let (contents, file) = source::open(path)?;
+        Ok(Model { file, ..reader::read(contents, DataFolder::beside(path))? })
+    };
+    read().map_err(|cause| Error::Read { path: path.into(), cause: cause.into() })
 }
 
 /// Reads a model from memory. Its external data, if it has any, must lie in `folder`.
@@ -88,46 +104,32 @@ pub fn from_bytes(bytes: Bytes, folder: Option<&Path>) -> Result<Model> {
 
 /// Writes `model` to `path`, which may be the file that it was read from.
 ///
-/// External data that is not in the same folder already is copied to a file beside `path`, and so are the
-/// weights of a model that would pass 2 GB. No file but `path` is ever replaced.
+/// External data is copied to a file beside `path`, and so are the weights of a model that would pass 2 GB.
+/// The data file of an earlier output there goes, unless another model in the folder refers to it. The new
+/// files are no more readable than those that the model was read from.
 pub fn write(model: &Model, path: impl AsRef<Path>) -> Result<()> {
+    write_with(model, path, &WriteOptions::default())
+}
+
+/// [`write()`] with `options`.
+pub fn write_with(model: &Model, path: impl AsRef<Path>, options: &WriteOptions) -> Result<()> {
     let path = path.as_ref();
-    let _span = tracing::info_span!("write").entered();
-    write_within(model, path, MAX_FILE_BYTES)
-        .map_err(|cause| Error::Write { path: path.into(), cause: cause.into() })
+    writing(path, || output::write(model, path, options, MAX_FILE_BYTES))
+}
+
+/// Writes `path`, and `path.data` if it is needed, in a folder of the caller's own. The caller removes both.
+#[doc(hidden)]
+pub fn write_new(model: &Model, path: impl AsRef<Path>, access: Access) -> Result<()> {
+    let path = path.as_ref();
+    writing(path, || output::write_new(model, path, access, MAX_FILE_BYTES))
 }
 
 /// The model as one message, with its external data inlined.
 pub fn to_bytes(model: &Model) -> Result<Bytes> {
-    let record = writer::write(model, &mut Placement::inline())?;
-    if record.len() > MAX_FILE_BYTES {
-        return Err(Error::TooLarge);
-    }
-    Ok(record.into_bytes())
+    output::inline(model, MAX_FILE_BYTES, |record| Ok(record.into_bytes()))
 }
 
-fn write_within(model: &Model, path: &Path, limit: usize) -> Result<()> {
-    let mut placement = if is_special(path) { Placement::inline() } else { Placement::beside(path)? };
-    model.data_files.iter().try_for_each(|file| placement.protect(file))?;
-    let mut record = writer::write(model, &mut placement)?;
-    if record.len() > limit {
-        placement.move_weights_out();
-        record = writer::write(model, &mut placement)?;
-    }
-    if placement.avoid_other_files() {
-        record = writer::write(model, &mut placement)?;
-    }
-    if record.len() > limit {
-        return Err(Error::TooLarge);
-    }
-    // The data goes first, so that a model on disk always has its data.
-    let created = placement.new_file().map(|(name, data)| (folder_of(path).join(name), data));
-    if let Some((path, data)) = &created {
-        atomic::create(path, |file| write_segments(file, data))?;
-    }
-    atomic::replace(path, |file| write_segments(file, &record.into_segments())).map_err(|error| {
-        // The first failure is the one worth reporting.
-        let _ = created.map(|(path, _)| fs::remove_file(path));
-        error.into()
-    })
+fn writing(path: &Path, write: impl FnOnce() -> Result<()>) -> Result<()> {
+    let _span = tracing::info_span!("write").entered();
+    write().map_err(|cause| Error::Write { path: path.into(), cause: cause.into() })
 }

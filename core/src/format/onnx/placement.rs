@@ -1,8 +1,8 @@
 //! Deciding where the data of each written tensor goes.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
 
 use bytes::Bytes;
 use hashbrown::HashMap;
@@ -10,7 +10,8 @@ use hashbrown::HashMap;
 use super::external::{self, EXTERNAL};
 use super::record::{Record, view};
 use super::schema::{TensorView, field};
-use super::{Error, Result, folder_of, tensor};
+use super::{Result, tensor};
+use crate::format::Sources;
 use crate::graph::DataFile;
 
 /// Smaller tensors stay in the model, where shape inference can read them.
@@ -24,19 +25,18 @@ static PADDING: [u8; PAGE] = [0; PAGE];
 /// Where the tensors of one output go, and the contents of its data file so far.
 #[derive(Default)]
 pub(super) struct Placement {
-    /// The model's file, in its canonical folder. Without one, all data is inlined.
-    output: Option<PathBuf>,
+    /// The data file's name. Without one, all data is inlined.
+    location: Option<String>,
+    /// The real paths of the files that tensors go on referring to.
+    shared: BTreeSet<PathBuf>,
     moves_weights: bool,
-    /// The data file's name.
-    location: String,
-    /// Whether that file exists, with just these contents.
-    is_present: bool,
+    holds_new_tensors: bool,
     segments: Vec<Bytes>,
     size: usize,
     /// The offset of each stretch of memory that is stored, so that shared data stays shared.
     offsets: HashMap<(*const u8, usize), usize>,
-    /// Whether the output can refer to a data file, by location and real path, as it is.
-    reachable: HashMap<(String, PathBuf), bool>,
+    /// The data files that the tensors came from, by address.
+    sources: HashMap<*const DataFile, Arc<DataFile>>,
 }
 
 impl Placement {
@@ -44,18 +44,8 @@ impl Placement {
         Self::default()
     }
 
-    pub(super) fn beside(path: &Path) -> Result<Self> {
-        let name = path.file_name().ok_or(io::Error::from(io::ErrorKind::InvalidFilename))?;
-        let output = fs::canonicalize(folder_of(path))?.join(name);
-        Ok(Self { location: data_name(&output, 0), output: Some(output), ..Self::default() })
-    }
-
-    /// Refuses an output that would replace `file`, or the link that leads to it.
-    pub(super) fn protect(&self, file: &DataFile) -> Result<()> {
-        match self.output.as_ref().and_then(|output| fs::canonicalize(output).ok()) {
-            Some(output) if output == file.path => Err(Error::WouldReplaceData),
-            _ => Ok(()),
-        }
+    pub(super) fn beside(location: String, shared: BTreeSet<PathBuf>) -> Self {
+        Self { location: Some(location), shared, ..Self::default() }
     }
 
     /// Starts again, this time with all weights in the data file.
@@ -64,30 +54,33 @@ impl Placement {
         self.clear();
     }
 
-    /// Picks a name for the data file that is free, or that holds the same data already: another model may
-    /// need any other file. Returns whether the name changed, in which case placement starts again.
-    pub(super) fn avoid_other_files(&mut self) -> bool {
-        let Some(output) = self.output.clone().filter(|_| !self.segments.is_empty()) else { return false };
-        let mut attempt = 0;
-        loop {
-            self.location = data_name(&output, attempt);
-            let path = output.with_file_name(&self.location);
-            self.is_present =
-                is_plain_file(&path) && external::map(&path).is_ok_and(|old| self.matches(&old));
-            if self.is_present || path.symlink_metadata().is_err() {
-                break;
-            }
-            attempt += 1;
-        }
-        if attempt > 0 {
-            self.clear();
-        }
-        attempt > 0
+    /// Starts again, with another name for the data file.
+    pub(super) fn rename(&mut self, location: String) {
+        self.location = Some(location);
+        self.clear();
     }
 
-    /// The name and contents of the data file, if one must be created.
-    pub(super) fn new_file(&self) -> Option<(&str, &[Bytes])> {
-        (!self.segments.is_empty() && !self.is_present).then_some((&self.location, &self.segments))
+    /// The contents of the data file.
+    pub(super) fn data(&self) -> &[Bytes] {
+        &self.segments
+    }
+
+    pub(super) fn data_sources(&self) -> Sources {
+        self.sources.values().map(|file| &file.source).collect()
+    }
+
+    pub(super) fn shares(&self, path: &Path) -> bool {
+        self.shared.contains(path)
+    }
+
+    /// Whether `path`, in the output's folder, is the data file.
+    pub(super) fn is_written_to(&self, path: &Path) -> bool {
+        !self.segments.is_empty() && self.location.as_ref().is_some_and(|name| path.ends_with(name))
+    }
+
+    /// Whether the model's own file gains tensors, which may be computed from external weights.
+    pub(super) fn holds_new_tensors(&self) -> bool {
+        self.holds_new_tensors
     }
 
     /// Whether even tensors that are stored in the model may need new records.
@@ -112,7 +105,8 @@ impl Placement {
                 let file = files.binary_search_by(|file| file.location.as_str().cmp(location));
                 let file =
                     &files[file.map_err(|_| external::fault(&tensor, "it belongs to another model"))?];
-                if self.reaches(file)? { None } else { Some(external::data(&tensor, file)?) }
+                self.sources.entry(Arc::as_ptr(file)).or_insert_with(|| file.clone());
+                if self.shares(&file.source.path) { None } else { Some(external::data(&tensor, file)?) }
             }
             None if self.moves_weights => {
                 tensor::inline_data(carried).filter(|data| data.len() >= SMALLEST_WEIGHT)
@@ -141,20 +135,18 @@ impl Placement {
     pub(super) fn store(&mut self, record: &mut Record, data: &Bytes, was_external: bool) {
         let goes_out =
             if was_external { !data.is_empty() } else { self.moves_weights && data.len() >= SMALLEST_WEIGHT };
-        if self.output.is_none() || !goes_out {
+        let Some(location) = self.location.as_ref().filter(|_| goes_out) else {
+            self.holds_new_tensors |= !data.is_empty();
             return record.bytes(field::tensor::RAW_DATA, data);
-        }
+        };
         let offset = *self.offsets.entry((data.as_ptr(), data.len())).or_insert_with(|| {
             let offset = self.size.next_multiple_of(if data.len() < LARGE { CACHE_LINE } else { PAGE });
             self.segments.extend([Bytes::from_static(&PADDING[..offset - self.size]), data.clone()]);
             self.size = offset + data.len();
             offset
         });
-        let entries = [
-            ("location", &self.location),
-            ("offset", &offset.to_string()),
-            ("length", &data.len().to_string()),
-        ];
+        let entries =
+            [("location", location), ("offset", &offset.to_string()), ("length", &data.len().to_string())];
         for (key, value) in entries {
             let mut entry = Record::new();
             entry.text(field::entry::KEY, key);
@@ -164,49 +156,9 @@ impl Placement {
         record.int(field::tensor::DATA_LOCATION, EXTERNAL.into());
     }
 
-    /// Whether the location of `file` leads to it from the output's folder too, through no link.
-    fn reaches(&mut self, file: &DataFile) -> Result<bool> {
-        let key = (file.location.clone(), file.path.clone());
-        if let Some(&known) = self.reachable.get(&key) {
-            return Ok(known);
-        }
-        self.protect(file)?;
-        let from_output = self.output.as_ref().map(|output| output.with_file_name(&file.location));
-        let reaches = from_output.as_ref() == Some(&file.path) && is_plain_file(&file.path);
-        self.reachable.insert(key, reaches);
-        Ok(reaches)
-    }
-
-    fn matches(&self, contents: &[u8]) -> bool {
-        contents.len() == self.size
-            && self
-                .segments
-                .iter()
-                .try_fold(contents, |rest, segment| rest.strip_prefix(&segment[..]))
-                .is_some()
-    }
-
     fn clear(&mut self) {
         self.segments.clear();
         self.offsets.clear();
         self.size = 0;
     }
-}
-
-fn data_name(output: &Path, attempt: usize) -> String {
-    // ONNX's checker takes any `..` in a location for a step out of the folder.
-    let name = output.file_name().unwrap_or_default().to_string_lossy().replace("..", "__");
-    let name = name.trim_end_matches('.');
-    if attempt == 0 { format!("{name}.data") } else { format!("{name}.{attempt}.data") }
-}
-
-/// ONNX's checker refuses data behind a link, symbolic or hard.
-fn is_plain_file(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|file| {
-        #[cfg(unix)]
-        if std::os::unix::fs::MetadataExt::nlink(&file) > 1 {
-            return false;
-        }
-        file.is_file()
-    })
 }

@@ -41,6 +41,10 @@ fn weights(model: &Model) -> Vec<Vec<f32>> {
     tensors(model).iter().map(|tensor| tensor.to_vec().unwrap()).collect()
 }
 
+fn write_within(model: &Model, path: &Path, limit: usize) -> Result<()> {
+    output::write(model, path, &WriteOptions::default(), limit)
+}
+
 fn filled(value: f32) -> Tensor {
     Tensor::new(&[1000], &[value; 1000])
 }

@@ -7,6 +7,7 @@ use subgraft_driver::explain::{Format, overview, story};
 use subgraft_driver::frontend::check_targets;
 
 use crate::request_args::RequestArgs;
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -34,6 +35,7 @@ pub(crate) struct Arguments {
 }
 
 pub(super) fn run(Arguments { model, node, json, html, dot, request }: &Arguments) -> Result<String, Error> {
+    terminal::stay_out_of(html.iter().chain(dot));
     let job = request.0.load(model)?;
     let files = [(Format::Html, html), (Format::Dot, dot)];
     let files = files.iter().filter_map(|(format, path)| Some((format, path.as_deref()?)));

@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use subgraft_driver::explain::Format;
 use subgraft_driver::frontend::{check_targets, count, summary_lines};
-use subgraft_driver::{Error, write_model};
+use subgraft_driver::{Error, WriteOptions, write_model_with};
 
 use crate::request_args::RequestArgs;
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -17,6 +18,10 @@ pub(crate) struct Arguments {
     /// Where to write the result, which may be MODEL itself
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+
+    /// Refer to external data that lies beside OUT already, and do not copy it. OUT then changes when that data does
+    #[arg(long)]
+    share_data: bool,
 
     /// Also write the report that `explain --json` prints
     #[arg(long, value_name = "FILE.json")]
@@ -30,8 +35,10 @@ pub(crate) struct Arguments {
     request: RequestArgs,
 }
 
-pub(super) fn run(Arguments { model, request, output, report, flat }: &Arguments) -> Result<String, Error> {
+pub(super) fn run(arguments: &Arguments) -> Result<String, Error> {
+    let Arguments { model, request, output, share_data, report, flat } = arguments;
     let start = Instant::now();
+    terminal::stay_out_of([output].into_iter().chain(report));
     check_targets([&**output], request.0.backend_files())?;
     let job = request.0.load(model)?;
     let mut caveats = job.caveats();
@@ -51,7 +58,8 @@ pub(super) fn run(Arguments { model, request, output, report, flat }: &Arguments
     if *flat {
         partitioned.flatten();
     }
-    write_model(&partitioned, output)?;
+    let options = WriteOptions { share_data: *share_data, ..WriteOptions::default() };
+    write_model_with(&partitioned, output, &options)?;
     let mut lines = summary_lines(&partitioned, &caveats);
     // The process is about to end, which frees a large graph faster than its destructor does.
     std::mem::forget(partitioned);

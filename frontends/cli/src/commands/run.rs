@@ -7,7 +7,7 @@ use subgraft_driver::frontend::{check_targets, count, describe};
 use subgraft_driver::{Error, OnnxRuntime, numpy, program_notes};
 
 use crate::run_args::RunArgs;
-use crate::terminal::noted;
+use crate::terminal::{self, noted};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -35,7 +35,10 @@ pub(super) fn run(
     Arguments { shared, output, profile, repeat, no_optimize }: &Arguments,
 ) -> Result<String, Error> {
     let (job, inputs) = (shared.job()?, shared.inputs()?.unwrap_or_default());
-    check_targets(output.as_deref(), shared.lower.request.0.sources(&shared.lower.model, &job.model))?;
+    let files = shared.files();
+    let sources = shared.lower.request.0.sources(&shared.lower.model, &job.model);
+    check_targets(output.as_deref(), sources.chain(files.iter().map(PathBuf::as_path)))?;
+    terminal::stay_out_of(output);
     let executable = job.lower()?.load(&OnnxRuntime { optimize: !no_optimize, ..shared.host() })?;
     let (run, program) = (subgraft_driver::run(&executable, &inputs, *repeat)?, executable.program());
 

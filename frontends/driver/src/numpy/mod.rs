@@ -7,7 +7,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
 use subgraft::HookError;
-use subgraft::format::write_atomically;
+use subgraft::format::{Access, write_atomically_with};
 use subgraft::runtime::{Array, ArrayView, Strings, items};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -42,6 +42,10 @@ pub fn read_npz(path: &Path) -> Result<Vec<Named>, Error> {
 
 /// Writes a `.npz` file, whole or not at all. The items of a sequence are named `NAME.0`, `NAME.1` and so on.
 pub fn write_npz(path: &Path, arrays: &[Named]) -> Result<(), Error> {
+    write_npz_with(path, arrays, Access::ANYONE)
+}
+
+pub(crate) fn write_npz_with(path: &Path, arrays: &[Named], access: Access) -> Result<(), Error> {
     let contents = |out: &mut dyn Write| -> Result<(), HookError> {
         let mut archive = ZipWriter::new_stream(out);
         let options =
@@ -54,8 +58,10 @@ pub fn write_npz(path: &Path, arrays: &[Named]) -> Result<(), Error> {
         archive.finish()?;
         Ok(())
     };
-    write_atomically(path, |out| contents(out).map_err(|cause| io::Error::other(cause.to_string())))
-        .map_err(|cause| Error::WriteArrays(path.into(), cause))
+    write_atomically_with(path, access, |out| {
+        contents(out).map_err(|cause| io::Error::other(cause.to_string()))
+    })
+    .map_err(|cause| Error::WriteArrays(path.into(), cause))
 }
 
 fn each_tensor(

@@ -4,12 +4,12 @@
 //! ones come, and the new manifest comes last. So the folder never holds files of two splits, a manifest
 //! in it is always whole, and whatever a kill leaves is listed by a manifest among the drafts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 
-use subgraft::format::write_atomically;
+use subgraft::format::{FolderLock, onnx, write_atomically};
 
 use super::{Fingerprint, Manifest};
 
@@ -21,10 +21,18 @@ const OLD_MANIFEST: &str = "old.json";
 pub(super) struct Folder {
     path: PathBuf,
     drafts: PathBuf,
-    /// The files of the old split.
-    stale: BTreeSet<String>,
+    old: OldFiles,
     is_committing: bool,
-    _lock: Option<File>,
+    _lock: FolderLock,
+}
+
+/// The files that earlier splits wrote, and that are still as they wrote them.
+#[derive(Default)]
+struct OldFiles {
+    /// Those that the new split replaces.
+    stale: BTreeSet<String>,
+    /// The data that a model which stays refers to.
+    needed: BTreeMap<String, Fingerprint>,
 }
 
 impl Folder {
@@ -32,27 +40,28 @@ impl Folder {
     pub(super) fn open(path: &Path, kept: &[PathBuf]) -> io::Result<Self> {
         fs::create_dir_all(path)?;
         let path = path.canonicalize()?;
-        // Some platforms and network file systems cannot lock a folder.
-        let lock = File::open(&path).ok().filter(|folder| folder.lock().is_ok());
+        let lock = FolderLock::take(&path)?;
         let (manifest, drafts) = (path.join(Manifest::FILE), path.join(DRAFTS));
         let has_manifest = manifest.symlink_metadata().is_ok();
-        let stale = if has_manifest { listed_files(&manifest, &path, kept)? } else { BTreeSet::new() };
+        let mut old = if has_manifest { old_files(&manifest, &path, kept)? } else { OldFiles::default() };
         if drafts.symlink_metadata().is_ok_and(|drafts| drafts.is_dir()) {
             let interrupted = [OLD_MANIFEST, Manifest::FILE].map(|name| drafts.join(name));
             for manifest in interrupted.iter().filter(|manifest| !has_manifest && manifest.exists()) {
-                remove(&path, &listed_files(manifest, &path, kept)?)?;
+                let left = old_files(manifest, &path, kept)?;
+                remove(&path, &left.stale)?;
+                old.needed.extend(left.needed);
             }
             clear(&drafts, kept)?;
         }
         fs::create_dir(&drafts)
             .map_err(|cause| io::Error::new(cause.kind(), format!("{DRAFTS}: {cause}")))?;
-        Ok(Self { path, drafts, stale, is_committing: false, _lock: lock })
+        Ok(Self { path, drafts, old, is_committing: false, _lock: lock })
     }
 
     /// A name for a stage's file that is free, as is that of its external data, and where to write it.
     pub(super) fn draft(&self, label: &str) -> (String, PathBuf) {
         let is_free =
-            |name: &str| self.stale.contains(name) || self.path.join(name).symlink_metadata().is_err();
+            |name: &str| self.old.stale.contains(name) || self.path.join(name).symlink_metadata().is_err();
         let (mut name, mut attempt) = (format!("{STAGE_PREFIX}{label}.onnx"), 0);
         while !(is_free(&name) && is_free(&format!("{name}.data"))) {
             attempt += 1;
@@ -69,13 +78,14 @@ impl Folder {
             let fingerprint = Fingerprint::of(&self.drafts.join(&name))?;
             manifest.files.insert(name, fingerprint);
         }
+        manifest.kept = self.old.needed.clone();
         let (draft, target) = (self.drafts.join(Manifest::FILE), self.path.join(Manifest::FILE));
         write_atomically(&draft, |out| writeln!(out, "{}", serde_json::to_string_pretty(manifest)?))?;
         self.is_committing = true;
         if target.exists() {
             fs::rename(&target, self.drafts.join(OLD_MANIFEST))?;
         }
-        remove(&self.path, &self.stale)?;
+        remove(&self.path, &self.old.stale)?;
         for name in manifest.files.keys() {
             if self.path.join(name).symlink_metadata().is_ok() {
                 return Err(io::Error::other(format!("another program made `{name}` in the meantime")));
@@ -98,28 +108,44 @@ impl Drop for Folder {
     }
 }
 
+/// Sorts the files in `folder` that `manifest` lists.
+fn old_files(manifest: &Path, folder: &Path, kept: &[PathBuf]) -> io::Result<OldFiles> {
+    let (data, stages): (BTreeMap<_, _>, _) =
+        intact_files(manifest, folder)?.into_iter().partition(|(name, _)| name.ends_with(".data"));
+    let removable = |files: &BTreeMap<String, Fingerprint>| -> BTreeSet<PathBuf> {
+        files.keys().map(|name| folder.join(name)).filter(|path| !kept.contains(path)).collect()
+    };
+    let mut going = removable(&stages);
+    let unread = onnx::without_readers(removable(&data), folder, |model| going.contains(model))?;
+    going.extend(unread);
+
+    let goes = |name: &String| going.contains(&folder.join(name));
+    let stale = stages.keys().chain(data.keys()).filter(|name| goes(name)).cloned().collect();
+    let needed = data.into_iter().filter(|(name, _)| !goes(name)).collect();
+    Ok(OldFiles { stale, needed })
+}
+
 /// The files in `folder` that a split wrote, going by `manifest`, and that are still as it wrote them.
-fn listed_files(manifest: &Path, folder: &Path, kept: &[PathBuf]) -> io::Result<BTreeSet<String>> {
+fn intact_files(manifest: &Path, folder: &Path) -> io::Result<BTreeMap<String, Fingerprint>> {
     let foreign =
         || io::Error::other("its manifest.json is not that of a split; move it, or choose another folder");
     if !manifest.symlink_metadata()?.is_file() {
         return Err(foreign());
     }
     let old = serde_json::from_reader::<_, Manifest>(BufReader::new(File::open(manifest)?));
-    let files = old.ok().filter(|old| old.version == Manifest::VERSION).ok_or_else(foreign)?.files;
-    let mut listed = BTreeSet::new();
+    let old = old.ok().filter(|old| old.version == Manifest::VERSION).ok_or_else(foreign)?;
+    let mut intact = BTreeMap::new();
     // Names come from the folder, so that no path in a manifest is ever followed.
     for name in names_in(folder)?.into_iter().filter(|name| is_stage_file(name)) {
         let path = folder.join(&name);
-        if let Some(&written) = files.get(&name)
-            && !kept.contains(&path)
+        if let Some(&written) = old.files.get(&name).or_else(|| old.kept.get(&name))
             && path.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() == written.bytes)
             && Fingerprint::of(&path)? == written
         {
-            listed.insert(name);
+            intact.insert(name, written);
         }
     }
-    Ok(listed)
+    Ok(intact)
 }
 
 /// Removes the folder of drafts, unless it holds something else.

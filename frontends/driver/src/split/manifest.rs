@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use subgraft::format::SignalHold;
 
 /// The stages of a split model. Running them in order, passing values by name, gives its outputs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +24,9 @@ pub struct Manifest {
     pub stages: Vec<StageEntry>,
     /// Each stage's file and each file of external data, by name.
     pub files: BTreeMap<String, Fingerprint>,
+    /// The data files of earlier splits that stay, because another model in the folder refers to them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub kept: BTreeMap<String, Fingerprint>,
 }
 
 /// One model among those of a split.
@@ -61,6 +65,7 @@ impl Fingerprint {
         let mut file = BufReader::with_capacity(1 << 18, File::open(path)?);
         let (mut hasher, mut bytes) = (crc32fast::Hasher::new(), 0);
         while let block @ [_, ..] = file.fill_buf()? {
+            SignalHold::check()?;
             let length = block.len();
             hasher.update(block);
             file.consume(length);

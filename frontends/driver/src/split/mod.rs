@@ -79,6 +79,7 @@ impl Job {
             outputs: names_of(graph.outputs()),
             stages: Vec::new(),
             files: Default::default(),
+            kept: Default::default(),
         };
 
         let _span = tracing::info_span!("split", steps = pieces.len()).entered();
@@ -95,7 +96,7 @@ impl Job {
                 Cut::Pipeline(_) => format!("{position:0digits$}"),
             });
             let model = splitter.piece(&piece.nodes, &piece.outputs)?;
-            onnx::write(&model, path)?;
+            onnx::write_new(&model, path, Default::default())?;
             let (inputs, outputs) = (names_of(model.graph().inputs()), names_of(model.graph().outputs()));
             manifest.stages.push(StageEntry { file, backend, inputs, outputs });
         }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use subgraft::Model;
-use subgraft::format::onnx;
+use subgraft::format::{Access, onnx};
 use subgraft::graph::{ElemType, Type};
 use subgraft::runtime::RunError;
 
@@ -39,7 +39,8 @@ impl Fault {
         let folder = new_folder(parent).map_err(|cause| Error::WriteArrays(parent.into(), cause))?;
         let [model, inputs] = ["partition.onnx", "partition.inputs.npz"].map(|name| folder.join(name));
         onnx::write(&self.model, &model)?;
-        numpy::write_npz(&inputs, &self.inputs)?;
+        // They come from the user's inputs and weights, either of which may be private.
+        numpy::write_npz_with(&inputs, &self.inputs, Access::OWNER)?;
         Ok([model, inputs])
     }
 }
