@@ -14,8 +14,46 @@ use crate::views::{Node, Value};
 
 type Answer<'py> = Bound<'py, PyAny>;
 
-pub(crate) fn field<'py, T: FromPyObjectOwned<'py>>(object: &Answer<'py>, name: &str) -> PyResult<T> {
-    object.getattr(name)?.extract().map_err(Into::into)
+pub(crate) fn field<'py, T: FromPyObjectOwned<'py> + Wanted>(
+    object: &Answer<'py>,
+    name: &str,
+) -> PyResult<T> {
+    let value = object.getattr(name)?;
+    match value.extract() {
+        Ok(field) => Ok(field),
+        Err(_) => {
+            let class = object.get_type().name()?;
+            Err(PyTypeError::new_err(format!("`{name}` of {class} takes {}, not {value:?}", T::WANTED)))
+        }
+    }
+}
+
+/// What a field takes, in words for an error.
+pub(crate) trait Wanted {
+    const WANTED: &'static str;
+}
+
+macro_rules! wanted {
+    ($($ty:ty: $words:literal),* $(,)?) => {$(
+        impl Wanted for $ty {
+            const WANTED: &'static str = $words;
+        }
+    )*};
+}
+
+wanted!(
+    bool: "True or False",
+    String: "a str",
+    f64: "a number",
+    i64: "a whole number",
+    u64: "a whole number that is not negative",
+    usize: "a whole number that is not negative",
+    Py<PyAny>: "any object",
+    Answer<'_>: "any object",
+);
+
+impl<T: Wanted> Wanted for Option<T> {
+    const WANTED: &'static str = T::WANTED;
 }
 
 /// Reads each item of an iterable.

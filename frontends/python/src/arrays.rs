@@ -1,7 +1,7 @@
 //! Arrays to and from NumPy, as an element type, a shape and bytes. `_arrays.py` is the other half.
 
 use bytes::Bytes;
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyByteArray, PyDict, PyList};
@@ -38,7 +38,19 @@ pub(crate) fn array(object: &Bound<'_, PyAny>) -> PyResult<Array> {
 }
 
 pub(crate) fn named(arrays: &Bound<'_, PyDict>) -> PyResult<Vec<Named>> {
-    arrays.iter().map(|(name, object)| Ok((name.extract()?, array(&object)?))).collect()
+    let py = arrays.py();
+    let read = |name: String, object: Bound<'_, PyAny>| match array(&object) {
+        Ok(array) => Ok((name, array)),
+        Err(cause)
+            if cause.is_instance_of::<PyTypeError>(py)
+                || cause.get_type(py).is(py.get_type::<PyValueError>()) =>
+        {
+            let message = format!("inputs takes arrays, and {name:?} is none: {}", cause.value(py));
+            Err(PyErr::from_type(cause.get_type(py), message))
+        }
+        Err(other) => Err(other),
+    };
+    arrays.iter().map(|(name, object)| read(name.extract()?, object)).collect()
 }
 
 pub(crate) fn tensor(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {

@@ -12,7 +12,7 @@ use crate::answers::{each, field};
 use crate::arrays;
 use crate::failure::Failure;
 use crate::property::Hooks;
-use crate::snapshot::Snapshots;
+use crate::snapshot::{JobFiles, Snapshots};
 
 pub(crate) struct PythonBackend {
     name: String,
@@ -22,9 +22,13 @@ pub(crate) struct PythonBackend {
 }
 
 impl PythonBackend {
-    pub(crate) fn new(property: &Bound<'_, PyAny>, failure: &Failure) -> PyResult<Arc<Self>> {
+    pub(crate) fn new(
+        property: &Bound<'_, PyAny>,
+        failure: &Failure,
+        files: &JobFiles,
+    ) -> PyResult<Arc<Self>> {
         let (name, property) = (field(property, "name")?, property.clone().unbind());
-        Ok(Arc::new(Self { name, property, failure: failure.clone(), snapshots: Snapshots::default() }))
+        Ok(Arc::new(Self { name, property, failure: failure.clone(), snapshots: Snapshots::new(files) }))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use pyo3::prelude::*;
+use subgraft::format::{Sources, onnx};
 use subgraft::{Hook, HookError};
 use subgraft_driver::Error;
 
@@ -17,6 +18,11 @@ pub(crate) fn raise(error: impl Into<Error>) -> PyErr {
         error if error.is_usage() => exceptions::UsageError::new_err(error.to_string()),
         error => exceptions::Error::new_err(error.to_string()),
     }
+}
+
+/// Fails if a model's file was changed in place. Call it before anything reads from the model's mapping.
+pub(crate) fn require_unchanged(sources: &Sources) -> Result<(), Error> {
+    Ok(sources.check().map_err(onnx::Error::from)?)
 }
 
 /// The first exception that a job's hooks raised.

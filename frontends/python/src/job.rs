@@ -8,7 +8,7 @@ use bytes::Bytes;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyDict;
-use subgraft::format::onnx;
+use subgraft::format::{Sources, onnx};
 use subgraft::{Pipeline, Rule, Settings};
 use subgraft_driver::split::Cut;
 use subgraft_driver::verify::{Finding, Outcome, generate_inputs};
@@ -17,8 +17,9 @@ use subgraft_driver::{BackendChoice, Error, OnnxRuntime, Request, program_notes}
 use crate::answers::each;
 use crate::arrays;
 use crate::backend::PythonBackend;
-use crate::failure::{Failure, raise};
-use crate::results::{Partitioned, Report};
+use crate::failure::{Failure, raise, require_unchanged};
+use crate::results::{BackendLabel, Partitioned, Report};
+use crate::snapshot::JobFiles;
 
 /// A model with its backends, for one use.
 #[pyclass(frozen, module = "subgraft._native")]
@@ -26,6 +27,7 @@ pub(crate) struct Job {
     request: Request,
     source: Source,
     failure: Failure,
+    files: JobFiles,
 }
 
 enum Source {
@@ -69,9 +71,15 @@ impl Job {
         py: Python<'_>,
         work: impl FnOnce(subgraft_driver::Job) -> Result<T, Error> + Send,
     ) -> PyResult<T> {
-        self.failure.watch(py, || match &self.source {
-            Source::File(path) => work(self.request.load(path)?),
-            Source::Memory(bytes) => work(self.request.prepare(onnx::from_bytes(bytes.clone(), None)?)?),
+        self.failure.watch(py, || {
+            let job = match &self.source {
+                Source::File(path) => self.request.load(path)?,
+                Source::Memory(bytes) => self.request.prepare(onnx::from_bytes(bytes.clone(), None)?)?,
+            };
+            let sources = Sources::of(&job.model);
+            let result = work(job);
+            require_unchanged(self.files.get_or_init(|| sources))?;
+            result
         })
     }
 
@@ -89,13 +97,14 @@ impl Job {
     #[new]
     fn new(model: &Bound<'_, PyAny>, backends: &Bound<'_, PyAny>, choices: Choices) -> PyResult<Self> {
         let failure = Failure::default();
+        let files = JobFiles::default();
         let backends = each(backends, |backend| {
             Ok(if let Ok(path) = backend.extract() {
                 BackendChoice::Named(path)
             } else if let Ok(ops) = backend.extract() {
                 BackendChoice::Ops(ops)
             } else {
-                BackendChoice::Made(PythonBackend::new(backend, &failure)?)
+                BackendChoice::Made(PythonBackend::new(backend, &failure, &files)?)
             })
         })?;
         let source = match model.extract::<PyBackedBytes>() {
@@ -109,12 +118,18 @@ impl Job {
         let rule = |(nodes, backend): (String, _)| Rule { nodes: nodes.as_str().into(), backend };
         settings.rules = choices.rules.into_iter().map(rule).collect();
         choices.dims.into_iter().for_each(|(name, size)| settings.sizes.insert(name, size));
-        Ok(Self { request: Request { backends, settings, fix_dims: choices.fix_dims }, source, failure })
+        Ok(Self {
+            request: Request { backends, settings, fix_dims: choices.fix_dims },
+            source,
+            failure,
+            files,
+        })
     }
 
     fn partition(&self, py: Python<'_>, flat: bool) -> PyResult<Partitioned> {
         self.work(py, |job| {
-            let (backends, sizes) = (job.backends.clone(), job.settings.sizes.clone());
+            let backends = job.backends.iter().map(BackendLabel::of).collect();
+            let sizes = job.settings.sizes.clone();
             let backend_files = absolute(self.request.backend_files());
             let caveats = job.caveats();
             let mut result = job.partition()?;

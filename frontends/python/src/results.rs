@@ -1,17 +1,20 @@
 //! What jobs return.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
-use subgraft::Backend;
-use subgraft::format::onnx;
+use subgraft::format::{Sources, onnx};
 use subgraft::infer::Sizes;
+use subgraft::{Backend, HookError, Options, SubgraphProperty};
 use subgraft_driver::explain::{self, Format};
-use subgraft_driver::frontend::{check_targets, summary_lines};
+use subgraft_driver::frontend::{check_targets, summary_lines, write_onnx};
+use subgraft_driver::{Error, WriteOptions, write_model_with};
 
-use crate::failure::raise;
+use crate::failure::{raise, require_unchanged};
 
 #[pyclass(frozen, module = "subgraft._native")]
 pub(crate) struct Partitioned {
@@ -20,6 +23,43 @@ pub(crate) struct Partitioned {
     pub(crate) sizes: Sizes,
     pub(crate) caveats: Vec<String>,
     pub(crate) backend_files: Vec<PathBuf>,
+}
+
+/// What a result shows of a backend. Python's collector cannot see what a result holds, so one that held the
+/// backend itself would keep both alive for good once the backend held the result.
+pub(crate) struct BackendLabel {
+    name: String,
+    caveat: Option<String>,
+}
+
+impl BackendLabel {
+    pub(crate) fn of(backend: &Arc<dyn Backend>) -> Arc<dyn Backend> {
+        Arc::new(Self { name: backend.name().into(), caveat: backend.caveat().map(Into::into) })
+    }
+}
+
+impl Backend for BackendLabel {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn caveat(&self) -> Option<&str> {
+        self.caveat.as_deref()
+    }
+
+    fn properties(&self, _: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError> {
+        Ok(Vec::new())
+    }
+}
+
+impl Partitioned {
+    fn check_files(&self) -> PyResult<()> {
+        require_unchanged(&Sources::of(self.result.model())).map_err(raise)
+    }
+
+    fn backend_files(&self) -> impl Iterator<Item = &Path> {
+        self.backend_files.iter().map(PathBuf::as_path)
+    }
 }
 
 /// A backend's name, and the names of the nodes, inputs and outputs of its partition.
@@ -40,21 +80,37 @@ impl Partitioned {
         partitions.collect()
     }
 
-    fn summary(&self) -> String {
-        summary_lines(&self.result, &self.caveats).join("\n")
+    fn summary(&self) -> PyResult<String> {
+        self.check_files()?;
+        Ok(summary_lines(&self.result, &self.caveats).join("\n"))
     }
 
-    fn html(&self) -> String {
-        Format::Html.render(&subgraft::report::describe(&self.result, &self.backends, &self.sizes))
+    fn html(&self) -> PyResult<String> {
+        self.check_files()?;
+        Ok(Format::Html.render(&subgraft::report::describe(&self.result, &self.backends, &self.sizes)))
     }
 
     fn serialize<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
         Ok(PyBytes::new(py, &py.detach(|| onnx::to_bytes(self.result.model())).map_err(raise)?))
     }
 
-    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        check_targets([&*path], self.backend_files.iter().map(PathBuf::as_path)).map_err(raise)?;
-        py.detach(|| subgraft_driver::write_model(&self.result, &path)).map_err(raise)
+    fn save(&self, py: Python<'_>, path: PathBuf, share_data: bool) -> PyResult<()> {
+        self.check_files()?;
+        check_targets([&*path], self.backend_files()).map_err(raise)?;
+        let options = WriteOptions { share_data, ..WriteOptions::default() };
+        py.detach(|| write_model_with(&self.result, &path, &options)).map_err(raise)
+    }
+
+    /// Saves `edited` in place of this result's model, with the same care for that model's files.
+    fn save_edited(&self, py: Python<'_>, path: PathBuf, edited: PyBackedBytes) -> PyResult<()> {
+        let original = self.result.model();
+        let save = || -> Result<(), Error> {
+            check_targets([&*path], self.backend_files().chain(original.data_files()))?;
+            let edited = onnx::from_bytes(Bytes::from_owner(edited), path.parent())?;
+            let options = WriteOptions { access: Sources::of(original).access(), ..WriteOptions::default() };
+            write_onnx(&edited, &path, &options)
+        };
+        py.detach(save).map_err(raise)
     }
 }
 

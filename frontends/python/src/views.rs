@@ -7,7 +7,7 @@ use subgraft::graph::{Attr, Dim, ElemType, Id, NodeId, ValueId};
 use subgraft::{NodeView, Subgraph, ValueView};
 
 use crate::arrays;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{JobFiles, Snapshot};
 
 /// A read-only graph.
 #[pyclass(frozen, module = "subgraft")]
@@ -49,8 +49,9 @@ impl Graph {
         self.0.graph.outputs().map(|value| self.0.value(value)).collect()
     }
 
-    fn __str__(&self) -> String {
-        self.0.graph.to_string()
+    fn __str__(&self) -> PyResult<String> {
+        self.0.check_files()?;
+        Ok(self.0.graph.to_string())
     }
 }
 
@@ -89,9 +90,10 @@ impl Node {
 
     #[getter]
     fn attributes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        self.snapshot.check_files()?;
         let attributes = PyDict::new(py);
         for attribute in self.view().attributes() {
-            attributes.set_item(attribute.name(), from_attr(py, attribute.value())?)?;
+            attributes.set_item(attribute.name(), from_attr(py, attribute.value(), &self.snapshot.files)?)?;
         }
         Ok(attributes)
     }
@@ -158,6 +160,7 @@ impl Value {
     }
 
     fn constant<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.snapshot.check_files()?;
         self.view().constant().map_or(Ok(None), |tensor| arrays::from_tensor(py, tensor))
     }
 
@@ -174,12 +177,12 @@ impl Value {
     }
 }
 
-fn from_attr(py: Python<'_>, attr: &Attr) -> PyResult<Py<PyAny>> {
+fn from_attr(py: Python<'_>, attr: &Attr, files: &JobFiles) -> PyResult<Py<PyAny>> {
     let text = |bytes: &[u8]| match str::from_utf8(bytes) {
         Ok(text) => text.into_py_any(py),
         Err(_) => PyBytes::new(py, bytes).into_py_any(py),
     };
-    let body = |graph: &subgraft::Graph| Graph(Snapshot::new(graph.clone()));
+    let body = |graph: &subgraft::Graph| Graph(Snapshot::new(graph.clone(), files));
     match attr {
         Attr::Int(int) => int.into_py_any(py),
         Attr::Float(float) => float.into_py_any(py),

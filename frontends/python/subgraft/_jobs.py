@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
-from . import _native, _onnxruntime
+from . import _arguments, _native, _onnxruntime
 from ._answers import Refuse
 from ._errors import UsageError
 from ._native import Node
@@ -27,13 +26,15 @@ class Ops:
     """A backend named `ops` that supports these operators, such as `Conv` or `com.microsoft:Gelu`."""
 
     def __init__(self, *names: str) -> None:
-        self.names = names
+        self.names = tuple(_arguments.text("Ops", name, "one str for each operator") for name in names)
 
 
 Model: TypeAlias = "StrPath | ModelProto"
 Predicate: TypeAlias = Callable[[Node], bool | Refuse]
 Backend: TypeAlias = StrPath | Ops | Predicate | SubgraphProperty | type[SubgraphProperty]
 Backends: TypeAlias = Backend | Sequence[Backend]
+
+_INPUTS = "a dict from names to arrays"
 
 
 class Settings(TypedDict, total=False):
@@ -78,6 +79,9 @@ def split(
     """Writes each partition and host stretch, or balanced pipeline stages, as models of their own."""
     if bool(backends) == (stages is not None or max_bytes is not None):
         raise UsageError("give either backends, or stages or max_bytes")
+    folder = _arguments.path("folder", folder)
+    stages = _arguments.limit("stages", stages, least=1)
+    max_bytes = _arguments.limit("max_bytes", max_bytes)
     manifest, notes = _job(model, backends, settings).split(folder, stages, max_bytes)
     return Split(Path(folder), json.loads(manifest), notes)
 
@@ -91,7 +95,9 @@ def run(
     **settings: Unpack[Settings],
 ) -> dict[str, Any]:
     """Partitions `model`, runs it, and returns its outputs by name."""
-    outputs, notes = _job(model, backends, settings).run(dict(inputs), _onnxruntime.library(), optimize)
+    arrays = _arguments.by_name("inputs", inputs, _INPUTS)
+    optimize = _arguments.flag("optimize", optimize)
+    outputs, notes = _job(model, backends, settings).run(arrays, _onnxruntime.library(), optimize)
     for note in notes:
         warnings.warn(note, stacklevel=2)
     return outputs
@@ -111,9 +117,10 @@ def verify(
 
     The first wrong partition is saved, with its inputs, to a new folder in `faults`.
     """
-    if tolerance is not None and not 0 <= tolerance < math.inf:
-        raise UsageError("tolerance must be a number that is not negative, such as 1e-3")
-    arrays = None if inputs is None else dict(inputs)
+    arrays = None if inputs is None else _arguments.by_name("inputs", inputs, _INPUTS)
+    tolerance = None if tolerance is None else _arguments.number("tolerance", tolerance)
+    seed = _arguments.whole("seed", seed, bits=64)
+    faults = None if faults is None else _arguments.path("faults", faults)
     found = _job(model, backends, settings).verify(arrays, _onnxruntime.library(), tolerance, seed, faults)
     calls, rewrites, outputs = ([Finding(*row) for row in found[k]] for k in ("calls", "rewrites", "outputs"))
     return Verification(calls, rewrites, outputs, found["notes"], found["saved"])
@@ -122,29 +129,44 @@ def verify(
 def _job(model: Model, backends: Backends, settings: Settings) -> _native.Job:
     if unknown := sorted(settings.keys() - Settings.__optional_keys__):
         raise TypeError(f"unknown setting {unknown[0]!r}; there are {', '.join(Settings.__annotations__)}")
-    exclude = settings.get("exclude", ())
-    exclusions = [(nodes, None) for nodes in ([exclude] if isinstance(exclude, str) else exclude)]
+    given: Mapping[str, Any] = settings
+    dims = _arguments.by_name("dims", given.get("dims", {}), "a dict from names to sizes")
+    pins = _arguments.by_name("pin", given.get("pin", {}), "a dict from nodes to the names of backends")
+    exclusions = _arguments.texts("exclude", given.get("exclude", ()))
+    flags = ("fix_dims", "connected", "bridge", "strict")
     choices = {
-        **{flag: bool(settings.get(flag)) for flag in ("fix_dims", "connected", "bridge", "strict")},
-        **{limit: settings.get(limit) for limit in ("min_nodes", "max_nodes")},
-        "dims": dict(settings.get("dims", {})),
-        "options": spell(settings.get("options", {})),
-        "rules": [*settings.get("pin", {}).items(), *exclusions],
+        **{flag: _arguments.flag(flag, given.get(flag)) for flag in flags},
+        "min_nodes": _arguments.limit("min_nodes", given.get("min_nodes")),
+        "max_nodes": _arguments.limit("max_nodes", given.get("max_nodes"), least=1),
+        "dims": {name: _arguments.whole(f"dims[{name!r}]", size) for name, size in dims.items()},
+        "options": spell(given.get("options", {})),
+        "rules": [
+            *((nodes, _pinned(nodes, backend)) for nodes, backend in pins.items()),
+            *((nodes, None) for nodes in exclusions),
+        ],
     }
-    listed = backends if isinstance(backends, Sequence) and not isinstance(backends, str) else [backends]
+    listed = (
+        backends if isinstance(backends, Sequence) and not isinstance(backends, str | bytes) else [backends]
+    )
     return _native.Job(_source(model), [_choice(*each) for each in enumerate(listed)], choices)
+
+
+def _pinned(nodes: str, backend: object) -> str | None:
+    return None if backend is None else _arguments.text(f"pin[{nodes!r}]", backend, "the name of a backend")
 
 
 def _source(model: Model) -> StrPath | bytes:
     if isinstance(model, str | os.PathLike):
-        return model
+        return _arguments.path("model", model)
     if not hasattr(model, "ir_version"):
         raise TypeError(f"a model is a path or an onnx.ModelProto, not {type(model).__name__}")
     return bytes(model.SerializeToString())
 
 
 def _choice(position: int, backend: Backend) -> StrPath | tuple[str, ...] | SubgraphProperty:
-    if isinstance(backend, str | os.PathLike | SubgraphProperty):
+    if isinstance(backend, str | os.PathLike):
+        return _arguments.path("backends", backend)
+    if isinstance(backend, SubgraphProperty):
         return backend
     if isinstance(backend, Ops):
         return backend.names

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import html
 import json
 import os
@@ -10,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from . import _native
+from . import _arguments, _native
 from ._errors import UsageError
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Partitioned:
 
     def __init__(self, native: _native.Partitioned) -> None:
         self._native = native
+        self._unedited: bytes | None = None
 
     @cached_property
     def partitions(self) -> list[Partition]:
@@ -44,11 +46,22 @@ class Partitioned:
         """The model with all its weights, which protobuf limits to 2 GB. `save` has no such limit."""
         import onnx
 
-        return onnx.load_model_from_string(self._native.serialize())
+        model = onnx.load_model_from_string(self._native.serialize())
+        self._unedited = _digest(model.SerializeToString())
+        return model
 
-    def save(self, path: StrPath) -> None:
-        """Writes the model. `path` may be the file that it was read from."""
-        self._native.save(path)
+    def save(self, path: StrPath, *, share_data: bool = False) -> None:
+        """Writes the model, with any edits to `model`. `path` may be the file that it was read from.
+
+        With `share_data`, external data that lies beside `path` already is referred to, and not copied.
+        """
+        path = _arguments.path("path", path)
+        share_data = _arguments.flag("share_data", share_data)
+        shown = self.model.SerializeToString() if "model" in vars(self) else None
+        if shown is None or _digest(shown) == self._unedited:
+            self._native.save(path, share_data)
+        else:
+            self._native.save_edited(path, shown)
 
     def __repr__(self) -> str:
         return self._native.summary()
@@ -70,10 +83,11 @@ class Report:
 
     def story(self, node: str) -> str:
         """What became of the node with this name, or with a result of this name."""
-        return self._native.story(node)
+        return self._native.story(_arguments.text("node", node))
 
     def save(self, path: StrPath) -> None:
         """Writes the report in the form that the extension names: `.html`, `.dot` or `.json`."""
+        path = _arguments.path("path", path)
         form = Path(path).suffix.lower().removeprefix(".")
         if form not in ("html", "dot", "json"):
             raise UsageError(f"the name of a report ends in .html, .dot or .json, unlike {str(path)!r}")
@@ -127,6 +141,10 @@ class Verification:
 
     def __bool__(self) -> bool:
         return not self.wrong
+
+
+def _digest(model: bytes) -> bytes:
+    return hashlib.sha256(model).digest()
 
 
 def _frame(page: str) -> str:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import onnxruntime
 
-from . import _native
+from . import _arguments, _native
 from ._errors import Error, UsageError
 from ._options import spell
 
@@ -31,7 +31,7 @@ def add_to(
     """
     if not hasattr(onnxruntime, "register_execution_provider_library"):
         raise Error(f"the provider needs ONNX Runtime 1.23.1 or later, not {onnxruntime.__version__}")
-    names = [os.fspath(backend) for backend in backends]
+    names = [_arguments.path("backends", backend) for backend in backends]
     if any(os.pathsep in name for name in names):
         raise UsageError(f"a backend's path cannot hold {os.pathsep!r}, which separates backends")
     pairs = spell(options or {}) | {"claim": claim}
