@@ -106,6 +106,14 @@ def test_the_model_is_not_written_over(subgraft, tmp_path):
     onnx.checker.check_model(tmp_path / "m.onnx")
 
 
+def test_an_empty_sequence_is_not_left_out(subgraft, tmp_path):
+    graph = "g (float[2] x) => (float[2] y, seq(float[2]) none) { y = Neg(x) none = SequenceEmpty() }"
+    onnx.save(models.from_text(graph), tmp_path / "m.onnx")
+    np.savez(tmp_path / "in.npz", x=np.ones(2, np.float32))
+    subgraft("run", "m.onnx", "--ops", "Neg", "--inputs", "in.npz", "-o", "out.npz", cwd=tmp_path)
+    assert {name: array.size for name, array in np.load(tmp_path / "out.npz").items()} == {"y": 2, "none": 0}
+
+
 def test_sequences_optionals_and_strings_cross_calls(run):
     model = """g (float[2,3,4] x, string[2] s) => (seq(float[]) parts, bool has, string[4] t, float[] z) {
         empty = SequenceEmpty() one = SequenceInsert(empty, x) n = Neg(x) parts = SequenceInsert(one, n)

@@ -40,7 +40,8 @@ pub fn read_npz(path: &Path) -> Result<Vec<Named>, Error> {
     read().map_err(|cause| Error::ReadArrays(path.into(), cause))
 }
 
-/// Writes a `.npz` file, whole or not at all. The items of a sequence are named `NAME.0`, `NAME.1` and so on.
+/// Writes a `.npz` file, whole or not at all. The items of a sequence are named `NAME.0`, `NAME.1` and so on,
+/// and one with no item is an empty array.
 pub fn write_npz(path: &Path, arrays: &[Named]) -> Result<(), Error> {
     write_npz_with(path, arrays, Access::ANYONE)
 }
@@ -72,6 +73,10 @@ fn each_tensor(
     let Some(container) = array.opaque().filter(|opaque| !opaque.is::<Strings>()) else {
         return visit(name, array);
     };
-    let mut items = items(container)?.into_iter().enumerate();
+    let items = items(container)?;
+    if items.is_empty() {
+        return visit(name, Array::new::<f32>(&[0], &[])?.view()?);
+    }
+    let mut items = items.into_iter().enumerate();
     items.try_for_each(|(index, item)| each_tensor(&format!("{name}.{index}"), item.view()?, visit))
 }
