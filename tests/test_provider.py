@@ -11,6 +11,7 @@ import pytest
 from numpy.linalg import norm
 
 import models
+from command import ROOT
 from subgraft import provider
 from test_plugins import EXAMPLE, SUMS, compile_c
 
@@ -105,6 +106,14 @@ def test_the_c_plugin_runs_before_another_backend(tmp_path):
     plugin, feeds = compile_c(EXAMPLE, tmp_path), {"x": noise(4, 1, 3), "y": noise(2, 1)}
     assert claimed(SUMS, feeds, plugin, claim="all") == [["Add"], ["Add"], ["Add", "Relu"]]
     assert claimed(SUMS, feeds, plugin, "elementwise") == [["Add", "Add"], ["Add", "Relu"]]
+
+
+@pytest.mark.parametrize("other", ["z = Sin(n)", "r = Relu(n) z = Sin(r)"])
+def test_a_unit_that_shares_its_leader_stays_and_the_rest_is_taken(other, tmp_path):
+    text = f"""g (float[4] x) => (float[4] y, float[4] w) {{
+        n = Neg(x) a = Relu(n) y = Cos(a) {other} m = Neg(z) w = Relu(m) }}"""
+    plugin = compile_c(ROOT / "tests/plugins/unit.c", tmp_path)
+    assert ["Neg", "Relu"] in claimed(text, {"x": noise(4)}, plugin)
 
 
 def test_a_backend_without_kernels_is_reported(capfd):

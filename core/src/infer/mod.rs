@@ -14,7 +14,7 @@ mod walk;
 
 pub use sizes::{Sizes, UnknownDim, fix_dims};
 
-use crate::graph::{Graph, Model, NodeId};
+use crate::graph::{Graph, Model, NodeId, Op};
 use walk::Walk;
 
 /// The most elements of a tensor that are tracked, and the highest rank.
@@ -31,6 +31,11 @@ pub fn infer(model: &mut Model) {
     }
     let nodes = model.graph.all_nodes().len();
     Walk::new(&model.functions, nodes).main(&mut model.graph);
+}
+
+/// Whether `op` is one of the ONNX operators that are known here, control flow apart.
+pub(crate) fn has_rule(op: &Op) -> bool {
+    ops::rule(op).is_some()
 }
 
 /// Infers the results of a newly added node from what is known of its inputs, which may be new

@@ -103,7 +103,7 @@ impl Pass {
 
         let mut refused = Refused::new();
         let mut supported = select::select(graph, self, rulings, &mut refused);
-        let dag = units::atoms(graph, &units, &mut supported, &mut refused);
+        let dag = units::atoms(graph, &units, settings, &mut supported, &mut refused);
         let claims = dag.all().map(|atom| supported[dag.members(atom)[0]]).collect();
         let problem = Problem { graph, dag: &dag, style: &style, limits: &limits, settings };
         let mut reviewed = review::settle(&problem, claims, self, &mut refused)?;

@@ -26,6 +26,9 @@ pub struct Settings {
     pub cheap_boundaries: bool,
     /// Whether the bodies of control flow that no backend takes whole are partitioned. On by default.
     pub bodies: bool,
+    /// Whether a unit may get a copy of a leading node that others also read. On by default.
+    #[doc(hidden)]
+    pub copies: bool,
     /// Whether a partition that fails to compile ends the run, and does not go to the next backend.
     pub strict: bool,
     /// Whether nodes may be rewritten where that gives fewer partitions. It needs `infer`.
@@ -44,6 +47,7 @@ impl Default for Settings {
             infer: true,
             cheap_boundaries: true,
             bodies: true,
+            copies: true,
             strict: false,
             bridge: false,
         }

@@ -1,16 +1,18 @@
 //! Units: sets of nodes that become one atom, so that nothing can cut them.
 //!
 //! A leading node that others also read is first copied for each unit. Once the partitions are known,
-//! copies that ended up in the same place become one node again.
+//! copies that ended up in the same place become one node again. A backend counts on a unit's leading nodes
+//! being the unit's own, so where one is shared and cannot be copied, the unit is refused.
 
 use hashbrown::{HashMap, HashSet};
 
-use super::Refused;
 use super::dag::{Atom, Dag};
 use super::group::{Chain, Contraction, match_chain};
 use super::ports::Subgraphs;
 use super::select::Supported;
-use crate::graph::{Graph, GraphError, NodeId, NodeView, Table, ValueId};
+use super::{Refused, Settings};
+use crate::graph::{Graph, GraphError, NodeId, NodeView, Table, Tensor, ValueId, ValueView};
+use crate::infer;
 use crate::property::{Reason, ReasonKind, Unit};
 
 struct Found {
@@ -23,6 +25,7 @@ struct Found {
 pub(super) fn atoms(
     graph: &mut Graph,
     units: &[Unit],
+    settings: &Settings,
     supported: &mut Supported,
     refused: &mut Refused,
 ) -> Dag {
@@ -33,7 +36,7 @@ pub(super) fn atoms(
     let mut dead = graph.node_table(false);
     refused.iter().for_each(|(node, reason)| dead[*node] = reason.kind() == ReasonKind::Dead);
     let mut found = find(graph, units, &dead);
-    copy_shared(graph, &mut found, &dead, supported, refused);
+    copy_shared(graph, &mut found, &dead, settings, supported, refused);
     let dag = Dag::new(graph);
     let mut contraction = Contraction::new(&dag.predecessors);
     for Found { leading, rest } in found {
@@ -45,12 +48,17 @@ pub(super) fn atoms(
             && let Some(&culprit) = nodes.iter().find(|&&node| !supported[node])
         {
             let text = format!("it is in one unit with {}, which is not taken", graph.node(culprit));
-            let reason = Reason::detailed(ReasonKind::Unit, text);
-            let lost = nodes.iter().filter(|&&node| std::mem::take(&mut supported[node]));
-            refused.extend(lost.map(|&node| (node, reason.clone())));
+            refuse(&nodes, text, supported, refused);
         }
     }
     dag.contracted(&contraction.groups())
+}
+
+/// Takes the support from those of `nodes` that still have it.
+fn refuse(nodes: &[NodeId], text: String, supported: &mut Supported, refused: &mut Refused) {
+    let reason = Reason::detailed(ReasonKind::Unit, text);
+    let lost = nodes.iter().filter(|&&node| std::mem::take(&mut supported[node]));
+    refused.extend(lost.map(|&node| (node, reason.clone())));
 }
 
 fn find(graph: &Graph, units: &[Unit], dead: &Table<NodeId, bool>) -> Vec<Found> {
@@ -98,11 +106,12 @@ fn distinct<'g>(nodes: impl Iterator<Item = NodeView<'g>>) -> Vec<NodeId> {
     nodes
 }
 
-/// Gives each unit leading nodes that no other live node uses.
+/// Gives each unit leading nodes that no other live node uses, or else refuses it.
 fn copy_shared(
     graph: &mut Graph,
-    found: &mut [Found],
+    found: &mut Vec<Found>,
     dead: &Table<NodeId, bool>,
+    settings: &Settings,
     supported: &mut Supported,
     refused: &mut Refused,
 ) {
@@ -112,16 +121,14 @@ fn copy_shared(
         .filter(|node| dead[node.id()])
         .flat_map(NodeView::reads)
         .for_each(|value| uses[value.id()] -= 1);
+    found.retain(|unit| !refuse_if_stuck(graph, unit, &uses, settings, supported, refused));
+
     let mut copies: HashMap<NodeId, Vec<NodeId>> = HashMap::new();
     for Found { leading, rest } in found {
         for leader in leading {
+            let Some(own_reads) = reads_if_shared(graph, *leader, rest, &uses) else { continue };
+            own_reads.iter().for_each(|&value| uses[value] -= 1);
             let results: Vec<_> = graph.node(*leader).results().map(ValueId::from).collect();
-            let reads = graph.node_views(rest).flat_map(NodeView::reads).map(ValueId::from);
-            let own_uses: Vec<_> = reads.filter(|value| results.contains(value)).collect();
-            if own_uses.len() == results.iter().map(|&value| uses[value] as usize).sum::<usize>() {
-                continue;
-            }
-            own_uses.iter().for_each(|&value| uses[value] -= 1);
             let copy = graph.copy_node(*leader);
             let copied: Vec<_> = graph.node(copy).results().map(ValueId::from).collect();
             let replace =
@@ -139,6 +146,60 @@ fn copy_shared(
     graph.set_schedule(
         graph.schedule().iter().flat_map(|&node| [node].into_iter().chain(copies_of(node))).collect(),
     );
+}
+
+/// Refuses `unit` if it shares a leader that cannot be copied, and tells whether it did.
+fn refuse_if_stuck(
+    graph: &Graph,
+    unit: &Found,
+    uses: &Table<ValueId, u32>,
+    settings: &Settings,
+    supported: &mut Supported,
+    refused: &mut Refused,
+) -> bool {
+    let is_shared = |leader| reads_if_shared(graph, leader, &unit.rest, uses).is_some();
+    let may_copy = |leader| settings.copies && is_known_to_be_pure(graph.node(leader));
+    let Some(&stuck) = unit.leading.iter().find(|&&leader| !may_copy(leader) && is_shared(leader)) else {
+        return false;
+    };
+    // A leader that would have been copied is left to serve its other readers.
+    let leading = unit.leading.iter().filter(|&&leader| !(may_copy(leader) && is_shared(leader)));
+    let nodes: Vec<_> = leading.chain(&unit.rest).copied().collect();
+    let text = format!("its unit shares {}, which cannot be copied", graph.node(stuck));
+    refuse(&nodes, text, supported, refused);
+    true
+}
+
+/// Each read of `leader`'s results by `readers`, unless those are all of their `uses`.
+fn reads_if_shared(
+    graph: &Graph,
+    leader: NodeId,
+    readers: &[NodeId],
+    uses: &Table<ValueId, u32>,
+) -> Option<Vec<ValueId>> {
+    let leader = graph.node(leader);
+    let reads = graph.node_views(readers).flat_map(NodeView::reads);
+    let own_reads: Vec<_> =
+        reads.filter(|value| value.producer() == Some(leader)).map(ValueId::from).collect();
+    let all_uses: usize = leader.results().map(|value| uses[value.id()] as usize).sum();
+    (own_reads.len() < all_uses).then_some(own_reads)
+}
+
+/// Whether a copy of `node` is sure to give the same results. Nothing is sure of control flow, a model's
+/// function, a custom operator or one of MXNet's.
+fn is_known_to_be_pure(node: NodeView<'_>) -> bool {
+    let Some(opset) = node.opset() else { return false };
+    match node.op().standard() {
+        Some("Bernoulli" | "Multinomial") => false,
+        Some("RandomNormal" | "RandomNormalLike" | "RandomUniform" | "RandomUniformLike") => false,
+        // Before opset 7 it trains by default. From 12 on, its third input says whether it does.
+        Some("Dropout") => opset >= 7 && node.input(2).is_none_or(is_constant_false),
+        _ => infer::has_rule(node.op()),
+    }
+}
+
+fn is_constant_false(value: ValueView<'_>) -> bool {
+    value.constant().and_then(Tensor::bytes).is_some_and(|bytes| bytes[..] == [0])
 }
 
 /// Makes one node of the copies within each subgraph.

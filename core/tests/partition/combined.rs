@@ -77,9 +77,10 @@ fn grouping(seed: u64) -> Grouping {
         trailing: trailing.iter().map(|&op| op.into()).collect(),
     };
     match rng.u8(..6) {
-        0 => grouping.unit(unit(&["B", "Copy"], &[])),
-        1 => grouping.unit(unit(&["B"], &["C", "Copy"])),
-        2 => grouping.unit(unit(&["Copy"], &["B"])).unit(unit(&["A"], &[])),
+        // Of these leaders only `Identity` is known to be pure, and so may be copied.
+        0 => grouping.unit(unit(&["B", "Identity"], &[])),
+        1 => grouping.unit(unit(&["Identity"], &["C", "Copy"])),
+        2 => grouping.unit(unit(&["Identity", "Copy"], &["B"])).unit(unit(&["A"], &[])),
         _ => grouping,
     }
 }

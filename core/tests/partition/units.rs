@@ -1,7 +1,7 @@
 //! Units, and the copies of a node that leads several.
 
 use insta::assert_snapshot;
-use subgraft::{Grouping, Limits, NodeView, Partitioned, Unit};
+use subgraft::{Grouping, Limits, NodeView, Partitioned, Pattern, Unit};
 
 use crate::scripted::{Scripted, outline, takes};
 
@@ -92,4 +92,55 @@ fn a_unit_that_a_path_leaves_and_enters_again_is_none() {
 fn what_must_follow_a_leader_follows_its_copies() {
     let text = "g (x) => (w, p, q) { d = DQ(x) w = Write(x) after(d) a = A(d) p = Q(a) b = A(d) q = Q(b) }";
     assert_eq!(layout(quantized(), text), "[d b q] [d a p] w");
+}
+
+/// Takes the units in which `op` leads an `A`.
+fn led_by(op: &'static str) -> Scripted {
+    let unit = move || Unit {
+        leading: vec![op.into()],
+        core: Pattern::new("unit").then("a", ["A"]),
+        trailing: vec![],
+    };
+    takes(String::leak(format!("{op} A B"))).grouped(move || Grouping::connected().unit(unit()))
+}
+
+#[test]
+fn only_a_leader_that_is_known_to_be_pure_is_copied() {
+    let cases = [
+        ("", "Neg(x)", true),
+        ("", "Dropout(x)", true),
+        ("", "Dropout(x, , no)", true),
+        ("", "Dropout(x, , yes)", false),
+        ("", "Dropout(x, , x)", false),
+        (r#"<opset_import: ["" : 6]>"#, "Dropout(x)", false),
+        ("", "Bernoulli(x)", false),
+        ("", "Multinomial(x)", false),
+        ("", "RandomNormal()", false),
+        ("", "RandomNormalLike(x)", false),
+        ("", "RandomUniform()", false),
+        ("", "RandomUniformLike(x)", false),
+        ("", "Custom(x)", false),
+        ("", "com.microsoft:BiasDropout(x, x)", false),
+        ("", "local:Noise(x)", false),
+    ];
+    for (header, call, is_pure) in cases {
+        let op = call.split_once('(').unwrap().0;
+        let text = format!(
+            "{header} g (x) => (p, q, r) <bool no = {{0}}, bool yes = {{1}}>
+             {{ d = {call} p = A(d) q = A(d) r = B(x) }}"
+        );
+        let copies = layout(led_by(op), &text).matches('d').count();
+        assert_eq!(copies, if is_pure { 2 } else { 1 }, "{header} {call}");
+    }
+}
+
+#[test]
+fn a_unit_whose_shared_leader_cannot_be_copied_is_refused_whole() {
+    let text = "g (x) => (q, r) { d = Bernoulli(x) p = A(d) q = B(p, d) e = Bernoulli(x) r = A(e) }";
+    assert_eq!(layout(led_by("Bernoulli"), text), "d p [q] [e r]");
+    let outline = outline(&on(led_by("Bernoulli"), text));
+    assert!(
+        outline.contains("npu leaves p: its unit shares `d` (Bernoulli), which cannot be copied"),
+        "{outline}"
+    );
 }

@@ -55,6 +55,8 @@ impl Claimant {
         };
         let mut settings = Settings::default();
         settings.options = options.into_iter().collect();
+        // A provider can only claim the nodes that ONNX Runtime has, each for one group.
+        settings.copies = false;
 
         // ONNX Runtime only logs a failed claim, so mistakes must show now, on a model with no nodes.
         let nothing = Model::from(GraphBuilder::new("", Opsets::default()).finish()?);
