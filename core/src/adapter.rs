@@ -1,5 +1,9 @@
 //! What Subgraft's other crates need to carry hooks across a library's boundary. None of it is a promise.
 
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Mutex, PoisonError};
+
 use bytes::Bytes;
 
 pub use crate::backend::check_backend_name;
@@ -82,6 +86,30 @@ pub fn set_attribute(node: &mut FusedNode, attribute: Attribute) {
 pub fn explain(error: &crate::HookError) -> String {
     let causes = std::iter::successors(error.source.source(), |cause| cause.source());
     causes.fold(error.to_string(), |message, cause| format!("{message}: {cause}"))
+}
+
+/// What a caught panic said.
+pub fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(panic.downcast_ref().copied())
+        .unwrap_or("no message")
+}
+
+/// Gives `spread` a version of `job` that never unwinds, to run on other threads. When it returns, the job's
+/// first panic goes on, on this thread.
+pub fn carry_panic<R>(job: &(dyn Fn() + Sync), spread: impl FnOnce(&(dyn Fn() + Sync)) -> R) -> R {
+    let first = Mutex::new(None);
+    let result = spread(&|| {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(job)) {
+            first.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(panic);
+        }
+    });
+    match first.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        Some(panic) => resume_unwind(panic),
+        None => result,
+    }
 }
 
 /// A tensor whose data is fetched when it is first read.

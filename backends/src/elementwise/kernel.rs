@@ -88,7 +88,7 @@ impl Kernel for FusedKernel {
         }
         for stage in &plan.stages {
             // SAFETY: the plan fits these shapes, inputs are only read, and overlaps are those of `in_place`.
-            unsafe { stage.run(&buffers, lent.unwrap_or(&*self.pool)) };
+            unsafe { stage.run(&buffers, lent.unwrap_or(&*self.pool)) }?;
         }
         self.idle().push(Workspace { plan, buffers });
         Ok(())

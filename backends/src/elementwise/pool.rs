@@ -1,17 +1,33 @@
 //! Threads that outlive a run. General pools allocate to queue a job; this one holds one job, by reference.
 
 use std::num::NonZeroUsize;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use subgraft::HookError;
 use subgraft::runtime::Workers;
 
 /// How long a thread polls before it sleeps, since waking takes longer than many a job.
 const PATIENCE: Duration = Duration::from_micros(50);
 
 type Job<'a> = &'a (dyn Fn() + Sync);
+
+/// Runs `job` on `workers`, and fails if any call of it panics, since that call leaves its share undone.
+///
+/// The panic is caught inside the job, so it neither ends a worker nor depends on whose the workers are.
+pub(super) fn spread(workers: &dyn Workers, threads: usize, job: Job<'_>) -> Result<(), HookError> {
+    let failure = OnceLock::new();
+    workers.run(threads, &|| {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(job)) {
+            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+            failure.get_or_init(|| format!("a worker panicked: {}", text.unwrap_or("no message")));
+        }
+    });
+    failure.into_inner().map_or(Ok(()), |message| Err(message.into()))
+}
 
 pub(super) struct Pool {
     threads: usize,
@@ -114,4 +130,39 @@ fn poll<T>(attempt: impl Fn() -> Option<T>) -> Option<T> {
             .take_while(|()| start.elapsed() < PATIENCE)
             .find_map(|()| attempt())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+
+    /// Workers that never look at how their threads ended.
+    struct Careless;
+
+    impl Workers for Careless {
+        fn run(&self, _: usize, job: Job<'_>) {
+            thread::scope(|scope| {
+                let worker = scope.spawn(job);
+                job();
+                drop(worker.join());
+            });
+        }
+    }
+
+    #[test]
+    fn a_panic_on_another_thread_is_an_error_and_the_workers_go_on() {
+        let pool = Pool::shared(NonZeroUsize::new(2));
+        let caller = thread::current().id();
+        let both_have_come = Barrier::new(2);
+        for workers in [&*pool as &dyn Workers, &Careless] {
+            let outcome = spread(workers, 2, &|| {
+                both_have_come.wait();
+                assert!(thread::current().id() == caller, "out of range");
+            });
+            assert_eq!(outcome.unwrap_err().to_string(), "a worker panicked: out of range");
+            spread(workers, 2, &|| _ = both_have_come.wait()).unwrap();
+        }
+    }
 }

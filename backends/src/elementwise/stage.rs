@@ -5,9 +5,11 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rten_simd::{Isa, SimdOp};
+use subgraft::HookError;
 use subgraft::runtime::Workers;
 
 use super::function::Function;
+use super::pool::spread;
 use super::simd::{self, BLOCK, Stream};
 use super::walk::Walk;
 
@@ -82,19 +84,20 @@ impl Stage {
     /// # Safety
     /// Each buffer must have the shape that the stage was planned for, and be the caller's to read, or to
     /// write if it is a result. A result may overlap only a buffer of its shape that nothing reads later.
-    pub(super) unsafe fn run(&self, buffers: &[Buffer], workers: &dyn Workers) {
+    pub(super) unsafe fn run(&self, buffers: &[Buffer], workers: &dyn Workers) -> Result<(), HookError> {
         let threads = self.len / self.share;
         if threads < 2 {
-            return Sweep { stage: self, buffers, range: 0..self.len }.dispatch();
+            Sweep { stage: self, buffers, range: 0..self.len }.dispatch();
+            return Ok(());
         }
         let next = AtomicUsize::new(0);
-        workers.run(threads, &|| {
+        spread(workers, threads, &|| {
             while let Some(start) =
                 Some(next.fetch_add(self.share, Ordering::Relaxed)).filter(|&it| it < self.len)
             {
                 Sweep { stage: self, buffers, range: start..self.len.min(start + self.share) }.dispatch();
             }
-        });
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use ort_sys::{
 };
 use smallvec::{SmallVec, smallvec};
 use subgraft::HookError;
-use subgraft::adapter::{byte_len, explain};
+use subgraft::adapter::{byte_len, explain, panic_message};
 use subgraft::graph::ElemType;
 use subgraft_backends::onnxruntime::elem;
 
@@ -19,6 +19,23 @@ use crate::abi::{Handle, ProviderApi};
 pub(crate) type Result<T> = std::result::Result<T, HookError>;
 
 pub(crate) type Dims = SmallVec<[i64; 6]>;
+
+/// What ONNX Runtime may write into. No enum is among them: a newer release may know more of its variants.
+///
+/// # Safety
+/// Zero must be a value of the type, and so must anything that C can store in its counterpart.
+pub(crate) unsafe trait Plain {}
+
+// SAFETY: any bits are an integer.
+unsafe impl Plain for i32 {}
+// SAFETY: as above.
+unsafe impl Plain for usize {}
+// SAFETY: C's `bool` is 0 or 1 too.
+unsafe impl Plain for bool {}
+// SAFETY: any bits are a raw pointer.
+unsafe impl<T> Plain for *const T {}
+// SAFETY: as above.
+unsafe impl<T> Plain for *mut T {}
 
 /// The functions of the ONNX Runtime that loaded the provider.
 #[derive(Clone, Copy)]
@@ -43,7 +60,7 @@ impl Api {
         let message = match catch_unwind(AssertUnwindSafe(body)) {
             Ok(Ok(())) => return OrtStatusPtr::default(),
             Ok(Err(error)) => explain(&error),
-            Err(_) => "the provider or a backend panicked".into(),
+            Err(panic) => format!("the provider or a backend panicked: {}", panic_message(&*panic)),
         };
         // SAFETY: the message is copied.
         unsafe { (self.CreateStatus)(OrtErrorCode::ORT_EP_FAIL, c_text(&message).as_ptr()) }
@@ -84,10 +101,10 @@ impl Api {
     /// What `call` writes to its last argument.
     ///
     /// # Safety
-    /// `call` must return ONNX Runtime's status, and write unless it fails.
-    pub(crate) unsafe fn get<T>(self, call: impl FnOnce(*mut T) -> OrtStatusPtr) -> Result<T> {
-        let mut result = MaybeUninit::uninit();
-        // SAFETY: as the caller promises.
+    /// `call` must return ONNX Runtime's status.
+    pub(crate) unsafe fn get<T: Plain>(self, call: impl FnOnce(*mut T) -> OrtStatusPtr) -> Result<T> {
+        let mut result = MaybeUninit::zeroed();
+        // SAFETY: as the caller promises, and the result is valid whether it is written or not.
         unsafe { self.check(call(result.as_mut_ptr())).map(|()| result.assume_init()) }
     }
 

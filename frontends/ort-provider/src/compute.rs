@@ -1,14 +1,12 @@
 //! Running a kernel on ONNX Runtime's buffers and threads.
 
 use std::ffi::c_void;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use hashbrown::HashMap;
 use ort_sys::{OrtKernelContext, OrtStatusPtr};
 use smallvec::SmallVec;
-use subgraft::adapter::{Sink, explain, foreign_output};
+use subgraft::adapter::{Sink, carry_panic, explain, foreign_output};
 use subgraft::graph::ElemType;
 use subgraft::runtime::{Array, ArrayView, Input, Kernel, Output, RunError, Workers};
 
@@ -158,30 +156,24 @@ impl Sink for Buffer {
     }
 }
 
-struct Task<'a> {
-    job: &'a (dyn Fn() + Sync),
-    has_panicked: AtomicBool,
-}
-
 /// The session's threads spin between nodes, so any others would wait for a processor.
 impl Workers for Run {
     fn run(&self, threads: usize, job: &(dyn Fn() + Sync)) {
-        let task = Task { job, has_panicked: AtomicBool::new(false) };
-        let data = (&raw const task).cast_mut().cast();
-        // SAFETY: the call returns only when every use of `task` has ended.
-        let outcome = unsafe {
-            self.api.check((self.api.KernelContext_ParallelFor)(self.context, work, threads.max(1), 0, data))
-        };
-        assert!(outcome.is_ok() && !task.has_panicked.into_inner(), "a job failed on the session's threads");
+        let Self { api, context } = *self;
+        let outcome = carry_panic(job, |job| {
+            let data = (&raw const job).cast_mut().cast();
+            // SAFETY: the call returns only when every use of `job` has ended.
+            unsafe { api.check((api.KernelContext_ParallelFor)(context, work, threads.max(1), 0, data)) }
+        });
+        if let Err(error) = outcome {
+            panic!("the session's threads did not run a job: {error}");
+        }
     }
 }
 
-unsafe extern "C" fn work(task: *mut c_void, _: usize) {
-    // SAFETY: it is the task of `Run::run`, which is waiting.
-    let task = unsafe { &*task.cast::<Task<'_>>() };
-    if catch_unwind(AssertUnwindSafe(task.job)).is_err() {
-        task.has_panicked.store(true, Ordering::Relaxed);
-    }
+unsafe extern "C" fn work(job: *mut c_void, _: usize) {
+    // SAFETY: it is the job of `Run::run`, which is waiting.
+    unsafe { (*job.cast::<&(dyn Fn() + Sync)>())() }
 }
 
 unsafe extern "system" fn compute(this: Handle, _: Handle, context: *mut OrtKernelContext) -> OrtStatusPtr {

@@ -101,9 +101,13 @@ unsafe extern "system" fn supported_devices(
         let api = (*this.cast::<Factory>()).api;
         *count = 0;
         api.answer(|| {
-            let is_cpu = |&&device: &&_| {
-                (api.HardwareDevice_Type)(device) == OrtHardwareDeviceType::OrtHardwareDeviceType_CPU
-            };
+            // The type is read as the integer that it is in C, since a newer release may know more devices.
+            let type_of = std::mem::transmute::<
+                unsafe extern "system" fn(*const OrtHardwareDevice) -> OrtHardwareDeviceType,
+                unsafe extern "system" fn(*const OrtHardwareDevice) -> i32,
+            >(api.HardwareDevice_Type);
+            let is_cpu =
+                |&&device: &&_| type_of(device) == OrtHardwareDeviceType::OrtHardwareDeviceType_CPU as i32;
             if let Some(&cpu) = slice(devices, device_count).iter().find(is_cpu).filter(|_| capacity > 0) {
                 api.check((api.for_providers().create_device)(this, cpu, null(), null(), offers))?;
                 *count = 1;

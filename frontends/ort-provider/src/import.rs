@@ -17,6 +17,17 @@ use crate::api::{Api, Result};
 /// The domain of the nodes that are not on offer: control flow, and what another provider has taken.
 pub(crate) const WITHHELD: &str = "withheld";
 
+/// The kinds of attribute whose values can be read.
+const SHOWN_KINDS: [Kind; 7] = [
+    Kind::ORT_OP_ATTR_INT,
+    Kind::ORT_OP_ATTR_INTS,
+    Kind::ORT_OP_ATTR_FLOAT,
+    Kind::ORT_OP_ATTR_FLOATS,
+    Kind::ORT_OP_ATTR_STRING,
+    Kind::ORT_OP_ATTR_STRINGS,
+    Kind::ORT_OP_ATTR_TENSOR,
+];
+
 /// The link from a model to the graph that it was read from. It must not outlive that graph.
 pub(crate) struct Import {
     api: Api,
@@ -206,7 +217,8 @@ unsafe fn attribute(api: Api, attribute: *const OrtOpAttr) -> Option<Attribute> 
     // SAFETY: the caller keeps the attribute alive. Each kind is read as its own elements, and a tensor is
     // ours to release.
     unsafe {
-        let kind = api.get(|out| (api.OpAttr_GetType)(attribute, out)).ok()?;
+        let code = api.get(|out: *mut i32| (api.OpAttr_GetType)(attribute, out.cast())).ok()?;
+        let kind = SHOWN_KINDS.into_iter().find(|&kind| kind as i32 == code)?;
         let value = match kind {
             Kind::ORT_OP_ATTR_INT => Attr::Int(*elements(api, attribute, kind)?.first()?),
             Kind::ORT_OP_ATTR_FLOAT => Attr::Float(*elements(api, attribute, kind)?.first()?),

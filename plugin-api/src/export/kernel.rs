@@ -1,11 +1,8 @@
 //! A kernel behind the C ABI.
 
-use std::any::Any;
 use std::ffi::c_void;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Mutex, PoisonError};
 
-use subgraft::adapter::{Sink, foreign_output};
+use subgraft::adapter::{Sink, carry_panic, foreign_output};
 use subgraft::graph::ElemType;
 use subgraft::runtime::{Array, Input, Kernel, Opaque, RunError, Workers};
 
@@ -55,29 +52,17 @@ fn refused() -> RunError {
     RunError::Layout("the host refused the result".into())
 }
 
-/// A job, with its panic, which must not unwind through the host.
-struct Task<'a> {
-    job: &'a (dyn Fn() + Sync),
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
-}
-
 impl Workers for HostOutput {
     fn run(&self, threads: usize, job: &(dyn Fn() + Sync)) {
-        unsafe extern "C" fn work(task: *mut c_void) {
-            let task = &*task.cast::<Task<'_>>();
-            if let Err(panic) = catch_unwind(AssertUnwindSafe(task.job)) {
-                task.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(panic);
-            }
+        unsafe extern "C" fn work(job: *mut c_void) {
+            (*job.cast::<&(dyn Fn() + Sync)>())()
         }
 
-        let task = Task { job, panic: Mutex::default() };
-        let data = (&raw const task).cast_mut().cast();
-        // SAFETY: the call is running, and this returns only when every use of `task` has ended.
-        let is_done =
-            unsafe { ((*(*self.call).host).run_job)(self.call, self.index, threads, Some(work), data) };
-        if let Some(panic) = task.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
-            resume_unwind(panic);
-        }
+        let is_done = carry_panic(job, |job| {
+            let data = (&raw const job).cast_mut().cast();
+            // SAFETY: the call is running, and this returns only when every use of `job` has ended.
+            unsafe { ((*(*self.call).host).run_job)(self.call, self.index, threads, Some(work), data) }
+        });
         assert!(is_done, "the host did not run the job");
     }
 }
