@@ -47,7 +47,7 @@ struct SubgraftGraph;
 #define SUBGRAFT_MAJOR 1
 
 // Changes when a table grows.
-#define SUBGRAFT_MINOR 0
+#define SUBGRAFT_MINOR 1
 
 // No node or value.
 #define SUBGRAFT_NONE 4294967295
@@ -485,7 +485,8 @@ typedef struct SubgraftBackend {
     struct SubgraftText caveat;
     // Whether the library must never be unloaded, as when threads that it starts outlive the backend.
     bool stays_loaded;
-    // Required. Calls `add_property` for each pass of one run.
+    // Required. Calls `add_property` for each pass of one run, and `subgraft_option` for each option that
+    // the plugin knows, even one that it needs only later.
     void (*properties)(void *self_, struct SubgraftCall *call, struct SubgraftList_SubgraftOption options);
     // Calls `set_kernel` for a partition that is to be run. With no kernel, the host stands in.
     void (*compile)(void *self_,
@@ -759,6 +760,9 @@ typedef struct SubgraftHost {
     // A new handle for the same value, which lasts until it is given to `release_handle`.
     const void *(*keep_handle)(const void *handle);
     void (*release_handle)(const void *kept);
+    // properties, since 1.1: names options that the plugin reads, in any hook, whether they are set or not.
+    // A key that no backend reads is the user's mistake. `subgraft_option` calls this for you.
+    void (*declare_options)(struct SubgraftCall *call, struct SubgraftList_SubgraftText keys);
 } SubgraftHost;
 
 // One call of a hook. The hook answers by passing it to the host's functions.
@@ -775,6 +779,19 @@ static inline SubgraftText subgraft_text(const char *string) {
 
 static inline bool subgraft_is(SubgraftText text, const char *string) {
     return text.len == strlen(string) && (text.len == 0 || memcmp(text.data, string, text.len) == 0);
+}
+
+// In `properties`: declares that the plugin reads the option `key`, and gives its value. The data is NULL if
+// it is not set. Any other hook passes NULL for `call`, and only gets the value.
+static inline SubgraftText subgraft_option(SubgraftCall *call, SubgraftList_SubgraftOption options,
+                                           const char *key) {
+    SubgraftText text = subgraft_text(key), unset = {NULL, 0};
+    SubgraftList_SubgraftText keys = {&text, 1};
+    if (call && call->host->header.minor >= 1) call->host->declare_options(call, keys);
+    for (size_t i = 0; i < options.len; i++) {
+        if (subgraft_is(options.data[i].key, key)) return options.data[i].value;
+    }
+    return unset;
 }
 
 static inline SubgraftText subgraft_name(const SubgraftGraph *graph, SubgraftSpan name) {

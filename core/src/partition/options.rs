@@ -10,7 +10,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     values: BTreeMap<String, String>,
-    asked: Arc<Mutex<BTreeSet<String>>>,
+    reads: Arc<Mutex<Reads>>,
+}
+
+/// What backends have read, of some options and all their clones.
+#[derive(Debug, Default)]
+struct Reads {
+    /// The keys that were asked for, whether they are set or not.
+    asked: BTreeSet<String>,
+    /// Whether a backend has seen the options that cannot tell which it reads.
+    may_be_more: bool,
 }
 
 impl Options {
@@ -21,23 +30,46 @@ impl Options {
 
     /// The value of `key`.
     pub fn get(&self, key: &str) -> Option<&String> {
-        self.asked().insert(key.into());
+        self.reads().asked.insert(key.into());
         self.values.get(key)
     }
 
     /// Every key with its value, sorted. Each then counts as read.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&String, &String)> {
-        self.values.iter().inspect(|&(key, _)| _ = self.asked().insert(key.clone()))
+        self.values.iter().inspect(|&(key, _)| _ = self.reads().asked.insert(key.clone()))
+    }
+
+    /// Like [`iter`](Self::iter), but none counts as read.
+    #[doc(hidden)]
+    pub fn peek(&self) -> impl ExactSizeIterator<Item = (&String, &String)> {
+        self.values.iter()
+    }
+
+    /// The keys that have been asked for, here or in a clone, whether they are set or not.
+    #[doc(hidden)]
+    pub fn asked(&self) -> Vec<String> {
+        self.reads().asked.iter().cloned().collect()
+    }
+
+    /// Notes that a backend may read any key without asking. From then on, a key counts as unread only if it
+    /// is one slip away from a key that is asked for.
+    #[doc(hidden)]
+    pub fn allow_for_unknown_reads(&self) {
+        self.reads().may_be_more = true;
     }
 
     /// The keys that nobody has asked for, here or in a clone.
     #[doc(hidden)]
     pub fn unread(&self) -> impl Iterator<Item = &str> {
-        self.values.keys().map(String::as_str).filter(|&key| !self.asked().contains(key))
+        self.values.keys().map(String::as_str).filter(|&key| {
+            let Reads { asked, may_be_more } = &*self.reads();
+            let is_slip = || asked.iter().any(|known| strsim::osa_distance(known, key) == 1);
+            !asked.contains(key) && (!may_be_more || is_slip())
+        })
     }
 
-    fn asked(&self) -> MutexGuard<'_, BTreeSet<String>> {
-        self.asked.lock().unwrap_or_else(PoisonError::into_inner)
+    fn reads(&self) -> MutexGuard<'_, Reads> {
+        self.reads.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

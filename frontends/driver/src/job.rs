@@ -62,7 +62,7 @@ impl Request {
 const MOST_NODES_TO_TRY: usize = 20_000;
 
 /// Refuses an option that no backend reads, which is probably misspelt.
-fn check_options(options: &Options, backends: &[Arc<dyn Backend>]) -> Result<(), Error> {
+pub(crate) fn check_options(options: &Options, backends: &[Arc<dyn Backend>]) -> Result<(), Error> {
     let unread = || options.unread().next();
     // A backend that fails may not have read all that it knows. Partitioning reports its error.
     if unread().is_some()

@@ -191,4 +191,8 @@ pub struct SubgraftHost {
     /// A new handle for the same value, which lasts until it is given to `release_handle`.
     pub keep_handle: unsafe extern "C" fn(handle: *const c_void) -> *const c_void,
     pub release_handle: unsafe extern "C" fn(kept: *const c_void),
+    /// properties, since 1.1: names options that the plugin reads, in any hook, whether they are set or not.
+    /// A key that no backend reads is the user's mistake. `subgraft_option` calls this for you.
+    pub declare_options:
+        Option<unsafe extern "C" fn(call: *mut SubgraftCall, keys: SubgraftList<SubgraftText>)>,
 }

@@ -13,7 +13,7 @@ pub use tables::*;
 /// Changes when old plugins stop working.
 pub const SUBGRAFT_MAJOR: u16 = 1;
 /// Changes when a table grows.
-pub const SUBGRAFT_MINOR: u16 = 0;
+pub const SUBGRAFT_MINOR: u16 = 1;
 /// No node or value.
 pub const SUBGRAFT_NONE: u32 = 0xFFFF_FFFF;
 

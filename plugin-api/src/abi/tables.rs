@@ -68,7 +68,8 @@ pub struct SubgraftBackend {
     pub caveat: SubgraftText,
     /// Whether the library must never be unloaded, as when threads that it starts outlive the backend.
     pub stays_loaded: bool,
-    /// Required. Calls `add_property` for each pass of one run.
+    /// Required. Calls `add_property` for each pass of one run, and `subgraft_option` for each option that
+    /// the plugin knows, even one that it needs only later.
     pub properties: Option<
         unsafe extern "C" fn(
             self_: *mut c_void,

@@ -242,7 +242,7 @@ impl Encoder {
     pub(crate) fn options(&self, options: &Options) -> SubgraftList<SubgraftOption> {
         self.list(
             options
-                .iter()
+                .peek()
                 .map(|(key, value)| SubgraftOption { key: self.text(key), value: self.text(value) }),
         )
     }

@@ -84,8 +84,17 @@ unsafe extern "C" fn properties(
     options: SubgraftList<SubgraftOption>,
 ) {
     guard(call, |host| {
-        for property in (*this.cast::<Arc<dyn Backend>>()).properties(&Decoder::options(options))? {
+        let options = Decoder::options(options);
+        for property in (*this.cast::<Arc<dyn Backend>>()).properties(&options)? {
             (host.add_property)(call, &property::table(property));
+        }
+        // The table of an older host ends before this function.
+        if host.header.minor >= 1
+            && let Some(declare_options) = host.declare_options
+        {
+            let asked = options.asked();
+            let keys: Vec<SubgraftText> = asked.iter().map(|key| key.as_str().into()).collect();
+            declare_options(call, keys[..].into());
         }
         Ok(())
     })
@@ -120,10 +129,7 @@ unsafe fn guard<R: Default>(
     {
         Ok(Ok(result)) => return result,
         Ok(Err(fault)) => fault,
-        Err(panic) => {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-            format!("panic: {}", text.unwrap_or("no message"))
-        }
+        Err(panic) => format!("panic: {}", adapter::panic_message(&*panic)),
     };
     (host.fail)(call, fault.as_str().into());
     R::default()

@@ -16,7 +16,8 @@ use crate::abi::{SubgraftCall, SubgraftGraph, SubgraftProperty, SubgraftSelector
 pub(super) enum Answer<'a, 'o> {
     Nothing,
     Backend(&'a mut Option<Described>),
-    Properties(&'a mut Vec<Owned<SubgraftProperty>>),
+    /// The properties, and the keys of options if any list of them is declared.
+    Properties(&'a mut Vec<Owned<SubgraftProperty>>, &'a mut Option<Vec<String>>),
     Grouping(&'a mut Grouping, &'a dyn Fn() -> Result<Style, String>),
     Limits(&'a mut Limits),
     Selector(&'a mut Option<Owned<SubgraftSelector>>),

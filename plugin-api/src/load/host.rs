@@ -45,6 +45,7 @@ pub(super) static HOST: SubgraftHost = SubgraftHost {
     read_items,
     keep_handle,
     release_handle,
+    declare_options: Some(declare_options),
 };
 
 /// Defines functions that run their body if the call's answer matches, and otherwise report a fault.
@@ -69,8 +70,12 @@ answers! {
         **slot = Some(Described { table, name, caveat });
     }
 
-    fn add_property(property: *const SubgraftProperty) in Answer::Properties(tables) => {
+    fn add_property(property: *const SubgraftProperty) in Answer::Properties(tables, _) => {
         tables.push(Owned::read(property)?);
+    }
+
+    fn declare_options(keys: SubgraftList<SubgraftText>) in Answer::Properties(_, declared) => {
+        declared.get_or_insert_default().extend(keys.get().iter().map(|key| key.lossy().into_owned()));
     }
 
     fn set_grouping(grouping: *const SubgraftGrouping) in Answer::Grouping(slot, selector) => {

@@ -5,6 +5,7 @@
 mod call;
 mod host;
 mod kernel;
+mod options;
 mod output;
 mod property;
 mod selector;
@@ -53,7 +54,10 @@ pub unsafe fn load(path: impl AsRef<Path>) -> Result<Arc<dyn Backend>, LoadError
 /// A library with its backend. Fields drop in order, so the library goes last.
 struct Plugin {
     backend: Described,
+    /// As the user gave it.
     path: PathBuf,
+    /// Where it really is.
+    file: PathBuf,
     _library: Option<Library>,
 }
 
@@ -86,7 +90,7 @@ impl Plugin {
         let backend = backend.ok_or_else(|| format!("{ENTRY} did not call set_backend"))?;
         let mut library = Some(library);
         std::mem::forget(library.take_if(|_| backend.table.stays_loaded));
-        Ok(Self { backend, path: path.into(), _library: library })
+        Ok(Self { backend, path: path.into(), file, _library: library })
     }
 
     fn blame(&self, hook: &'static str, fault: &str) -> HookError {
@@ -121,12 +125,14 @@ impl Backend for Loaded {
 
     fn properties(&self, options: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError> {
         let (table, encoder, mut tables) = (&self.0.backend.table, Encoder::default(), Vec::new());
+        let mut declared = None;
         if let Some(hook) = table.properties {
             // SAFETY: the module's contract.
             let ask = |call| unsafe { hook(table.state.data, call, encoder.options(options)) };
-            call::make(Answer::Properties(&mut tables), ask)
+            call::make(Answer::Properties(&mut tables, &mut declared), ask)
                 .map_err(|fault| self.0.blame("properties", &fault))?;
         }
+        options::note_reads(&self.0, declared, options);
         Ok(tables.into_iter().map(|table| property::boxed(table, self.0.clone())).collect())
     }
 

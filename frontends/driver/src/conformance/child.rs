@@ -9,6 +9,7 @@ use subgraft::{Backend, HookError, Model, Pattern, Settings, Step, Style};
 use super::case::Case;
 use super::generate::Link;
 use super::protocol::{Coverage, Reply, Symptom, Task, receive, send};
+use crate::job::check_options;
 use crate::run::{run_kernel, views};
 use crate::verify::{Outcome, compare};
 use crate::{BackendChoice, Error, Job, Named, OnnxRuntime};
@@ -67,7 +68,9 @@ impl Bench {
         let model: Model = "g (f32[1] x) => (f32[1] y) { y = Relu(x) }".parse()?;
         host.compile(model.clone()).map_err(|cause| format!("cannot check a backend: {cause}"))?;
         reply(&Reply::Entering);
-        Ok(Self { backend: choice.load(&model)?, host, settings })
+        let backend = choice.load(&model)?;
+        check_options(&settings.options, std::slice::from_ref(&backend))?;
+        Ok(Self { backend, host, settings })
     }
 
     fn introduce(&self) -> Result<Reply, Unavailable> {
