@@ -8,3 +8,5 @@ if ! cmp -s tests/requirements.txt .venv/requirements.txt; then
     cp tests/requirements.txt .venv/requirements.txt
 fi
 export PATH="$PWD/.venv/bin:$PATH"
+# The oracles load ONNX Runtime too, and it would report each run.
+export ORT_DISABLE_TELEMETRY=1

@@ -36,7 +36,19 @@ fn open(path: &Path) -> Result<EnvironmentBuilder, HookError> {
     if !path.is_file() {
         return Err("it is not a file".into());
     }
+    forbid_telemetry();
     Ok(ort::init_from(path)?)
+}
+
+/// ONNX Runtime stores a device identifier and reports its start before its API can be told not to. Only this
+/// variable prevents that, as its `Privacy.md` says. The API's switch is still needed for Windows' own tracing.
+fn forbid_telemetry() {
+    const VARIABLE: &str = "ORT_DISABLE_TELEMETRY";
+    if env::var_os(VARIABLE).is_none_or(|value| value != "1") {
+        // SAFETY: Rust's own readers of the environment take a lock. C code on another thread takes none, so a
+        // program that has such threads sets the variable at its start, as `OnnxRuntime` documents.
+        unsafe { env::set_var(VARIABLE, "1") };
+    }
 }
 
 /// Makes the thread pool and the arena that all sessions share.

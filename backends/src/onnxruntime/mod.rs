@@ -20,6 +20,9 @@ pub const NAME: &str = "onnxruntime";
 /// How to run ONNX Runtime. Its library is loaded when the first call is compiled.
 ///
 /// A process has one library and one thread pool, so the first use decides both.
+///
+/// That use also sets `ORT_DISABLE_TELEMETRY=1` in the environment, so that the library reports nothing. If C
+/// code may be reading the environment on another thread by then, set the variable when the program starts.
 #[derive(Clone, Debug)]
 pub struct OnnxRuntime {
     /// The shared library; by default, the one that `ORT_DYLIB_PATH` names.

@@ -5,11 +5,14 @@ import threading
 from collections.abc import Mapping
 from typing import Literal
 
-import onnxruntime
-
 from . import _arguments, _native
 from ._errors import Error, UsageError
 from ._options import spell
+
+# Importing the package starts ONNX Runtime, which reports that at once unless it finds this variable.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
 
 __all__ = ["NAME", "add_to"]
 
