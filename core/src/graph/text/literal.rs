@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Result;
+use super::float::Exact;
 use super::lexer::{CURLY, Lexer, Name, Quoted, SQUARE, commas};
 use crate::graph::{Dim, ElemType, Element, Op, Shape, Tensor, Type};
 
@@ -92,8 +93,8 @@ struct Codec {
 impl Codec {
     fn of(elem: ElemType) -> Option<Self> {
         Some(match elem {
-            ElemType::F32 | ElemType::Complex64 => Self::decimal::<f32>(),
-            ElemType::F64 | ElemType::Complex128 => Self::decimal::<f64>(),
+            ElemType::F32 | ElemType::Complex64 => Self::float::<f32>(),
+            ElemType::F64 | ElemType::Complex128 => Self::float::<f64>(),
             ElemType::I8 => Self::decimal::<i8>(),
             ElemType::I16 => Self::decimal::<i16>(),
             ElemType::I32 => Self::decimal::<i32>(),
@@ -115,6 +116,19 @@ impl Codec {
                 Ok(T::encode(&lexer.list(CURLY, |lexer| lexer.number(&what))?))
             },
             write: |f, bytes| commas(f, CURLY, T::decode(bytes), |f, element| write!(f, "{element:?}")),
+        }
+    }
+
+    fn float<T: Element>() -> Self
+    where
+        Exact<T>: FromStr + fmt::Debug,
+    {
+        Self {
+            read: |lexer| {
+                let what = format!("a number of type {}", T::TYPE);
+                Ok(T::encode(&lexer.list(CURLY, |lexer| lexer.number(&what).map(|Exact(float)| float))?))
+            },
+            write: |f, bytes| commas(f, CURLY, T::decode(bytes), |f, float| write!(f, "{:?}", Exact(float))),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The text form of graphs and models, which is close to ONNX's. `docs/text-form.md` describes it.
 
+mod float;
 mod lexer;
 mod literal;
 mod names;

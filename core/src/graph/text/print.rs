@@ -4,6 +4,7 @@ use std::fmt::{Display, Formatter, Result};
 
 use hashbrown::{HashMap, HashSet};
 
+use super::float::Exact;
 use super::lexer::{ANGLED, Name, Quoted, ROUND, SQUARE, commas};
 use super::literal::{write_elements, write_op, write_type};
 use super::names;
@@ -164,13 +165,13 @@ fn attributes(f: &mut Formatter<'_>, attributes: &[Attribute], body: &mut WriteB
         write!(f, "{}{kind} = ", Name(attribute.name()))?;
         match attribute.value() {
             Attr::Int(int) => write!(f, "{int}"),
-            Attr::Float(float) => write!(f, "{float:?}"),
+            Attr::Float(float) => write!(f, "{:?}", Exact(*float)),
             Attr::String(bytes) => Quoted(bytes).fmt(f),
             Attr::Tensor(tensor) => write!(f, "{} ", tensor.ty()).and_then(|()| write_elements(f, tensor)),
             Attr::Type(ty) => write_type(f, ty),
             Attr::Graph(graph) => body(f, graph),
             Attr::Ints(ints) => write!(f, "{ints:?}"),
-            Attr::Floats(floats) => write!(f, "{floats:?}"),
+            Attr::Floats(floats) => commas(f, SQUARE, floats, |f, &float| write!(f, "{:?}", Exact(float))),
             Attr::Strings(strings) => commas(f, SQUARE, strings, |f, bytes| Quoted(bytes).fmt(f)),
             Attr::Graphs(graphs) => commas(f, SQUARE, graphs, &mut *body),
             Attr::Reference(name) => write!(f, "@{}", Name(name)),

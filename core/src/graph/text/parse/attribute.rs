@@ -5,6 +5,7 @@ use bytes::Bytes;
 use super::super::Result;
 use super::super::lexer::{Lexer, SQUARE};
 use super::super::literal::{read_elements, read_type};
+use crate::graph::text::float::Exact;
 use crate::graph::{Attr, Attribute, Opsets, Tensor};
 
 /// Reads `name = value` or `name: kind = value`.
@@ -20,7 +21,7 @@ pub(super) fn attribute(lexer: &mut Lexer<'_>, opsets: &Opsets) -> Result<Attrib
         None => (*lexer, kind_ahead(*lexer)?),
     };
     let int = |lexer: &mut Lexer<'_>| lexer.number("a 64-bit integer");
-    let float = |lexer: &mut Lexer<'_>| lexer.number("a number");
+    let float = |lexer: &mut Lexer<'_>| lexer.number("a number").map(|Exact(float)| float);
     let string = |lexer: &mut Lexer<'_>| lexer.string().map(Bytes::from);
     let body = |lexer: &mut Lexer<'_>| lexer.nested(|lexer| super::body(lexer, opsets));
     let value = match kind {
@@ -53,7 +54,7 @@ fn kind_ahead(mut lexer: Lexer<'_>) -> Result<&'static str> {
     }
     let is_integer = |word: &str| word.chars().all(|c| c.is_ascii_digit() || "+-".contains(c));
     match lexer.peek_word() {
-        word if word.parse::<f32>().is_ok() => loop {
+        word if word.parse::<Exact<f32>>().is_ok() => loop {
             if !is_integer(lexer.peek_word()) {
                 return pick("float", "floats");
             }
