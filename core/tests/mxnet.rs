@@ -264,6 +264,17 @@ fn no_result_of_a_convolution_stays_blocked_beside_a_partition() {
 }
 
 #[test]
+fn a_convolution_that_is_fused_for_onednn_is_never_written_beside_a_partition() {
+    let nodes = vec![node("null", "x", &[]), node("_sg_mkldnn_conv", "c", &[0, 0]), node("relu", "y", &[1])];
+    let original = symbol(nodes, &[2]);
+    for ops in ["relu", "_sg_mkldnn_conv"] {
+        let error = rewrite(&original, Takes(ops)).unwrap_err();
+        assert!(error.to_string().contains("is fused for oneDNN"), "{error}");
+    }
+    rewrite(&original, Takes("")).unwrap();
+}
+
+#[test]
 fn a_partition_without_operands_stays_inline() {
     let result = rewrite(&symbol(vec![node("_zeros", "z", &[])], &[0]), Takes("_zeros")).unwrap();
     assert_eq!(outline(&result), "0 _zeros \"z\" [] __backend__=\"npu\"\nheads [[0,0,0]]");

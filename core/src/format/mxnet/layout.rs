@@ -4,8 +4,8 @@
 //! blocked buffer among its operands and results. That races with the engine and gives wrong numbers.
 //! Buffers are shared, so no value in a graph that holds a `_CachedOp` may be blocked.
 
-use super::Result;
 use super::symbol::{BODY, CACHED_OP, Edge, Node, Symbol, VARIABLE};
+use super::{Error, Result};
 
 /// The operators whose result may keep the layout of an operand.
 const KEEPERS: &str = "Activation BatchNorm BlockGrad Concat Dropout LRN LeakyReLU Pooling _copy \
@@ -34,6 +34,18 @@ pub(super) fn unblock_heads(body: &mut Symbol) {
         plain.attrs.insert("scalar".into(), "1".into());
         plain.inputs.push(std::mem::replace(head, Edge(body.nodes.len(), 0, 0)));
         body.nodes.push(plain);
+    }
+}
+
+/// Refuses convolutions that MXNet has fused for oneDNN. Their results may be quantized, or share the memory
+/// of an operand, so a product by 1 is no cure.
+pub(super) fn refuse_fused_convolutions(symbol: &Symbol) -> Result<()> {
+    match symbol.nodes.iter().find(|node| node.op == "_sg_mkldnn_conv") {
+        Some(node) => Err(Error::Invalid(format!(
+            "{node} is fused for oneDNN, and may give wrong numbers beside a partition\n\
+             partition the symbol from before that step"
+        ))),
+        None => Ok(()),
     }
 }
 

@@ -29,6 +29,7 @@ pub(super) fn write(graph: &Graph, backends: &[String]) -> Result<(Symbol, Vec<u
     writer.order(&mut draft, &positions(&variables, count));
 
     if graph.nodes().any(|node| node.fusion().is_some_and(|fusion| fusion.is_call())) {
+        layout::refuse_fused_convolutions(&source)?;
         layout::enclose_block_makers(&mut draft.symbol)?;
     }
 
