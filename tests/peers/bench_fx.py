@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from fx_models import export, supporting
+from fx_models import export
+from fx_support import supporting
 from torch.fx import Graph, GraphModule
 from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner as Theirs
 

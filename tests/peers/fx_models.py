@@ -1,11 +1,9 @@
-"""Exported networks with random weights, and backends for them."""
+"""Exported networks with random weights."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 import transformers
-from torch.fx.passes.operator_support import create_op_support
 
 SMALL: dict[str, Any] = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
 
@@ -24,12 +22,3 @@ def export(name: str, layers: int = 2) -> tuple[Any, tuple[Any, ...]]:
     }[name]
     model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(name, **settings)).eval()
     return torch.export.export(model, (example,)).module(check_guards=False), (example,)
-
-
-def supporting(test: Callable[[Any], bool]) -> Any:
-    """Supports the calls that pass `test`."""
-    return create_op_support(lambda _, node: node.op.startswith("call") and test(node))
-
-
-def all_but(*words: str) -> Any:
-    return supporting(lambda node: not any(word in str(node.target) for word in words))

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
-from fx_models import all_but, export, supporting
+from fx_support import all_but, assert_alike, clone, names, supporting
 from torch.fx import GraphModule, symbolic_trace
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner as Theirs
@@ -18,44 +18,6 @@ from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner as Thei
 import manual
 from subgraft.fx import CapabilityBasedPartitioner as Ours
 from subgraft.fx import Partition
-
-
-def clone(module):
-    return GraphModule(module, copy.deepcopy(module.graph))
-
-
-def names(partitions):
-    return sorted(sorted(node.name for node in partition.nodes) for partition in partitions)
-
-
-def outcome(module, *inputs):
-    torch.manual_seed(0)
-    inputs = [each.clone() for each in inputs]
-    return torch.utils._pytree.tree_leaves(module(*inputs)), inputs
-
-
-def assert_alike(first, second, *inputs):
-    torch.testing.assert_close(outcome(first, *inputs), outcome(second, *inputs), rtol=0, atol=0)
-
-
-@pytest.fixture(scope="module", params=["llama", "bert", "vit", "resnet", "mobilenet_v2"])
-def exported(request):
-    return export(request.param)
-
-
-@pytest.mark.parametrize(
-    "options", [{}, {"allows_single_node_partition": True}, {"skip_horizontal_fusion": True}]
-)
-@pytest.mark.parametrize("refused", [("attention", "pool", "add"), ("norm", "rsqrt"), ("linear", "conv")])
-def test_networks(exported, refused, options):
-    (module, inputs), support = exported, all_but(*refused)
-    ours, theirs = (kind(clone(module), support, **options) for kind in (Ours, Theirs))
-    partitions = ours.propose_partitions()
-    assert len(partitions) <= len(theirs.propose_partitions())
-    fused = ours.fuse_partitions(partitions)
-    fused.graph.lint()
-    assert sum(node.op == "call_module" for node in fused.graph.nodes) == len(partitions)
-    assert_alike(fused, module, *inputs)
 
 
 def unpacking(x):

@@ -1,97 +1,132 @@
-"""Rebuilding a graph with a submodule for each partition.
+"""Giving each partition a submodule, in place.
 
 torch's own function walks the whole graph for each partition, and then sorts by data flow alone.
 """
 
 import copy
-import heapq
 import itertools
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import Graph, GraphModule, Node, map_arg
 
 from .._native import Dependencies
 from . import _effects
+from ._schedule import schedule
+
+
+def can_join(node: Node, effect: int) -> bool:
+    """Whether a submodule can hold `node`. It binds attributes once, so it would miss a new value."""
+    if node.op == "get_attr":
+        return not effect & _effects.BARRIER
+    return node.op not in ("placeholder", "output")
 
 
 def fuse(root: GraphModule, partitions: Sequence[Iterable[Node]], prefix: str) -> GraphModule:
     nodes = list(root.graph.nodes)
     effects = _effects.of_nodes(root, nodes)
     positions = {node: position for position, node in enumerate(nodes)}
-    groups = [group for members in partitions if (group := sorted(positions[node] for node in members))]
-    # A step is a partition or a host node, and is known by its last node.
-    steps = list(range(len(nodes)))
-    for group in groups:
-        for position in group:
-            steps[position] = group[-1]
-    if sum(map(len, groups)) != len(set().union(*groups)):
-        raise ValueError("a node is in two partitions")
-    order = _schedule(steps, Dependencies(nodes, effects).lists())
+    partition_of: list[int | None] = [None] * len(nodes)
+    for partition, members in enumerate(partitions):
+        for node in members:
+            if node not in positions:
+                raise ValueError(f"the node {node} is not in the module's graph")
+            if partition_of[positions[node]] not in (None, partition):
+                raise ValueError(f"the node {node} is in two partitions")
+            if can_join(node, effects[positions[node]]):
+                partition_of[positions[node]] = partition
+    steps = _steps(nodes, effects, partition_of)
+    # Names follow the list of partitions, as in torch, and not the order in which they run.
+    fused = sorted((index, step[0]) for step in steps if (index := partition_of[step[0]]) is not None)
     free_names = (name for number in itertools.count() if not hasattr(root, name := f"{prefix}{number}"))
-    named = {group[-1]: (name, group) for group, name in zip(groups, free_names, strict=False)}
+    names = {first: name for (_, first), name in zip(fused, free_names, strict=False)}
 
-    graph = Graph()
-    copies: dict[Node, Node] = {}
-    for step in order:
-        if step not in named:
-            copies[nodes[step]] = graph.node_copy(nodes[step], copies.__getitem__)
-            continue
-        name, group = named[step]
-        body, inputs, outputs = _extract(dict.fromkeys(nodes[position] for position in group), positions)
-        module = GraphModule(root, body, class_name=name)
-        # Or else the removal of dead code would drop a partition that is there for its effects.
-        module._is_impure = any(effects[position] & _effects.IMPURE for position in group)
-        root.add_submodule(name, module)
-        call = graph.call_module(name, tuple(copies[node] for node in inputs))
-        copies.update(zip(outputs, _results(call, outputs), strict=True))
-    graph.set_codegen(root.graph._codegen)
-    root.graph = graph
+    editor = _Editor(root, positions)
+    for step in steps:
+        if step[0] in names:
+            has_effects = any(effects[at] & _effects.IMPURE for at in step)
+            editor.append_partition([nodes[at] for at in step], names[step[0]], has_effects)
+        else:
+            editor.append_host_node(nodes[step[0]])
+    for position in reversed(range(len(nodes))):
+        if partition_of[position] is not None:
+            root.graph.erase_node(nodes[position])
+    root.recompile()
     return root
 
 
-def _schedule(steps: list[int], dependencies: list[list[int]]) -> list[int]:
-    """The steps in an order that respects the dependencies, and is otherwise the original one."""
-    waits = dict.fromkeys(steps, 0)
-    followers: dict[int, list[int]] = {step: [] for step in waits}
-    for step, earlier in zip(steps, dependencies, strict=True):
-        for other in {steps[position] for position in earlier} - {step}:
-            followers[other].append(step)
-            waits[step] += 1
-    ready, order = sorted(step for step, count in waits.items() if not count), []
-    while ready:
-        order.append(heapq.heappop(ready))
-        for step in followers[order[-1]]:
-            waits[step] -= 1
-            if not waits[step]:
-                heapq.heappush(ready, step)
-    if len(order) < len(waits):
-        raise ValueError("these partitions form a cycle, or would reorder in-place or random operations")
-    return order
+def _steps(nodes: list[Node], effects: bytes, partition_of: list[int | None]) -> list[list[int]]:
+    """Partitions that ignore effects, as a subclass's may, are split. A cycle of data is a mistake."""
+    whole = partition_of.count(None) + len(set(partition_of) - {None})
+    steps = schedule(partition_of, Dependencies(nodes, effects).lists())
+    if len(steps) > whole:
+        data_flow = Dependencies(nodes, bytes(len(nodes))).lists()
+        if len(schedule(partition_of, data_flow)) > whole:
+            raise ValueError("these partitions form a cycle")
+    # The output waits only for what it reads.
+    return sorted(steps, key=lambda step: nodes[step[0]].op == "output")
 
 
-def _extract(members: dict[Node, None], positions: dict[Node, int]) -> tuple[Graph, list[Node], list[Node]]:
-    """A graph of the members, the outer nodes that it reads, and the members that it returns."""
-    inputs = list({source: None for n in members for source in n.all_input_nodes if source not in members})
-    if all(node.op == "placeholder" for node in inputs):
-        inputs.sort(key=positions.__getitem__)
-    outputs = [node for node in members if any(user not in members for user in node.users)]
-    body = Graph()
-    copies: dict[Node, Node] = {}
-    for node in inputs:
-        copies[node] = body.placeholder(node.name, type_expr=node.type)
-        copies[node].meta = copy.copy(node.meta)
-    for node in members:
-        copies[node] = body.node_copy(node, copies.__getitem__)
-    body.output(copies[outputs[0]] if len(outputs) == 1 else tuple(copies[node] for node in outputs))
-    return body, inputs, outputs
+class _Editor:
+    """Lines the steps up at the end of the graph. Each node's arguments are replaced once, however many."""
 
+    def __init__(self, root: GraphModule, positions: dict[Node, int]) -> None:
+        self.root = root
+        self.positions = positions
+        self.last: Node = next(reversed(root.graph.nodes))
+        # What stands for each output of the partitions so far.
+        self.results: dict[Node, Node] = {}
 
-def _results(call: Node, outputs: list[Node]) -> Iterator[Node]:
-    """What stands for each of a partition's outputs."""
-    if len(outputs) > 1:
-        call.meta["val"] = tuple(node.meta.get("val") for node in outputs)
-    for port, node in enumerate(outputs):
-        result = call.graph.call_function(operator.getitem, (call, port)) if len(outputs) > 1 else call
-        result.meta = copy.copy(node.meta)
-        yield result
+    def append_host_node(self, node: Node) -> None:
+        if any(source in self.results for source in node.all_input_nodes):
+            node.args = map_arg(node.args, self._current)
+            node.kwargs = map_arg(node.kwargs, self._current)
+        if node is not self.last:
+            self.last.append(node)
+            self.last = node
+
+    def append_partition(self, nodes: list[Node], name: str, has_effects: bool) -> None:
+        members = dict.fromkeys(nodes)
+        body, inputs, outputs = self._extract(members)
+        module = GraphModule(self.root, body, class_name=name)
+        # Or else the removal of dead code would drop a partition that is there for its effects.
+        module._is_impure = has_effects or any(node.is_impure() for node in nodes if not node.users)
+        self.root.add_submodule(name, module)
+        with self.root.graph.inserting_after(self.last):
+            self.last = call = self.root.graph.call_module(name, tuple(map(self._current, inputs)))
+        if len(outputs) > 1:
+            call.meta["val"] = tuple(node.meta.get("val") for node in outputs)
+        for port, node in enumerate(outputs):
+            if len(outputs) > 1:
+                with self.root.graph.inserting_after(self.last):
+                    self.last = self.root.graph.call_function(operator.getitem, (call, port))
+            self._replace(node, self.last, members)
+
+    def _replace(self, old: Node, new: Node, members: dict[Node, None]) -> None:
+        new.meta.update(old.meta)
+        self.results[old] = new
+        # These keep an exported program's signature right.
+        for hook in self.root._replace_hooks:
+            for user in [user for user in old.users if user not in members]:
+                hook(old=old, new=new.name, user=user)
+
+    def _current(self, node: Node) -> Node:
+        return self.results.get(node, node)
+
+    def _extract(self, members: dict[Node, None]) -> tuple[Graph, list[Node], list[Node]]:
+        """A graph of the members, the outer nodes that it reads, and the members that it returns."""
+        inputs = list(
+            {source: None for n in members for source in n.all_input_nodes if source not in members}
+        )
+        if all(node.op == "placeholder" for node in inputs):
+            inputs.sort(key=self.positions.__getitem__)
+        outputs = [node for node in members if any(user not in members for user in node.users)]
+        body = Graph()
+        copies: dict[Node, Node] = {}
+        for node in inputs:
+            copies[node] = body.placeholder(node.name, type_expr=node.type)
+            copies[node].meta = copy.copy(node.meta)
+        for node in members:
+            copies[node] = body.node_copy(node, copies.__getitem__)
+        body.output(copies[outputs[0]] if len(outputs) == 1 else tuple(copies[node] for node in outputs))
+        return body, inputs, outputs

@@ -5,20 +5,25 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from torch import nn
 from torch.fx import GraphModule, Node
 from torch.fx.node import _get_qualified_name
+from torch.fx.passes.infra import partitioner as theirs
 from torch.fx.passes.infra.partitioner import Partition
 from torch.fx.passes.operator_support import OperatorSupportBase
 
 from .._native import Dependencies
 from . import _effects
-from ._fuse import fuse
+from ._fuse import can_join, fuse
 
 _NEVER_COMPUTE = ("torch.ops.aten.view", "_operator.getitem")
 
 
-class CapabilityBasedPartitioner:
+class CapabilityBasedPartitioner(theirs.CapabilityBasedPartitioner):  # type: ignore[misc]
     """Groups the supported nodes of a graph, and fuses each group into a submodule."""
+
+    # Listed once for the length of `propose_partitions`, and not for each node as torch does.
+    _submodules: dict[str, nn.Module] | None = None
 
     def __init__(
         self,
@@ -29,29 +34,49 @@ class CapabilityBasedPartitioner:
         allowed_single_node_partition_ops: Sequence[str] | None = None,
         skip_horizontal_fusion: bool = False,
     ) -> None:
+        # torch's own constructor takes quadratic time, to make `dependency_viewer`.
         self.graph_module = graph_module
         self.operator_support = operator_support
         self.allows_single_node_partition = allows_single_node_partition
-        self.non_compute_ops = non_compute_ops or []
-        self.allowed_single_node_partition_ops = allowed_single_node_partition_ops or []
+        self.non_compute_ops = [] if non_compute_ops is None else non_compute_ops
+        self.allowed_single_node_partition_ops = (
+            [] if allowed_single_node_partition_ops is None else allowed_single_node_partition_ops
+        )
         self.skip_horizontal_fusion = skip_horizontal_fusion
-        self._name_of: Callable[[Any], str] = functools.cache(_get_qualified_name)
+
+    @functools.cached_property
+    def dependency_viewer(self) -> Any:
+        """torch's table of the nodes downstream of each node. Only a subclass that reads it pays for it."""
+        return theirs._DependencyViewer(self.graph_module)
+
+    @functools.cached_property
+    def _name_of(self) -> Callable[[Any], str]:
+        return functools.cache(_get_qualified_name)
+
+    def _is_node_supported(self, node: Node) -> bool:
+        submodules = self._submodules or dict(self.graph_module.named_modules())
+        return bool(self.operator_support.is_node_supported(submodules, node))
 
     def propose_partitions(self) -> list[Partition]:
         """The partitions, from the graph's end to its start. All of them can be fused together."""
         root = self.graph_module
         nodes = list(root.graph.nodes)
-        submodules, is_supported = dict(root.named_modules()), self.operator_support.is_node_supported
+        self._submodules = dict(root.named_modules())
+        try:
+            answers = list(map(self._is_node_supported, reversed(nodes)))
+        finally:
+            self._submodules = None
+        effects = _effects.of_nodes(root, nodes)
         supported = [
-            bool(is_supported(submodules, node)) and node.op not in ("placeholder", "output")
-            for node in reversed(nodes)
-        ][::-1]
+            bool(answer) and can_join(node, effect)
+            for node, effect, answer in zip(nodes, effects, reversed(answers), strict=True)
+        ]
         getitem = operator.getitem
         getitems = [position for position, node in enumerate(nodes) if node.target is getitem]
         is_unpacked = functools.cache(lambda source: all(user.target is getitem for user in source.users))
         followers = [at for at in getitems if isinstance(s := nodes[at].args[0], Node) and is_unpacked(s)]
 
-        dependencies = Dependencies(nodes, _effects.of_nodes(root, nodes))
+        dependencies = Dependencies(nodes, effects)
         partitions: list[Partition] = []
         last = len(nodes) - 1
         for group in dependencies.group(supported, followers, self.skip_horizontal_fusion):
