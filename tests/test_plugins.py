@@ -129,7 +129,7 @@ def test_valgrind_finds_nothing(subgraft, tmp_path):
 
 
 FAULTS = {
-    "major": "in subgraft_plugin, the SubgraftBackend is of version 2.0, and this host loads only version 1",
+    "major": "in subgraft_plugin, the SubgraftBackend is of version 2.1, and this host loads only version 1",
     "short_backend": "in subgraft_plugin, the SubgraftBackend has 8 bytes, fewer than the 80 of version 1.0",
     "null_properties": "in subgraft_plugin, the SubgraftBackend's `properties` is NULL",
     "name": 'in subgraft_plugin, "no good" cannot name a backend',

@@ -79,7 +79,7 @@ class CapabilityBasedPartitioner(theirs.CapabilityBasedPartitioner):  # type: ig
         dependencies = Dependencies(nodes, effects)
         partitions: list[Partition] = []
         last = len(nodes) - 1
-        for group in dependencies.group(supported, followers, self.skip_horizontal_fusion):
+        for group in dependencies.group(supported, followers, bool(self.skip_horizontal_fusion)):
             members = {nodes[position]: last - position for position in group}
             if self.allows_single_node_partition or self._is_worthwhile(members):
                 partitions.append(Partition(len(partitions)))
