@@ -14,7 +14,7 @@ mod walk;
 
 pub use sizes::{Sizes, UnknownDim, fix_dims};
 
-use crate::graph::{Graph, Model, NodeId, Op};
+use crate::graph::{Attr, Graph, Model, NodeId, NodeView, Op, Tensor, ValueView};
 use walk::Walk;
 
 /// The most elements of a tensor that are tracked, and the highest rank.
@@ -36,6 +36,23 @@ pub fn infer(model: &mut Model) {
 /// Whether `op` is one of the ONNX operators that are known here, control flow apart.
 pub(crate) fn has_rule(op: &Op) -> bool {
     ops::rule(op).is_some()
+}
+
+/// Whether `node` itself, its bodies and callees aside, gives other results in each run.
+#[doc(hidden)]
+pub fn draws_random_numbers(node: NodeView<'_>) -> bool {
+    let is_false =
+        |value: ValueView<'_>| value.constant().and_then(Tensor::bytes).is_some_and(|it| it[..] == [0]);
+    match node.op().standard() {
+        Some("Bernoulli" | "Multinomial") => true,
+        Some("RandomNormal" | "RandomNormalLike" | "RandomUniform" | "RandomUniformLike") => true,
+        // Before opset 7 it trains by default. From 12 on, its third input says whether it does.
+        Some("Dropout") if node.opset() < Some(7) => {
+            node.attr("is_test").and_then(Attr::int).unwrap_or(0) == 0
+        }
+        Some("Dropout") => !node.input(2).is_none_or(is_false),
+        _ => false,
+    }
 }
 
 /// Infers the results of a newly added node from what is known of its inputs, which may be new

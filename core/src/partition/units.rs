@@ -11,7 +11,7 @@ use super::group::{Chain, Contraction, match_chain};
 use super::ports::Subgraphs;
 use super::select::Supported;
 use super::{Refused, Settings};
-use crate::graph::{Graph, GraphError, NodeId, NodeView, Table, Tensor, ValueId, ValueView};
+use crate::graph::{Graph, GraphError, NodeId, NodeView, Table, ValueId};
 use crate::infer;
 use crate::property::{Reason, ReasonKind, Unit};
 
@@ -188,18 +188,7 @@ fn reads_if_shared(
 /// Whether a copy of `node` is sure to give the same results. Nothing is sure of control flow, a model's
 /// function, a custom operator or one of MXNet's.
 fn is_known_to_be_pure(node: NodeView<'_>) -> bool {
-    let Some(opset) = node.opset() else { return false };
-    match node.op().standard() {
-        Some("Bernoulli" | "Multinomial") => false,
-        Some("RandomNormal" | "RandomNormalLike" | "RandomUniform" | "RandomUniformLike") => false,
-        // Before opset 7 it trains by default. From 12 on, its third input says whether it does.
-        Some("Dropout") => opset >= 7 && node.input(2).is_none_or(is_constant_false),
-        _ => infer::has_rule(node.op()),
-    }
-}
-
-fn is_constant_false(value: ValueView<'_>) -> bool {
-    value.constant().and_then(Tensor::bytes).is_some_and(|bytes| bytes[..] == [0])
+    node.opset().is_some() && infer::has_rule(node.op()) && !infer::draws_random_numbers(node)
 }
 
 /// Makes one node of the copies within each subgraph.

@@ -3,10 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use subgraft::graph::{Op, ValueId};
+use subgraft::infer::draws_random_numbers;
 use subgraft::{Model, NodeView};
-
-const RANDOM: [&str; 6] =
-    ["Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"];
 
 /// For each random value, the node that makes it so.
 pub(super) type Taint<'g> = HashMap<ValueId, NodeView<'g>>;
@@ -46,15 +44,8 @@ impl<'m> Randomness<'m> {
     }
 
     fn draws(&self, node: NodeView<'_>) -> bool {
-        match node.op().standard() {
-            Some("Dropout") => node.input(2).is_some_and(|training| {
-                training.constant().and_then(|tensor| tensor.bytes()).is_none_or(|bytes| bytes[..] != [0])
-            }),
-            Some(op) if RANDOM.contains(&op) => true,
-            _ => {
-                self.functions.contains(node.op())
-                    || node.bodies().any(|body| body.graph.nodes().any(|inner| self.draws(inner)))
-            }
-        }
+        draws_random_numbers(node)
+            || self.functions.contains(node.op())
+            || node.bodies().any(|body| body.graph.nodes().any(|inner| self.draws(inner)))
     }
 }
