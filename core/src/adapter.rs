@@ -102,6 +102,16 @@ pub fn loan_of<T: Loan>(tensor: &Tensor) -> Option<&T> {
     tensor.loan()?.downcast_ref()
 }
 
+/// The length of the axis called `name` that comes after `earlier` others of that name.
+pub fn named_dim(name: &str, earlier: u32) -> Dim {
+    Dim::namesake(name, earlier)
+}
+
+/// The `earlier` that [`named_dim`] takes for `dim`.
+pub fn namesakes_before(dim: &Dim) -> u32 {
+    if let Dim::Symbolic(symbol) = dim { symbol.namesakes() } else { 0 }
+}
+
 /// The symbol `$number`.
 pub fn fresh_dim(number: u32) -> Dim {
     Dim::fresh(number)

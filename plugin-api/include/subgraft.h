@@ -66,7 +66,7 @@ struct SubgraftGraph;
 // `value` is the length.
 #define SUBGRAFT_DIM_FIXED 1
 
-// A symbol that the model calls `name`.
+// A symbol that the model calls `name`. Two of one name are the same length only if `value` agrees too.
 #define SUBGRAFT_DIM_NAMED 2
 
 // A symbol that inference made, numbered `value`.

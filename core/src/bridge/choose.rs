@@ -53,7 +53,8 @@ fn choose_reading(
             node.reads().all(|value| is_of_shapes[value.id()] || value.constant().is_some());
         let needed: Vec<_> = node.reads().map(ValueId::from).filter(|&value| stays_read[value]).collect();
         node.results().for_each(|value| stays_read[value.id()] = !needed.is_empty());
-        let known = hoist::kind(node).map(|kind| if needed.is_empty() { kind } else { RewriteKind::Hoisted });
+        let known =
+            emitter.hoists[id].map(|kind| if needed.is_empty() { kind } else { RewriteKind::Hoisted });
         node.results().for_each(|value| is_of_shapes[value.id()] = reads_only_shapes || known.is_some());
         if emitter.oracle.may_rewrite(node) {
             let lowering = (!is_claimed[id]).then_some(RewriteKind::Lowered);

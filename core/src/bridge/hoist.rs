@@ -3,11 +3,13 @@
 use hashbrown::HashMap;
 
 use super::emit::{Emitter, Shared};
+use super::failure;
 use super::site::Site;
 use crate::graph::{
-    Arithmetic, Attribute, Dim, ElemType, Expr, Graph, NodeId, NodeView, Op, Symbolic, Tensor, ValueId,
-    ValueView,
+    Arithmetic, Attribute, Dim, ElemType, Expr, Graph, NodeId, NodeView, Op, Scaling, Symbolic, Table,
+    Tensor, ValueId, ValueView,
 };
+use crate::infer::is_float;
 use crate::partition::RewriteKind;
 
 /// From here on, every operator that hoisting emits takes 64-bit integers, `Min` and `Max` aside.
@@ -22,12 +24,27 @@ pub(super) struct Origin {
     producer: Option<NodeId>,
 }
 
-/// The rewrite that can stand in for `node`, if inference knows all its results.
-pub(super) fn kind(node: NodeView<'_>) -> Option<RewriteKind> {
+/// For each node, the rewrite that can stand in for it, if inference knows all its results.
+pub(super) fn kinds(graph: &Graph) -> Table<NodeId, Option<RewriteKind>> {
+    let mut kinds = graph.node_table(None);
+    for node in graph.nodes() {
+        kinds[node.id()] = kind(node);
+    }
+    for node in failure::guards(graph, |node| kinds[node].is_some()) {
+        kinds[node] = None;
+    }
+    kinds
+}
+
+fn kind(node: NodeView<'_>) -> Option<RewriteKind> {
     let mut kind = RewriteKind::Folded;
     for value in node.results() {
         for element in value.elements()? {
             match element {
+                // Inference does not know the sign of a zero.
+                _ if is_float(value.ty().elem()) && element.least() <= 0 && element.most() >= 0 => {
+                    return None;
+                }
                 Dim::Fixed(_) => {}
                 Dim::Symbolic(_) => kind = RewriteKind::Hoisted,
                 Dim::Unknown => return None,
@@ -68,13 +85,12 @@ impl Emitter<'_> {
 
     /// The results of new nodes on the host that equal the first `needed` results of `node`.
     pub(super) fn hoist(&mut self, node: NodeId, wanted: RewriteKind, needed: usize) -> Option<Vec<ValueId>> {
-        let view = self.graph.node(node);
-        if kind(view) == Some(wanted) {
+        if self.hoists[node] == Some(wanted) {
             return (0..needed)
                 .map(|slot| self.recompute(self.graph.node(node).output(slot)?.id()))
                 .collect();
         }
-        let site = Site::new(view, needed);
+        let site = Site::new(self.graph.node(node), needed);
         let twin = self.add(&site.op, &site.inputs, site.attributes, site.results.len());
         self.graph.keep_on_host(twin);
         Some(self.graph.node(twin).results().take(needed).map(ValueId::from).collect())
@@ -108,7 +124,7 @@ impl Emitter<'_> {
             }
         };
         if ty.elem() != ElemType::I64 {
-            result = self.host("Cast", &[result], vec![Attribute::new("to", i64::from(ty.elem().code()))]);
+            result = self.cast_on_host(result, ty.elem());
         }
         Some(result)
     }
@@ -118,7 +134,7 @@ impl Emitter<'_> {
         if let Some(numbers) = dims.iter().map(Dim::fixed).collect::<Option<Vec<_>>>() {
             return Some(self.ints(&numbers));
         }
-        if self.opset < MIN_OPSET {
+        if self.opset < MIN_OPSET || !dims.iter().all(Dim::fits_64_bits) {
             return None;
         }
         self.share(Shared::Lengths(dims.to_vec()), |emitter| match dims {
@@ -134,16 +150,39 @@ impl Emitter<'_> {
 
     fn length(&mut self, symbolic: &Symbolic) -> Option<ValueId> {
         let Expr::Apply(operation, operands) = symbolic.expr() else {
-            let origin = *self.origins.get(symbolic).filter(|origin| origin.producer != self.current)?;
-            let shape = self.share(Shared::Shape(origin.value), |emitter| {
-                Some(emitter.host("Shape", &[origin.value], Vec::new()))
-            })?;
-            let axis = self.ints(&[origin.axis as i64]);
-            return Some(self.host("Gather", &[shape, axis], Vec::new()));
+            let scaled = symbolic.scaling().and_then(|scaling| self.attempt(|it| it.scaled_length(scaling)));
+            return scaled.or_else(|| self.read_length(symbolic));
         };
-        let operands: Vec<_> =
+        let values: Vec<_> =
             operands.chunks(1).map(|operand| self.lengths(operand)).collect::<Option<_>>()?;
-        operands.into_iter().reduce(|a, b| self.arithmetic(*operation, a, b))
+        let is_natural = operands.iter().all(|operand| operand.least() >= 0);
+        values.into_iter().reduce(|a, b| match operation {
+            Arithmetic::FloorDiv if is_natural => self.host("Div", &[a, b], Vec::new()),
+            _ => self.arithmetic(*operation, a, b),
+        })
+    }
+
+    /// A symbol's length, from the first value that has it.
+    fn read_length(&mut self, symbol: &Symbolic) -> Option<ValueId> {
+        let origin = *self.origins.get(symbol).filter(|origin| origin.producer != self.current)?;
+        let shape = self.share(Shared::Shape(origin.value), |emitter| {
+            Some(emitter.host("Shape", &[origin.value], Vec::new()))
+        })?;
+        let axis = self.ints(&[origin.axis as i64]);
+        Some(self.host("Gather", &[shape, axis], Vec::new()))
+    }
+
+    /// The length that a `Resize` gives, by the same arithmetic as its kernel's.
+    fn scaled_length(&mut self, scaling: &Scaling) -> Option<ValueId> {
+        let length = self.lengths(std::slice::from_ref(&scaling.length))?;
+        let length = self.cast_on_host(length, ElemType::F32);
+        let scale = self.constant(Tensor::new(&[1], &[scaling.scale]));
+        let product = self.host("Mul", &[length, scale], Vec::new());
+        Some(self.cast_on_host(product, ElemType::I64))
+    }
+
+    fn cast_on_host(&mut self, value: ValueId, to: ElemType) -> ValueId {
+        self.host("Cast", &[value], vec![Attribute::new("to", i64::from(to.code()))])
     }
 
     fn arithmetic(&mut self, operation: Arithmetic, a: ValueId, b: ValueId) -> ValueId {
@@ -161,11 +200,14 @@ impl Emitter<'_> {
             Arithmetic::Or => (op("Equal", &[a, zero]), b, a),
             Arithmetic::FloorDiv => {
                 // `Div` rounds toward zero, which is one too many where the remainder opposes the divisor.
+                // No step here is larger than `a`, so none overflows.
                 let quotient = op("Div", &[a, b]);
                 let product = op("Mul", &[quotient, b]);
                 let remainder = op("Sub", &[a, product]);
-                let sign = op("Mul", &[remainder, b]);
-                (op("Less", &[sign, zero]), op("Sub", &[quotient, one]), quotient)
+                let negated = op("Sub", &[product, a]);
+                let is_divisor_negative = op("Less", &[b, zero]);
+                let excess = op("Where", &[is_divisor_negative, negated, remainder]);
+                (op("Less", &[excess, zero]), op("Sub", &[quotient, one]), quotient)
             }
         };
         op("Where", &[condition, then, otherwise])

@@ -7,6 +7,7 @@
 
 mod choose;
 mod emit;
+mod failure;
 mod hoist;
 mod inline;
 mod rules;

@@ -41,6 +41,7 @@ use hashbrown::HashMap;
 
 pub use attribute::{Attr, Attribute};
 pub use builder::GraphBuilder;
+pub(crate) use dim::Scaling;
 pub use dim::{Arithmetic, Dim, Expr, Symbolic};
 pub use edit::NewNode;
 pub use elem::ElemType;

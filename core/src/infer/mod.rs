@@ -12,6 +12,8 @@ mod sizes;
 mod tests;
 mod walk;
 
+pub(crate) use ops::is_disputed;
+pub(crate) use rule::is_float;
 pub use sizes::{Sizes, UnknownDim, fix_dims};
 
 use crate::graph::{Graph, Model, NodeId};
@@ -23,7 +25,8 @@ const SMALL: usize = 64;
 /// Sets the type of every value, in bodies and partitions too, and the
 /// [elements](crate::ValueView::elements) of small ones.
 ///
-/// Each length that is not a function of earlier ones becomes a [fresh symbol](crate::graph::Expr::Fresh).
+/// Each named axis of an input is a symbol of its own, even if another has the same name. Each length that
+/// is not a function of earlier ones becomes a [fresh symbol](crate::graph::Expr::Fresh).
 /// A model that [is not ONNX](Model::is_onnx) is left as it is.
 pub fn infer(model: &mut Model) {
     if !model.is_onnx() {
@@ -44,6 +47,6 @@ pub(crate) fn infer_node(graph: &mut Graph, node: NodeId) {
     }
     let (op, opset) = (graph.node(node).op(), graph.node(node).opset());
     if let Some((rule, opset)) = ops::rule(op).zip(opset) {
-        walk::apply(graph, node, &rule, opset, |ty| ty);
+        walk::apply(graph, node, &rule, opset, |ty, _| ty);
     }
 }

@@ -84,7 +84,7 @@ impl Rule {
             let lengths = small(&dims)?;
             let elements =
                 rule(site, &lengths).filter(|all| all.len() == lengths.iter().product::<usize>())?;
-            elements.iter().all(|element| fits(element, elem)).then_some(elements)
+            stored(elements, elem)
         });
         Fact { ty: Type::Tensor(elem, Shape::Ranked(dims)), elements }
     }
@@ -97,23 +97,27 @@ pub(super) fn small(dims: &[Dim]) -> Option<Vec<usize>> {
     if count <= SMALL { dims.iter().map(length).collect() } else { None }
 }
 
-/// What a length is taken not to pass if the model converts it to 32 bits. It leaves room for a sum.
-const LONGEST_NARROW: i64 = 1 << 29;
-
-/// Whether `elem` holds `element` exactly.
-fn fits(element: &Dim, elem: ElemType) -> bool {
+/// What remains known of `elements` in a tensor of `elem`, which may wrap or round them.
+fn stored(elements: Dims, elem: ElemType) -> Option<Dims> {
     let (least, most) = match elem {
-        _ if *element == Dim::Unknown => return true,
-        ElemType::I64 => return true,
-        ElemType::I32 | ElemType::F64 => {
-            let (least, most) = element.range_within(LONGEST_NARROW);
-            return i32::try_from(least).is_ok() && i32::try_from(most).is_ok();
-        }
+        ElemType::I64 => (i64::MIN, i64::MAX),
+        ElemType::I32 | ElemType::F64 => (i32::MIN.into(), i32::MAX.into()),
         ElemType::F32 => (-(1 << 24), 1 << 24),
         ElemType::I8 | ElemType::I16 | ElemType::F16 => (-128, 127),
         ElemType::U8 | ElemType::U16 | ElemType::U32 | ElemType::U64 => (0, 255),
         ElemType::Bool => (0, 1),
-        _ => return false,
+        _ => return None,
     };
-    least <= element.least() && element.most() <= most
+    let fits = |element: &Dim| least <= element.least() && element.most() <= most && element.fits_64_bits();
+    if elements.iter().all(fits) {
+        return Some(elements);
+    }
+    // An unknown element is still an integer, which times 0 is 0. An unknown float may be infinite.
+    let kept = elements.iter().map(|element| if fits(element) { element.clone() } else { Dim::Unknown });
+    (!is_float(elem)).then(|| kept.collect())
+}
+
+/// Whether `elem` is one of the floats whose elements are tracked, while they are small whole numbers.
+pub(crate) fn is_float(elem: ElemType) -> bool {
+    matches!(elem, ElemType::F16 | ElemType::F32 | ElemType::F64)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::graph::{Dim, Model, Symbolic, Type, ValueId};
+use crate::graph::{Dim, Model, Scaling, Symbolic, Type, ValueId};
 
 const DEFAULT_LENGTH: i64 = 128;
 const DEFAULT_ELEMENTS: u64 = 128 * 128;
@@ -37,7 +37,7 @@ fn list(names: &[String]) -> String {
 }
 
 impl Sizes {
-    /// Gives the dimension `name` a size.
+    /// Gives every axis called `name` a size.
     pub fn insert(&mut self, name: impl Into<String>, size: u64) {
         self.0.insert(name.into(), size.try_into().unwrap_or(i64::MAX));
     }
@@ -81,6 +81,9 @@ impl Sizes {
     }
 
     fn symbol(&self, symbol: &Symbolic) -> i64 {
+        if let Some(scaling) = symbol.scaling() {
+            return Scaling::apply(self.dim(&scaling.length) as i64, scaling.scale);
+        }
         let Some(name) = symbol.name() else { return DEFAULT_LENGTH };
         let is_batch = || {
             name.eq_ignore_ascii_case("n")

@@ -1,17 +1,19 @@
 //! The pass over a graph: it applies each node's rule, and names the lengths that are left unknown.
 
+use hashbrown::HashMap;
+
 use super::rule::{Dims, Rule};
 use super::site::Site;
 use super::{SMALL, ops};
 use crate::graph::{
-    Dim, ElemType, Element, Expr, Fact, Function, Functions, Graph, NodeId, Op, Tensor, Type, ValueId,
+    Dim, ElemType, Element, Fact, Function, Functions, Graph, NodeId, Op, Scaling, Tensor, Type, ValueId,
 };
 
 /// The nodes that calls and repeated visits to loop bodies may add to the work, beyond `FUEL_PER_NODE`.
 const FUEL: usize = 1_000_000;
 const FUEL_PER_NODE: usize = 16;
 
-/// Names that exporters give to any dynamic axis, and which so do not mean that two axes are equal.
+/// Names that exporters give to any dynamic axis, and which so tell nothing of one.
 const PLACEHOLDERS: [&str; 5] = ["", "?", "*", "-1", "None"];
 
 pub(super) struct Walk<'m> {
@@ -35,13 +37,9 @@ impl<'m> Walk<'m> {
     }
 
     pub(super) fn main(&mut self, graph: &mut Graph) {
-        let declared = |dim: &Dim| match dim.expr() {
-            Some(Expr::Named(name)) if PLACEHOLDERS.contains(&name.as_str()) => Dim::Unknown,
-            _ if dim.any_symbol(&mut |symbol| symbol.name().is_none()) => Dim::Unknown,
-            _ => dim.as_length(),
-        };
+        let mut counts = HashMap::new();
         let inputs = graph.inputs().map(|input| match input.ty() {
-            ty @ Type::Tensor(..) => ty.map_dims(&mut &declared).into(),
+            ty @ Type::Tensor(..) => ty.map_dims(&mut |dim| input_length(dim, &mut counts)).into(),
             // The items of a sequence may differ in a length although it has a name.
             ty => ty.only_fixed().into(),
         });
@@ -84,7 +82,10 @@ impl<'m> Walk<'m> {
     fn node(&mut self, graph: &mut Graph, node: NodeId, steps: &[Step<'m>]) {
         let facts = match &steps[graph.op_position(node)] {
             _ if graph.node(node).has_bodies() => self.control(graph, node),
-            Step::Rule(rule, opset) => return apply(graph, node, rule, *opset, |ty| self.name_lengths(ty)),
+            Step::Rule(rule, opset) => {
+                let finish = |ty, site: Site<'_>| self.name_lengths(ty, |axis| ops::scaling(site, axis));
+                return apply(graph, node, rule, *opset, finish);
+            }
             Step::Call(function) => self.call(graph.node(node), function),
             Step::Other => None,
         };
@@ -99,24 +100,36 @@ impl<'m> Walk<'m> {
     }
 
     fn set(&mut self, graph: &mut Graph, value: ValueId, fact: Fact) {
-        let ty = self.name_lengths(or_declared(fact.ty, graph.value(value).ty()));
+        let ty = self.name_lengths(or_declared(fact.ty, graph.value(value).ty()), |_| None);
         graph.set_fact(value, Fact { ty, ..fact });
     }
 
     /// Gives a tensor's unknown lengths fresh symbols. The items of a sequence may differ, and get none.
     #[inline]
-    fn name_lengths(&mut self, ty: Type) -> Type {
-        if ty.dims().is_none_or(|dims| dims.iter().all(|dim| dim.least() >= 0)) {
-            return ty;
-        }
-        ty.map_dims(&mut |dim| match dim.as_length() {
+    fn name_lengths(&mut self, ty: Type, scaling: impl Fn(usize) -> Option<Scaling>) -> Type {
+        let Some(dims) = ty.dims().filter(|dims| dims.iter().any(|dim| dim.least() < 0)) else { return ty };
+        let named = dims.iter().enumerate().map(|(axis, dim)| match dim.as_length() {
             Dim::Unknown if self.symbols < u32::MAX => {
                 self.symbols += 1;
-                Dim::fresh(self.symbols - 1)
+                Dim::scaled(self.symbols - 1, scaling(axis))
             }
             length => length,
-        })
+        });
+        Type::tensor(ty.elem(), named)
     }
+}
+
+/// The length of an axis of an input. Runtimes do not hold axes of one name to one length, and exporters
+/// reuse names, so each axis is a symbol of its own. `counts` says how often each name has come.
+fn input_length(declared: &Dim, counts: &mut HashMap<String, u32>) -> Dim {
+    let Dim::Symbolic(symbolic) = declared else { return declared.as_length() };
+    let name = symbolic.to_string();
+    if PLACEHOLDERS.contains(&name.as_str()) || declared.any_symbol(&mut |symbol| symbol.name().is_none()) {
+        return Dim::Unknown;
+    }
+    let count = counts.entry_ref(&name).or_default();
+    *count += 1;
+    Dim::namesake(&name, *count - 1)
 }
 
 #[inline]
@@ -125,14 +138,15 @@ pub(super) fn apply(
     node: NodeId,
     rule: &Rule,
     opset: i64,
-    mut finish: impl FnMut(Type) -> Type,
+    mut finish: impl FnMut(Type, Site<'_>) -> Type,
 ) {
     let slots = graph.node(node).outputs().len();
     for output in 0..slots {
         let node = graph.node(node);
         let Some(value) = node.output(output) else { continue };
-        let fact = rule.at(Site { node, opset, output });
-        graph.set_fact(value.id(), Fact { ty: finish(or_declared(fact.ty, value.ty())), ..fact });
+        let site = Site { node, opset, output };
+        let fact = rule.at(site);
+        graph.set_fact(value.id(), Fact { ty: finish(or_declared(fact.ty, value.ty()), site), ..fact });
     }
 }
 

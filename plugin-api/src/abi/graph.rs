@@ -7,7 +7,7 @@ use super::{SubgraftHeader, SubgraftList, SubgraftState, SubgraftText};
 pub const SUBGRAFT_DIM_UNKNOWN: u32 = 0;
 /// `value` is the length.
 pub const SUBGRAFT_DIM_FIXED: u32 = 1;
-/// A symbol that the model calls `name`.
+/// A symbol that the model calls `name`. Two of one name are the same length only if `value` agrees too.
 pub const SUBGRAFT_DIM_NAMED: u32 = 2;
 /// A symbol that inference made, numbered `value`.
 pub const SUBGRAFT_DIM_FRESH: u32 = 3;

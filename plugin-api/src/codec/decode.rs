@@ -179,7 +179,7 @@ unsafe fn dims(list: SubgraftList<SubgraftDim>) -> Arc<[Dim]> {
     use Arithmetic::{Add, Broadcast, FloorDiv, Max, Min, Mul, Or};
     let dim = |flat: &SubgraftDim| match flat.kind {
         SUBGRAFT_DIM_FIXED => Dim::Fixed(flat.value),
-        SUBGRAFT_DIM_NAMED => Dim::named(&flat.name.lossy()),
+        SUBGRAFT_DIM_NAMED => adapter::named_dim(&flat.name.lossy(), flat.value as u32),
         SUBGRAFT_DIM_FRESH => adapter::fresh_dim(flat.value as u32),
         kind => {
             let mut operations = [Add, Mul, FloorDiv, Min, Max, Broadcast, Or].into_iter();

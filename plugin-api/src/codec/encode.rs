@@ -142,7 +142,7 @@ impl Encoder {
                 (_, Some(Expr::Fresh(number))) => (SUBGRAFT_DIM_FRESH, (*number).into()),
                 (_, Some(Expr::Named(symbol))) => {
                     name = self.text(symbol.as_str());
-                    (SUBGRAFT_DIM_NAMED, 0)
+                    (SUBGRAFT_DIM_NAMED, adapter::namesakes_before(dim).into())
                 }
                 (_, Some(Expr::Apply(operation, parts))) => {
                     operands = self.dims(parts);

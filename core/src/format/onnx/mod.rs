@@ -24,6 +24,7 @@ mod function;
 mod names;
 mod node;
 mod placement;
+mod ports;
 mod reader;
 mod record;
 mod splitter;

@@ -4,11 +4,12 @@ use bytes::Bytes;
 use hashbrown::{HashMap, HashSet};
 
 use super::names::{Namer, Renames};
+use super::ports::PortTypes;
 use super::reader::{IR_WITH_UNLISTED_INITIALIZERS, declaration};
 use super::record::{Record, view};
 use super::schema::{GraphView, ModelView, field};
 use super::{Error, Result, types};
-use crate::graph::{Dim, ElemType, Graph, Model, NodeId, NodeView, Shape, Type, ValueId, ValueView};
+use crate::graph::{Dim, ElemType, Graph, Model, NodeId, NodeView, Shape, Source, Type, ValueId, ValueView};
 
 /// Makes pieces of one model. Unlike a plain [extract](Model::extract), each has the types that ONNX's
 /// checker requires, and a value has the same name in all of them.
@@ -50,14 +51,15 @@ impl Splitter {
         let (mut piece, whole) = (extract.model, self.model.graph());
         let mut record = Record::new();
         record.text(NAME, if whole.name().is_empty() { "graph" } else { whole.name() });
+        let (input_types, output_types) = port_types(&piece.graph, whole, &extract.inputs);
         for (position, input) in whole.value_views(&extract.inputs).enumerate() {
-            record.nest(INPUT, self.declare(input)?);
+            record.nest(INPUT, self.declare(input, &input_types[position])?);
             if let Some(default) = input.stored() {
                 piece.graph.set_default(position, default.clone());
             }
         }
-        for output in whole.value_views(outputs) {
-            record.nest(OUTPUT, self.declare(output)?);
+        for (output, ty) in whole.value_views(outputs).zip(&output_types) {
+            record.nest(OUTPUT, self.declare(output, ty)?);
         }
         let ports: HashSet<_> = outputs.iter().collect();
         for value in whole.node_views(nodes).flat_map(NodeView::leaves).flat_map(NodeView::results) {
@@ -70,13 +72,24 @@ impl Splitter {
         Ok(piece)
     }
 
-    fn declare(&self, value: ValueView<'_>) -> Result<Record> {
+    fn declare(&self, value: ValueView<'_>, ty: &Type) -> Result<Record> {
         match self.opaque.get(&value.id()) {
             Some(record) => Ok(Record::of(record)),
-            None if value.ty().is_declarable() => Ok(types::declare(value.name(), value.ty())),
+            None if ty.is_declarable() => Ok(types::declare(value.name(), ty)),
             None => Err(Error::Untyped(value.to_string())),
         }
     }
+}
+
+/// The types of the inputs and of the outputs of `piece`. The inputs of the `whole` model keep theirs.
+fn port_types(piece: &Graph, whole: &Graph, inputs: &[ValueId]) -> (Vec<Type>, Vec<Type>) {
+    let is_given = |input: &ValueView<'_>| input.source() == Source::Input;
+    let mut ports = PortTypes::new(piece);
+    whole.value_views(inputs).filter(is_given).for_each(|input| ports.reserve(input.ty()));
+    let inputs = whole.value_views(inputs).zip(piece.inputs());
+    let inputs =
+        inputs.map(|(input, port)| if is_given(&input) { input.ty().clone() } else { ports.of(port) });
+    (inputs.collect(), piece.outputs().map(|port| ports.of(port)).collect())
 }
 
 /// Completes types from the file, and returns the declarations that no type can stand for.

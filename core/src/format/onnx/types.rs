@@ -79,15 +79,15 @@ pub(super) fn declare(name: &str, ty: &Type) -> Record {
     record
 }
 
-/// A `declared` type with the model's fixed dimensions baked in. Exporters reuse an input's names for
-/// lengths that differ from it, so what is `inferred` comes first.
+/// The `declared` type of an input or other value, with the model's fixed dimensions baked in. Exporters
+/// reuse an input's names for lengths that differ from it, so only what is `inferred` becomes a number.
 pub(super) fn bake(model: &Model, declared: &Type, inferred: &Type) -> Type {
     let inferred = inferred.innermost().dims().filter(|dims| Some(dims.len()) == declared.innermost().rank());
     let mut inferred = inferred.into_iter().flatten();
-    declared.map_dims(&mut |dim| match (inferred.next(), model.fixed_dim(dim)) {
-        (Some(length @ Dim::Fixed(_)), _) if dim.fixed().is_none() => length.clone(),
-        (Some(_), Some(_)) => Dim::Unknown,
-        (_, size) => size.unwrap_or_else(|| dim.clone()),
+    declared.map_dims(&mut |dim| match inferred.next() {
+        Some(length @ Dim::Fixed(_)) if dim.fixed().is_none() => length.clone(),
+        _ if model.fixed_dim(dim).is_some() => Dim::Unknown,
+        _ => dim.clone(),
     })
 }
 

@@ -7,6 +7,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::names::{Namer, Renames, Scope, each_graph};
 use super::placement::Placement;
+use super::ports::PortTypes;
 use super::reader::{self, IR_WITH_OPSETS, IR_WITH_UNLISTED_INITIALIZERS, STANDARD_DOMAINS};
 use super::record::{Record, fields, view};
 use super::schema::{self, ModelView, field};
@@ -243,7 +244,11 @@ impl<'m> Writer<'m, '_> {
                 None => record.copy(carried, field.encoded),
             }
         }
-        let declare = |value| types::declare(renames.name(value), value.ty());
+        let mut ports = (self.model.is_extract && carried.is_empty()).then(|| PortTypes::new(graph));
+        let mut declare = |value| match &mut ports {
+            Some(ports) => types::declare(renames.name(value), &ports.of(value)),
+            None => types::declare(renames.name(value), value.ty()),
+        };
         // In a graph that was read, any further inputs are the initializers that training updates.
         inputs
             .filter(|input| !declared.contains(&input.id()))

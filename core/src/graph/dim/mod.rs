@@ -2,6 +2,7 @@
 
 mod algebra;
 mod bounds;
+mod magnitude;
 #[cfg(test)]
 mod tests;
 
@@ -35,14 +36,50 @@ pub enum Dim {
 }
 
 /// A simplified expression that holds at least one symbol.
+///
+/// Two axes of a model's inputs may have one name and yet differ. [Inference](crate::infer::infer) gives each
+/// a symbol of its own, so compare these, and not their names or their text.
 #[derive(Clone)]
 pub struct Symbolic(Arc<Inner>);
 
+#[derive(Clone)]
 struct Inner {
     expr: Expr,
+    /// For a named symbol, how many earlier axes of the inputs have its name. Part of the identity.
+    namesakes: u32,
+    /// For a fresh symbol, how it comes about, if that is known.
+    scaling: Option<Box<Scaling>>,
     size: usize,
     /// Not part of the identity: one copy of an expression may know more than another.
     bounds: Bounds,
+}
+
+/// A length times a scale, as a `Resize` computes it: in 32-bit floats, rounded down. No [`Expr`] is exact
+/// for that, so the result is a fresh symbol.
+#[derive(Clone)]
+pub(crate) struct Scaling {
+    pub(crate) length: Dim,
+    pub(crate) scale: f32,
+    /// How many scalings its evaluation takes, this one included.
+    steps: usize,
+}
+
+impl Scaling {
+    /// Bounds the work and the depth of an evaluation.
+    const MAX_STEPS: usize = 64;
+
+    pub(crate) fn new(length: Dim, scale: f32) -> Option<Self> {
+        let mut steps = 1;
+        length.any_symbol(&mut |symbol| {
+            steps += symbol.scaling().map_or(0, |earlier| earlier.steps);
+            false
+        });
+        (length != Dim::Unknown && steps <= Self::MAX_STEPS).then_some(Self { length, scale, steps })
+    }
+
+    pub(crate) fn apply(length: i64, scale: f32) -> i64 {
+        (length as f32 * scale) as i64
+    }
 }
 
 /// The outermost step of a [`Symbolic`]. Symbols are never negative.
@@ -78,15 +115,21 @@ pub enum Arithmetic {
 impl Dim {
     /// The symbolic length called `name`.
     pub fn named(name: &str) -> Self {
-        Self::symbol(Expr::Named(name.into()))
+        Self::namesake(name, 0)
+    }
+
+    /// The length of the axis called `name` that comes after `earlier` others of that name.
+    pub(crate) fn namesake(name: &str, earlier: u32) -> Self {
+        Inner { namesakes: earlier, ..Inner::symbol(Expr::Named(name.into())) }.into()
     }
 
     pub(crate) fn fresh(number: u32) -> Self {
-        Self::symbol(Expr::Fresh(number))
+        Self::scaled(number, None)
     }
 
-    fn symbol(expr: Expr) -> Self {
-        Self::Symbolic(Symbolic(Arc::new(Inner { expr, size: 1, bounds: Bounds::LENGTH })))
+    /// A fresh symbol, which stands for `scaling` if there is one.
+    pub(crate) fn scaled(number: u32, scaling: Option<Scaling>) -> Self {
+        Inner { scaling: scaling.map(Box::new), ..Inner::symbol(Expr::Fresh(number)) }.into()
     }
 
     /// The expression as it is given, with no simplification.
@@ -102,7 +145,7 @@ impl Dim {
         match operands.iter().map(Self::bounds).reduce(|a, b| a.apply(operation, b)) {
             Some(bounds) if size <= Symbolic::MAX_SIZE => {
                 let expr = Expr::Apply(operation, operands.into());
-                Self::Symbolic(Symbolic(Arc::new(Inner { expr, size, bounds })))
+                Inner { expr, size, bounds, namesakes: 0, scaling: None }.into()
             }
             _ => Self::Unknown,
         }
@@ -145,7 +188,7 @@ impl Dim {
             Self::Fixed(..0) => Self::Unknown,
             Self::Symbolic(Symbolic(inner)) if inner.bounds.least < 0 => {
                 let bounds = Bounds { least: 0, most: inner.bounds.most.max(0) };
-                Self::Symbolic(Symbolic(Arc::new(Inner { expr: inner.expr.clone(), bounds, ..**inner })))
+                Inner { bounds, ..Inner::clone(inner) }.into()
             }
             _ => self.clone(),
         }
@@ -175,23 +218,6 @@ impl Dim {
         self.bounds().most
     }
 
-    /// Numbers that this is never below and never above, while no symbol passes `longest`.
-    pub(crate) fn range_within(&self, longest: i64) -> (i64, i64) {
-        let Bounds { least, most } = self.bounds_within(longest);
-        (least, most)
-    }
-
-    fn bounds_within(&self, longest: i64) -> Bounds {
-        match self.expr() {
-            None => self.bounds(),
-            Some(Expr::Apply(operation, operands)) => {
-                let bounds = operands.iter().map(|operand| operand.bounds_within(longest));
-                bounds.reduce(|a, b| a.apply(*operation, b)).unwrap_or(Bounds::ANY)
-            }
-            Some(_) => Bounds { least: 0, most: longest },
-        }
-    }
-
     #[inline]
     fn bounds(&self) -> Bounds {
         match self {
@@ -210,6 +236,18 @@ impl Dim {
     }
 }
 
+impl Inner {
+    fn symbol(expr: Expr) -> Self {
+        Self { expr, namesakes: 0, scaling: None, size: 1, bounds: Bounds::LENGTH }
+    }
+}
+
+impl From<Inner> for Dim {
+    fn from(inner: Inner) -> Self {
+        Self::Symbolic(Symbolic(Arc::new(inner)))
+    }
+}
+
 impl Symbolic {
     /// The most operations, symbols and numbers that one expression holds.
     pub const MAX_SIZE: usize = 64;
@@ -222,6 +260,19 @@ impl Symbolic {
     /// The name, if this is just a named symbol.
     pub fn name(&self) -> Option<&str> {
         if let Expr::Named(name) = self.expr() { Some(name) } else { None }
+    }
+
+    pub(crate) fn namesakes(&self) -> u32 {
+        self.0.namesakes
+    }
+
+    pub(crate) fn scaling(&self) -> Option<&Scaling> {
+        self.0.scaling.as_deref()
+    }
+
+    #[inline]
+    fn identity(&self) -> (&Expr, u32) {
+        (self.expr(), self.namesakes())
     }
 }
 
@@ -244,7 +295,7 @@ impl Arithmetic {
 impl PartialEq for Symbolic {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.expr() == other.expr()
+        Arc::ptr_eq(&self.0, &other.0) || self.identity() == other.identity()
     }
 }
 
@@ -258,13 +309,13 @@ impl PartialOrd for Symbolic {
 
 impl Ord for Symbolic {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.expr().cmp(other.expr())
+        self.identity().cmp(&other.identity())
     }
 }
 
 impl Hash for Symbolic {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.expr().hash(state);
+        self.identity().hash(state);
     }
 }
 
@@ -296,7 +347,15 @@ impl fmt::Display for Symbolic {
             Arithmetic::Broadcast => ("broadcast(", ", ", ")"),
             Arithmetic::Or => ("or(", ", ", ")"),
         };
-        let operands: Vec<_> = operands.iter().map(Dim::to_string).collect();
+        let mut operands: Vec<_> = operands.iter().map(Dim::to_string).collect();
+        // These pick one operand, and a name stands for any axis that has it: `max(n, n)` is an `n`.
+        if !matches!(operation, Arithmetic::Add | Arithmetic::Mul | Arithmetic::FloorDiv) {
+            operands.dedup();
+        }
+        if let [only] = &operands[..] {
+            // A sum needs parentheses, since it may be a factor here.
+            return if only.contains(' ') { write!(f, "({only})") } else { f.write_str(only) };
+        }
         write!(f, "{open}{}{close}", operands.join(separator).replace(" + -", " - "))
     }
 }

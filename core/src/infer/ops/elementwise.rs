@@ -3,7 +3,7 @@
 use crate::graph::Arithmetic::{self, Broadcast};
 use crate::graph::Dim::{self, Fixed, Unknown};
 use crate::graph::{ElemType, Fact};
-use crate::infer::rule::{BOOL, Dims, Elem, F32, Rule, SAME, U8, UNKNOWN, shaped, small, valued};
+use crate::infer::rule::{BOOL, Dims, Elem, F32, Rule, SAME, U8, UNKNOWN, is_float, shaped, small, valued};
 use crate::infer::site::Site;
 
 pub(super) fn rule(name: &str) -> Option<Rule> {
@@ -193,7 +193,8 @@ fn map(site: Site<'_>, operation: impl Fn(&Dim) -> Dim) -> Option<Dims> {
 }
 
 fn fold(site: Site<'_>, shape: &[usize], operation: impl Fn(&Dim, &Dim) -> Dim) -> Option<Dims> {
-    if site.node.attr("axis").is_some() {
+    // Between three floats there is a result that nothing has checked for rounding.
+    if site.node.attr("axis").is_some() || (site.slots().len() > 2 && is_float(site.elem(0))) {
         return None;
     }
     site.slots().skip(1).try_fold(spread(site, 0, shape)?, |all, slot| {

@@ -7,8 +7,10 @@ use crate::graph::Dim::{self, Fixed, Unknown};
 use crate::infer::rule::{Dims, Elem, I64, Rule, SAME, shaped, small, valued};
 use crate::infer::site::{Site, position};
 
-/// From here on, an index means "to the end" for a symbolic length.
-const FAR: i64 = i32::MAX as i64;
+/// An index or a step that no length reaches.
+const FAR: i64 = 1 << 62;
+/// An end that ONNX Runtime reads as "as far as it goes", however long the axis and in either direction.
+const OPEN_END: i64 = i32::MAX as i64;
 
 pub(super) fn rule(name: &str) -> Option<Rule> {
     Some(match name {
@@ -93,18 +95,27 @@ impl Cut {
         // Only one clamp of each index matters, since the others can only make the span negative.
         let (span, step) = match self.step {
             Fixed(step @ 1..) => {
-                let end = if self.end.most() < 0 { end } else { Min.of(&end, length) };
+                let end = match self.end {
+                    Fixed(OPEN_END) if length.least() > OPEN_END => return Unknown,
+                    Fixed(OPEN_END) => length.clone(),
+                    _ if self.end.most() < 0 => end,
+                    _ => Min.of(&end, length),
+                };
                 let span = &end - &start;
                 (if start.least() >= 0 { span } else { Min.of(&span, &end) }, step)
             }
             // ONNX Runtime reads the largest integers as "to the start" here, and the specification does not.
-            Fixed(step @ ..=-1) if self.end.fixed().is_none_or(|end| end < FAR) => {
+            Fixed(step @ ..=-1) if self.end.fixed().is_none_or(|end| end < OPEN_END) => {
                 (&self.last(length) - &Max.of(&end, &Fixed(-1)), step.saturating_neg())
             }
             _ => return Unknown,
         };
         let span = Max.of(&span, &Fixed(0));
-        if step == 1 { span } else { &(&span - 1).floor_div(&Fixed(step)) + 1 }
+        match step {
+            1 => span,
+            FAR.. => Min.of(&span, &Fixed(1)),
+            _ => &(&span - 1).floor_div(&Fixed(step)) + 1,
+        }
     }
 
     /// Where a backward walk begins.

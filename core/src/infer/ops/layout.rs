@@ -80,7 +80,8 @@ fn unmoved(site: Site<'_>, _: &[usize]) -> Option<Dims> {
 
 fn reshape(site: Site<'_>) -> Option<Dims> {
     let (input, mut dims) = (site.dims(0), site.operand("shape", 1)??);
-    if !site.flag("allowzero", false)? {
+    let allows_zero = site.flag("allowzero", false)?;
+    if !allows_zero {
         dims = (0..dims.len()).map(|axis| copy_zero(input, &dims, axis)).collect();
     }
     // Whatever a lone open length turns out to be, be it -1, it must make up the number of elements.
@@ -89,7 +90,7 @@ fn reshape(site: Site<'_>) -> Option<Dims> {
         (Some(input), &[axis]) => {
             let others = dims.iter().enumerate().filter(|&(i, _)| i != axis).map(|(_, dim)| dim);
             let is_determined = dims[axis] == Fixed(-1) || others.clone().all(|dim| dim.least() > 0);
-            if is_determined { quotient(input, others) } else { Unknown }
+            if is_determined { quotient(input, others, allows_zero) } else { Unknown }
         }
         _ => Unknown,
     };
@@ -116,18 +117,31 @@ fn copy_zero(input: Option<&[Dim]>, target: &[Dim], axis: usize) -> Dim {
 }
 
 /// The product of `input` over that of `divisors`. Equal lengths cancel first, which is cheap.
-fn quotient<'a>(input: &[Dim], divisors: impl Iterator<Item = &'a Dim>) -> Dim {
+///
+/// The specification forbids a divisor of 0. Under `allowzero`, ONNX Runtime then leaves out every 0.
+fn quotient<'a>(input: &[Dim], divisors: impl Iterator<Item = &'a Dim> + Clone, allows_zero: bool) -> Dim {
     let mut left: Vec<_> = input.iter().collect();
-    let divisor = product(divisors.filter(|&divisor| {
+    let uncancelled = divisors.clone().filter(|&divisor| {
         let equal = left.iter().position(|&dim| dim == divisor && *dim != Unknown && *dim != Fixed(0));
         equal.map(|at| left.swap_remove(at)).is_none()
-    }));
-    let count = product(left);
+    });
+    let uncancelled: Vec<_> = uncancelled.collect();
+    let (count, divisor) = if allows_zero {
+        let has_zero = &Fixed(1) - &divisors.fold(Fixed(1), |least, divisor| Min.of(&least, divisor));
+        (product_above(&left, &has_zero), product_above(&uncancelled, &Fixed(1)))
+    } else {
+        (product(left), product(uncancelled))
+    };
     match divisor {
         Fixed(_) => count.floor_div(&divisor),
-        // ONNX Runtime accepts a zero here, so arithmetic made from the result must not divide by it.
+        // Arithmetic made from the result may run before the node has failed, and must not divide by 0.
         _ => count.exact_div(&divisor).unwrap_or_else(|| count.floor_div(&Max.of(&divisor, &Fixed(1)))),
     }
+}
+
+/// The product of `dims`, each raised to `least` if it is below that.
+fn product_above(dims: &[&Dim], least: &Dim) -> Dim {
+    dims.iter().fold(Fixed(1), |product, dim| &product * &Max.of(dim, least))
 }
 
 fn flatten(site: Site<'_>) -> Option<Dims> {

@@ -1,9 +1,9 @@
 //! Reductions.
 
-use super::layout::{only_rank, product, without};
+use super::layout::{only_rank, without};
 use crate::graph::Arithmetic;
 use crate::graph::Dim::{Fixed, Unknown};
-use crate::infer::rule::{Dims, I64, Rule, SAME, shaped, valued};
+use crate::infer::rule::{Dims, I64, Rule, SAME, is_float, shaped, valued};
 use crate::infer::site::Site;
 
 pub(super) fn rule(name: &str) -> Option<Rule> {
@@ -11,7 +11,7 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         "ReduceL1" | "ReduceL2" | "ReduceLogSum" | "ReduceLogSumExp" | "ReduceMean" | "ReduceSumSquare" => {
             shaped(SAME, reduce)
         }
-        "ReduceProd" => valued(SAME, reduce, |s, _| Some([product(s.elements(0)?)].into())),
+        "ReduceProd" => valued(SAME, reduce, |s, _| total(s, Arithmetic::Mul)),
         "ReduceSum" => valued(SAME, reduce, |s, _| total(s, Arithmetic::Add)),
         "ReduceMin" => valued(SAME, reduce, |s, _| total(s, Arithmetic::Min)),
         "ReduceMax" => valued(SAME, reduce, |s, _| total(s, Arithmetic::Max)),
@@ -48,7 +48,10 @@ fn reduced(site: Site<'_>, axes: &[usize]) -> Option<Dims> {
 
 /// All elements folded into one, which serves if the result has just one.
 fn total(site: Site<'_>, operation: Arithmetic) -> Option<Dims> {
-    Some([site.elements(0)?.iter().cloned().reduce(|a, b| operation.of(&a, &b))?].into())
+    // Floats may round on the way to a result that they can hold.
+    let elements = site.elements(0).filter(|_| !is_float(site.elem(0)))?;
+    let empty = (operation == Arithmetic::Mul).then_some(Fixed(1));
+    Some([elements.iter().cloned().reduce(|a, b| operation.of(&a, &b)).or(empty)?].into())
 }
 
 pub(super) fn global_pool(site: Site<'_>) -> Option<Dims> {

@@ -1,7 +1,7 @@
-//! Convolutions, pools, resampling and transforms of signals.
+//! Convolutions, pools, sampling and transforms of signals.
 
 use super::generate::one_sided;
-use super::layout::{only_rank, product, replace};
+use super::layout::{only_rank, product};
 use crate::graph::Arithmetic::{Max, Min};
 use crate::graph::Dim::{self, Fixed, Unknown};
 use crate::infer::rule::{Dims, Elem, I32, I64, Rule, SAME, shaped};
@@ -30,7 +30,6 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         "Col2Im" => shaped(SAME, |s| {
             image(s.dim(0, 0), s.dim(0, 1).floor_div(&product(s.list(2)?)), s.list(1)?.to_vec())
         }),
-        "Resize" | "Upsample" => shaped(SAME, |s| resize(s).or_else(|| only_rank(s))),
         "DFT" => shaped(SAME, |s| dft(s).or_else(|| only_rank(s))),
         "STFT" => shaped(SAME, stft),
         _ => return None,
@@ -149,7 +148,11 @@ pub(super) fn pool(site: Site<'_>) -> Option<Dims> {
         if rounds_up {
             // The last window must start inside the input or its leading padding.
             let starts = (&(length + window.pad(axis)) + &(&stride - 1)).floor_div(&stride);
-            return Min.of(&window.count(axis, &(length + &(&stride - 1))), &starts);
+            let all = window.count(axis, &(length + &(&stride - 1)));
+            let kept = Min.of(&all, &starts);
+            // Before opset 22, ONNX's inference counts that window although ONNX Runtime drops it.
+            let is_disputed = site.opset < 22 && length.fixed().is_some() && kept != all;
+            return if is_disputed { Unknown } else { kept };
         }
         // ONNX Runtime rounds toward zero, so an input a little shorter than the window still gives one.
         let spare = length - &window.reach(axis);
@@ -180,51 +183,6 @@ pub(super) fn grid_sample(site: Site<'_>) -> Option<Dims> {
 fn affine_grid(site: Site<'_>) -> Option<Dims> {
     let [batch, _, space @ ..] = site.list(1)? else { return None };
     Some([batch].into_iter().chain(space).cloned().chain([Fixed(space.len() as i64)]).collect())
-}
-
-fn resize(site: Site<'_>) -> Option<Dims> {
-    let axes = site.axes("axes", NO_SLOT, site.dims(0)?.len())?;
-    if site.has(3) && site.dim(3, 0) != Fixed(0) {
-        if site.text_or("keep_aspect_ratio_policy", "stretch")? == "stretch" {
-            return replace(site, axes, site.elements(3), |_, size| size.clone());
-        }
-        return replace(site, axes.clone(), in_proportion(site, axes).as_deref(), |_, size| size.clone());
-    }
-    // Runtimes differ on whether a region of interest changes the size.
-    let is_cropped = site.text_or("coordinate_transformation_mode", "")? == "tf_crop_and_resize";
-    let scales = match site.node.attr("scales") {
-        Some(scales) => scales.floats().map(Vec::from),
-        None => site.floats(if site.opset < 11 { 1 } else { 2 }),
-    };
-    replace(site, axes, scales.as_deref().filter(|_| !is_cropped), |length, &scale| scaled(length, scale))
-}
-
-/// The sizes of a `Resize` that keeps its input's proportions.
-fn in_proportion(site: Site<'_>, axes: Option<Vec<usize>>) -> Option<Vec<Dim>> {
-    let dims = site.dims(0)?;
-    let axes = axes.unwrap_or_else(|| (0..dims.len()).collect());
-    let lengths: Vec<_> = axes.iter().map(|&axis| Some(dims[axis].fixed()? as f32)).collect::<Option<_>>()?;
-    let pick =
-        if site.text_or("keep_aspect_ratio_policy", "")? == "not_larger" { f32::min } else { f32::max };
-    let scale =
-        site.numbers(3)?.iter().zip(&lengths).map(|(&size, length)| size as f32 / length).reduce(pick)?;
-    scale.is_finite().then(|| lengths.iter().map(|length| Fixed((length * scale).round() as i64)).collect())
-}
-
-/// `length * scale`, rounded down. Runtimes multiply in 32-bit floats, so a symbolic result needs a scale
-/// for which that is exact on lengths below 2^23.
-fn scaled(length: &Dim, scale: f32) -> Dim {
-    let inverse = scale.recip().round();
-    match length {
-        _ if !(1e-6..1e6).contains(&scale) => Unknown,
-        _ if scale == 1.0 => length.clone(),
-        Fixed(length) => Fixed((*length as f32 * scale) as i64),
-        _ if (scale * 2.0).fract() == 0.0 => (length * (scale * 2.0) as i64).floor_div(&Fixed(2)),
-        _ if inverse.recip() == scale && f64::from(inverse) * f64::from(scale) >= 1.0 => {
-            length.floor_div(&Fixed(inverse as i64))
-        }
-        _ => Unknown,
-    }
 }
 
 fn dft(site: Site<'_>) -> Option<Dims> {

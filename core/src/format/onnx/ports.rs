@@ -1,0 +1,59 @@
+//! What a piece of a model declares for its inputs and outputs.
+//!
+//! ONNX's checker and ONNX Runtime reason from declarations, and not as inference does. They take lengths of
+//! one name for equal, and work out lengths that the kernels do not give. A piece must not lead them there.
+
+use hashbrown::{HashMap, HashSet};
+
+use super::names::each_graph;
+use crate::graph::{Dim, Graph, NodeView, Type, ValueId, ValueView};
+use crate::infer::is_disputed;
+
+/// Gives each port of one piece a type that is safe to declare.
+pub(super) struct PortTypes {
+    /// For each name, the length that has it in this piece.
+    owners: HashMap<String, Dim>,
+    /// The values from which a disputed length is computed.
+    disputed_sources: HashSet<ValueId>,
+}
+
+impl PortTypes {
+    pub(super) fn new(piece: &Graph) -> Self {
+        let mut sources = HashSet::new();
+        for node in piece.nodes().rev() {
+            if holds_dispute(node) || node.results().any(|value| sources.contains(&value.id())) {
+                sources.extend(node.reads().map(ValueId::from));
+            }
+        }
+        Self { owners: HashMap::new(), disputed_sources: sources }
+    }
+
+    /// Notes a type that the piece declares as it is.
+    pub(super) fn reserve(&mut self, ty: &Type) {
+        ty.map_dims(&mut |dim| self.length(dim));
+    }
+
+    /// The type of a port of the piece, without the lengths that could mislead.
+    pub(super) fn of(&mut self, port: ValueView<'_>) -> Type {
+        let hides_numbers = port.producer().is_none() && self.disputed_sources.contains(&port.id());
+        port.ty().map_dims(&mut |dim| match dim {
+            Dim::Fixed(_) if hides_numbers => Dim::Unknown,
+            _ => self.length(dim),
+        })
+    }
+
+    /// `dim`, unless another length has taken its name.
+    fn length(&mut self, dim: &Dim) -> Dim {
+        let Dim::Symbolic(symbolic) = dim else { return dim.clone() };
+        let owner = self.owners.entry(symbolic.to_string()).or_insert_with(|| dim.clone());
+        if owner == dim { dim.clone() } else { Dim::Unknown }
+    }
+}
+
+fn holds_dispute(node: NodeView<'_>) -> bool {
+    let mut found = is_disputed(node);
+    for body in node.bodies() {
+        each_graph(body.graph, &mut |graph| found = found || graph.nodes().any(is_disputed));
+    }
+    found
+}
