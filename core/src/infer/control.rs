@@ -131,8 +131,12 @@ impl<'m> Walk<'m> {
         let mut carried: Vec<_> =
             [condition].into_iter().chain(given[2..].iter().map(|fact| fact.ty.clone())).collect();
         let collected = self.settle(body, &[counter], &mut carried, &[]);
-        // With no iterations, a runtime cannot know the symbolic lengths of what it would have collected.
-        let stacked = collected.iter().map(|item| stack(&item.ty.only_fixed(), 0, &Dim::Unknown));
+        // With no iterations, a runtime gives 0 for each collected length that its own inference misses.
+        let is_omitted = |slot| graph.node(node).input(slot).is_none();
+        let is_positive = |fact: &Fact| matches!(fact.elements.as_deref(), Some([only]) if only.least() > 0);
+        let runs_once = (0..2).all(|slot| is_omitted(slot) || is_positive(&given[slot]));
+        let mut length = |dim: &Dim| if runs_once { dim.clone() } else { Dim::Unknown };
+        let stacked = collected.iter().map(|item| stack(&item.ty.map_dims(&mut length), 0, &Dim::Unknown));
         Some(carried.into_iter().skip(1).chain(stacked).map(Fact::from).collect())
     }
 

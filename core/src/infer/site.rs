@@ -129,8 +129,10 @@ impl<'g> Site<'g> {
         self.node.attr(name).map_or(Some(default), Attr::int)
     }
 
+    /// An attribute that is 0 or 1. Runtimes differ on what other numbers mean.
     pub(super) fn flag(self, name: &str, default: bool) -> Option<bool> {
-        Some(self.int_or(name, default.into())? != 0)
+        let number = self.int_or(name, default.into())?;
+        matches!(number, 0 | 1).then_some(number == 1)
     }
 
     /// A list of integers, which is empty if the node omits it.

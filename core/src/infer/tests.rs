@@ -54,6 +54,30 @@ fn placeholder_names_are_not_equal() {
 }
 
 #[test]
+fn axes_of_one_name_are_distinct_lengths_that_show_it() {
+    check(
+        "g (f32[n, n] x, f32[n] z) => (same, other, gap, sum) <i64 first = {0}, i64 second = {1}> {
+            s = Shape(x)  a = Gather(s, first)  b = Gather(s, second)
+            same = Equal(a, a)  other = Equal(a, b)  gap = Sub(a, b)  sum = Add(x, z) }",
+        &["bool[] {1}", "bool[] {?}", "i64[] {n - 1*n}", "f32[n, n]"],
+    );
+    let model = inferred("g (f32[n] x, f32[n] z) => (x, z, sum) { sum = Add(x, z) }");
+    let types: Vec<_> = model.graph().outputs().map(ValueView::ty).collect();
+    assert!(types[0] != types[1] && types[2] != types[0] && types[2] != types[1]);
+    assert!(types.iter().all(|ty| sizes("n", 5).elements(ty) == 5));
+}
+
+#[test]
+fn a_scaled_length_is_one_symbol_with_an_estimate() {
+    let model = inferred(
+        "g (f32[n] x) => (a, b, c) <f32[1] s = {2.5}> { a = Resize(x, , s)  b = Resize(x, , s)  c = Resize(a, , s) }",
+    );
+    assert_eq!(outputs(model.graph()), ["f32[$0]", "f32[$0]", "f32[$1]"]);
+    let estimates = model.graph().outputs().map(|output| sizes("n", 5).elements(output.ty()));
+    assert_eq!(Vec::from_iter(estimates), [12, 12, 30]);
+}
+
+#[test]
 fn shape_arithmetic_is_followed() {
     check(
         "g (f32[b, s, 8] x) => (t, y, m) <i64[2] i = {0, 1}, i64[2] h = {2, -1}, i64[1] open = {-1}, i64 one = {1}> {
@@ -68,7 +92,7 @@ fn a_cast_keeps_only_what_it_holds_exactly() {
     check(
         "g (f32[3] x, f32[n] z) => (a, b, c) <i64 big = {4294967296}> {
             s = Shape(x)  f = Cast<to = 1>(s)  a = Cast<to = 7>(f)  t = Shape(z)  b = Cast<to = 1>(t)  c = Cast<to = 6>(big) }",
-        &["i64[1] {3}", "f32[1]", "i32[]"],
+        &["i64[1] {3}", "f32[1]", "i32[] {?}"],
     );
 }
 

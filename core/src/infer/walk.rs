@@ -20,6 +20,8 @@ pub(super) struct Walk<'m> {
     functions: &'m Functions,
     /// The number of the next fresh symbol.
     pub(super) symbols: u32,
+    /// The symbol for each length and bits of a scale.
+    scaled: HashMap<(Dim, u32), Dim>,
     pub(super) fuel: usize,
     pub(super) calls: Vec<&'m Op>,
 }
@@ -33,7 +35,13 @@ enum Step<'m> {
 
 impl<'m> Walk<'m> {
     pub(super) fn new(functions: &'m Functions, nodes: usize) -> Self {
-        Self { functions, symbols: 0, fuel: FUEL + FUEL_PER_NODE * nodes, calls: Vec::new() }
+        Self {
+            functions,
+            symbols: 0,
+            scaled: HashMap::new(),
+            fuel: FUEL + FUEL_PER_NODE * nodes,
+            calls: Vec::new(),
+        }
     }
 
     pub(super) fn main(&mut self, graph: &mut Graph) {
@@ -109,13 +117,23 @@ impl<'m> Walk<'m> {
     fn name_lengths(&mut self, ty: Type, scaling: impl Fn(usize) -> Option<Scaling>) -> Type {
         let Some(dims) = ty.dims().filter(|dims| dims.iter().any(|dim| dim.least() < 0)) else { return ty };
         let named = dims.iter().enumerate().map(|(axis, dim)| match dim.as_length() {
-            Dim::Unknown if self.symbols < u32::MAX => {
-                self.symbols += 1;
-                Dim::scaled(self.symbols - 1, scaling(axis))
-            }
+            Dim::Unknown if self.symbols < u32::MAX => self.symbol(scaling(axis)),
             length => length,
         });
         Type::tensor(ty.elem(), named)
+    }
+
+    /// A fresh symbol, or the one that stands for the same scaling already.
+    fn symbol(&mut self, scaling: Option<Scaling>) -> Dim {
+        let key = scaling.as_ref().map(|scaling| (scaling.length.clone(), scaling.scale.to_bits()));
+        let fresh = || {
+            self.symbols += 1;
+            Dim::scaled(self.symbols - 1, scaling)
+        };
+        match key {
+            Some(key) => self.scaled.entry(key).or_insert_with(fresh).clone(),
+            None => fresh(),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use super::program::Code;
 use super::{
     Access, Buffer, BufferId, BufferKind, Call, Instruction, Kernel, MemoryPlan, Program, RunError, verify,
 };
-use crate::graph::{Graph, NodeId, NodeView, Table, Type, ValueId, ValueView};
+use crate::graph::{Dim, Graph, NodeId, NodeView, Table, Type, ValueId, ValueView};
 use crate::infer::Sizes;
 use crate::partition::{Partitioned, Stage, stages_apart};
 
@@ -82,7 +82,14 @@ fn as_view(node: NodeView<'_>) -> Option<Step> {
     let (from, to) = node.input(0).zip(node.output(0)).filter(|_| reshapes && node.fusion().is_none())?;
     let is_dense = from.constant().is_none_or(|tensor| tensor.bytes().is_some());
     let is_alike = from.ty().elem() == to.ty().elem() && layout(from.ty())?.1 == layout(to.ty())?.1;
-    (is_dense && is_alike).then_some(Step::View { from: from.id(), to: to.id() })
+    // A target that varies may be wrong in some run, and only a kernel would notice.
+    let is_settled = node.reads().skip(1).all(is_same_in_every_run);
+    (is_dense && is_alike && is_settled).then_some(Step::View { from: from.id(), to: to.id() })
+}
+
+fn is_same_in_every_run(value: ValueView<'_>) -> bool {
+    let are_fixed = |elements: &[Dim]| elements.iter().all(|element| element.fixed().is_some());
+    value.constant().is_some() || value.elements().is_some_and(are_fixed)
 }
 
 fn call(

@@ -224,11 +224,13 @@ fn extreme(operation: Arithmetic, a: &Dim, b: &Dim) -> Dim {
 
 /// The length that two axes broadcast to, in runs where they can.
 fn broadcast(a: &Dim, b: &Dim) -> Dim {
-    // Where these forms differ from `whole`, either they are 1, or it is 0, or the run fails.
+    // Where these forms differ from what is inside, either they are 1, or that is 0, or the run fails.
     let yields = |part: &Dim, whole: &Dim| {
-        matches!(part.parts(Min), [Fixed(1..), inner] if inner == whole)
-            || matches!(part.parts(Max), [Fixed(1), inner] if inner == whole)
-            || matches!(part.parts(Or), [inner, _] if inner == whole)
+        let is_within =
+            |inner: &Dim| inner.parts(Broadcast).iter().all(|length| whole.parts(Broadcast).contains(length));
+        matches!(part.parts(Min), [Fixed(1..), inner] if is_within(inner))
+            || matches!(part.parts(Max), [Fixed(1), inner] if is_within(inner))
+            || matches!(part.parts(Or), [inner, _, ..] if is_within(inner))
     };
     match (a, b) {
         _ if a == b => a.clone(),
@@ -246,7 +248,11 @@ fn or(a: &Dim, b: &Dim) -> Dim {
         (Fixed(0), _) => b.clone(),
         (Fixed(_) | Unknown, _) => a.clone(),
         _ if a == b || a.least() > 0 || b.exact_div(a).is_some() => a.clone(),
-        _ if b.parts(Or)[0] == *a => b.clone(),
-        _ => Dim::apply(Or, vec![a.clone(), b.clone()]),
+        _ => {
+            // The first operand that is not 0 decides, so a repeat never does.
+            let mut operands = a.parts(Or).to_vec();
+            operands.extend(b.parts(Or).iter().filter(|part| !a.parts(Or).contains(part)).cloned());
+            Dim::apply(Or, operands)
+        }
     }
 }

@@ -41,7 +41,6 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         | "LpNormalization"
         | "MeanVarianceNormalization"
         | "Mish"
-        | "PRelu"
         | "ParametricSoftplus"
         | "Reciprocal"
         | "Relu"
@@ -69,6 +68,7 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         | "ThresholdedRelu"
         | "Trilu"
         | "Clip" => shaped(SAME, first),
+        "PRelu" => shaped(SAME, sloped),
         "Identity" => Rule::Whole(identity),
         "Ceil" | "Floor" | "Round" => valued(SAME, first, |s, _| map(s, Dim::clone)),
         "Neg" => valued(SAME, first, |s, _| map(s, |a| a * -1)),
@@ -138,6 +138,15 @@ fn all(site: Site<'_>) -> Option<Dims> {
         dims = broadcast_shared(dims, site.shared(slot)?);
     }
     Some(dims)
+}
+
+/// The specification gives a `PRelu` its input's shape, but ONNX Runtime lets the slope widen that.
+fn sloped(site: Site<'_>) -> Option<Dims> {
+    let input = site.dims(0)?;
+    let widened = all(site).filter(|dims| dims.len() == input.len())?;
+    let agreed =
+        |(own, wide): (&Dim, &Dim)| if own.fixed().is_some() && own != wide { Unknown } else { wide.clone() };
+    Some(input.iter().zip(&widened[..]).map(agreed).collect())
 }
 
 /// Broadcasts with no allocation where one shape is the result.

@@ -56,6 +56,7 @@ fn einsum(site: Site<'_>) -> Option<Dims> {
     let (terms, result) =
         equation.split_once("->").map_or((&equation[..], None), |(terms, result)| (terms, Some(result)));
     let (mut letters, mut batch) = (BTreeMap::new(), Vec::new());
+    let mut disputed = Vec::new();
     for (slot, term) in terms.split(',').enumerate() {
         let dims = site.dims(slot)?;
         let (before, after) = term.split_once('.').unwrap_or((term, ""));
@@ -63,15 +64,25 @@ fn einsum(site: Site<'_>) -> Option<Dims> {
         let (middle, back) = rest.split_at(rest.len().checked_sub(after.len())?);
         batch = broadcast(&batch, middle).collect();
         for (letter, dim) in before.bytes().zip(front).chain(after.bytes().zip(back)) {
-            let (length, uses) = letters.entry(letter).or_insert((Fixed(1), 0usize));
-            (*length, *uses) = (Broadcast.of(length, dim), *uses + 1);
+            let (length, uses) = letters.entry(letter).or_insert((dim.clone(), 0usize));
+            // ONNX's inference keeps a letter's first length, even a 1 that ONNX Runtime broadcasts.
+            let is_disputed = *length == Fixed(1) && dim.fixed().is_some_and(|later| later != 1);
+            if is_disputed {
+                disputed.push(letter);
+            }
+            *length = Broadcast.of(length, dim);
+            *uses += 1;
         }
     }
     let single = letters.iter().filter(|(_, (_, uses))| *uses == 1).map(|(&letter, _)| letter);
     let result: Vec<_> = result.map_or_else(|| [b'.'].into_iter().chain(single).collect(), Vec::from);
     let mut dims = Vec::new();
     for letter in result {
-        if letter == b'.' { dims.append(&mut batch) } else { dims.push(letters.get(&letter)?.0.clone()) }
+        match letter {
+            b'.' => dims.append(&mut batch),
+            _ if disputed.contains(&letter) => dims.push(Dim::Unknown),
+            _ => dims.push(letters.get(&letter)?.0.clone()),
+        }
     }
     Some(dims.into())
 }

@@ -16,7 +16,7 @@ mod window;
 pub(super) use resize::scaling;
 
 use super::rule::Rule;
-use crate::graph::{NodeView, Op};
+use crate::graph::{NodeView, Op, ValueView};
 
 pub(super) fn rule(op: &Op) -> Option<Rule> {
     let families: &[fn(&str) -> Option<Rule>] = match op.domain() {
@@ -41,13 +41,17 @@ pub(super) fn rule(op: &Op) -> Option<Rule> {
 
 /// Whether a length of the result is unknown only because ONNX's inference and the kernels disagree on it.
 pub(crate) fn is_disputed(node: NodeView<'_>) -> bool {
-    let may_be = matches!(
-        node.op().name(),
-        "AveragePool" | "LpPool" | "MaxPool" | "QLinearAveragePool" | "ConvTranspose" | "Resize" | "Upsample"
-    );
-    let loses_length = || {
-        let mut axes = node.input(0)?.ty().dims()?.iter().zip(node.output(0)?.ty().dims()?);
-        Some(axes.any(|(before, after)| before.fixed().is_some() && after.fixed().is_none()))
-    };
-    may_be && node.reads().skip(1).all(|value| value.constant().is_some()) && loses_length() == Some(true)
+    let Some(result) = node.output(0).map(ValueView::ty) else { return false };
+    match node.op().name() {
+        "Einsum" | "PRelu" => !result.is_static() && node.reads().all(|value| value.ty().is_static()),
+        "AveragePool" | "LpPool" | "MaxPool" | "QLinearAveragePool" | "ConvTranspose" | "Resize"
+        | "Upsample" => {
+            let before = node.input(0).and_then(|input| input.ty().dims()).unwrap_or_default();
+            let mut axes = before.iter().zip(result.dims().unwrap_or_default());
+            let loses_length =
+                axes.any(|(before, after)| before.fixed().is_some() && after.fixed().is_none());
+            loses_length && node.reads().skip(1).all(|value| value.constant().is_some())
+        }
+        _ => false,
+    }
 }

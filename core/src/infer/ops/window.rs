@@ -118,53 +118,69 @@ fn conv_transpose(site: Site<'_>) -> Option<Dims> {
     slide(site, site.dims(1), &site.dim(1, 1) * site.int_or("group", 1)?, |axis, count| {
         let full = &window.span(axis, count) + extra.get(axis).copied().unwrap_or(0);
         let same = count * &window.stride(axis);
+        let has_extra = extra.get(axis).is_some_and(|&extra| extra != 0);
         match given.get(axis) {
+            // ONNX's inference leaves such an axis out.
+            Some(&length) if count.fixed().is_some_and(|count| length < count) => Unknown,
             Some(&length) => Fixed(length),
+            None if !window.is_same => full,
+            // ONNX's inference adds the extra length to the same size, and ONNX Runtime does not.
+            None if has_extra && count.fixed().is_some() => Unknown,
+            None if same.is_at_most(&full) => same,
             // Runtimes differ where the same size would take negative padding.
-            None if window.is_same => {
-                if same.is_at_most(&full) {
-                    same
-                } else {
-                    Unknown
-                }
-            }
-            None => full,
+            None => Unknown,
         }
     })
 }
 
 pub(super) fn pool(site: Site<'_>) -> Option<Dims> {
-    let (window, rounds_up) = (Window::of(site, None)?, site.flag("ceil_mode", false)?);
+    let window = Window::of(site, None)?;
+    let rounds_up = site.flag("ceil_mode", false)?;
+    let stated_pads = site.ints("pads")?;
     slide(site, None, site.dim(0, 1), |axis, length| {
-        let stride = window.stride(axis);
-        if window.is_same {
+        let count = window.pooled(axis, length, rounds_up);
+        let Fixed(length) = *length else { return count };
+        let inferred = window.pooled_by_onnx(axis, length, stated_pads, rounds_up, site.opset);
+        if count == inferred { count } else { Unknown }
+    })
+}
+
+impl Window<'_> {
+    /// The number of windows that ONNX Runtime's pools make.
+    fn pooled(&self, axis: usize, length: &Dim, rounds_up: bool) -> Dim {
+        let stride = self.stride(axis);
+        let whole = self.count(axis, length);
+        if self.is_same {
             // ONNX Runtime pads as if there were no dilation.
-            return if window.dilations.iter().all(|&by| by == 1) {
-                window.count(axis, length)
-            } else {
-                Unknown
-            };
+            return if self.dilations.iter().all(|&by| by == 1) { whole } else { Unknown };
         }
+        let begun = self.count(axis, &(length + &(&stride - 1)));
         if rounds_up {
             // The last window must start inside the input or its leading padding.
-            let starts = (&(length + window.pad(axis)) + &(&stride - 1)).floor_div(&stride);
-            let all = window.count(axis, &(length + &(&stride - 1)));
-            let kept = Min.of(&all, &starts);
-            // Before opset 22, ONNX's inference counts that window although ONNX Runtime drops it.
-            let is_disputed = site.opset < 22 && length.fixed().is_some() && kept != all;
-            return if is_disputed { Unknown } else { kept };
+            let starts = (&(length + self.pad(axis)) + &(&stride - 1)).floor_div(&stride);
+            return Min.of(&begun, &starts);
         }
-        // ONNX Runtime rounds toward zero, so an input a little shorter than the window still gives one.
-        let spare = length - &window.reach(axis);
-        match spare.fixed() {
-            Some(..0) => Unknown,
-            _ if stride == Fixed(1) => &spare + 1,
-            _ => Max.of(
-                &window.count(axis, length),
-                &Min.of(&window.count(axis, &(length + &(&stride - 1))), &Fixed(1)),
-            ),
+        // It rounds toward zero, so an input a little shorter than the window still gives one.
+        if stride == Fixed(1) { whole } else { Max.of(&whole, &Min.of(&begun, &Fixed(1))) }
+    }
+
+    /// The number of windows that ONNX's inference finds, which its checker holds a declaration to.
+    fn pooled_by_onnx(&self, axis: usize, length: i64, pads: &[i64], rounds_up: bool, opset: i64) -> Dim {
+        // Stated pads count there even beside `auto_pad`.
+        let window = Window { pads, is_same: self.is_same && pads.is_empty(), ..*self };
+        let length = Fixed(length);
+        let spare = &length - &window.reach(axis);
+        if !window.is_same && spare.least() < 0 {
+            return Unknown;
         }
-    })
+        // Before opset 22, it keeps a last window that starts past the input.
+        if rounds_up && opset < 22 && spare.least() >= 0 {
+            let stride = window.stride(axis);
+            let begun = &(&spare + &(&stride - 1)).floor_div(&stride) + 1;
+            return if window.is_same { Max.of(&begun, &window.count(axis, &length)) } else { begun };
+        }
+        window.pooled(axis, &length, rounds_up)
+    }
 }
 
 fn unpool(site: Site<'_>) -> Option<Dims> {
