@@ -51,7 +51,7 @@ def unread(graph):
 def small(subgraft, tmp_path):
     """Fuses a few nodes over `x` and `z`, which may read any of WEIGHTS."""
 
-    def run(nodes, opset=20, x="float[N, 4, 6, 6]", z="float[N, 4, 6, 6]", overridable=(), **shapes):
+    def run(nodes, opset=20, x="float[2, 4, 6, 6]", z="float[2, 4, 6, 6]", overridable=(), **shapes):
         rank = ",".join("?" * (x.count(",") + 1))
         text = f"g ({x} x, {z} z) => ({x.split('[')[0]}[{rank}] y) {{ {nodes} }}"
         model, random = models.from_text(text, {"": opset}), np.random.default_rng(0)
@@ -131,7 +131,7 @@ def test_any_number_of_axes(small, axes, group, batch):
 
 
 def test_the_residual_is_last_where_it_is_also_the_input(small):
-    (node,) = small("c = Conv(x, point) s = Add(x, c) y = Relu(s)").graph.node
+    (node,) = small("c = Conv(x, point) s = Add(x, c) y = Relu(s)", x="float[N, 4, 6, 6]").graph.node
     assert node.input == ["x", "point", "", "x"]
 
 
@@ -142,6 +142,7 @@ def test_the_residual_is_last_where_it_is_also_the_input(small):
         (f"{CONV} {NORM} y = Add(n, z)", {"z": "float[1, 4, 6, 6]"}, "FusedConv Add"),
         (f"{CONV} y = Add(c, z)", {"x": "float[1, 4, 6, 6]"}, "Conv Add"),
         (f"{CONV} y = Add(c, z)", {"x": "float[?, 4, 6, 6]", "z": "float[?, 4, 6, 6]"}, "Conv Add"),
+        (f"{CONV} y = Add(c, z)", {"x": "float[N, 4, 6, 6]", "z": "float[N, 4, 6, 6]"}, "Conv Add"),
         (f"{CONV} {NORM} y = Add(n, n)", {}, "FusedConv Add"),
         (f"{CONV} {NORM} y = Sum(n, x, z)", {}, "FusedConv Sum"),
         (f"{CONV} {NORM} y = Add(n, c)", {}, "Conv BatchNormalization Add"),

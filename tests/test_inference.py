@@ -273,9 +273,8 @@ def reshapes():
     for target in itertools.product(["a", "b", "zero", "one", "open", "ab", "less"], repeat=2):
         yield f"t = Concat<axis = 0>({', '.join(target)}) y = Reshape(x, t) u = Reshape(z, t)"
         yield f"t = Concat<axis = 0>(open, {', '.join(target)}) y = Reshape(x, t) u = Add(x, y)"
-        # The specification forbids -1 beside a real 0, and ONNX Runtime makes up a length.
-        if not {"open", "less"} & set(target):
-            yield f"t = Concat<axis = 0>({', '.join(target)}) y = Reshape<allowzero = 1>(x, t)"
+        for last in [], ["open"]:
+            yield f"t = Concat<axis = 0>({', '.join([*target, *last])}) y = Reshape<allowzero = 1>(x, t)"
 
 
 def branch(name, nodes):

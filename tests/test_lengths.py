@@ -61,12 +61,13 @@ def require_run(subgraft, feeds, *flags):
 
 
 def save_arithmetic(nodes, opset=20):
-    """A model in which `nodes` lead from the lengths `p` of `x` and `q` of `z` to an `r` that a Cast reads."""
+    """A model in which `nodes` compute `r` from the lengths `p` of `x` and `q` of `z`."""
     constants = {"zero": 0, "one": 1, "two": 2, "three": 3, "open": -1, "most": MOST, "large": 2**62 - 1}
     listed = ", ".join(f"int64[1] {name} = {{{number}}}" for name, number in constants.items())
     save(
         f"""g (float[b, n] x, float[b, n] z) => (double[?] y, float[?, ?] u, float[?, ?] v) <{listed}> {{
-            u = Softsign(x) v = Softsign(z) us = Shape(u) vs = Shape(v) p = Gather(us, one) q = Gather(vs, one)
+            u = Softsign(x) v = Softsign(z) us = Shape(u) vs = Shape(v)
+            p = Gather(us, one) q = Gather(vs, one)
             {nodes} wide = Cast<to = 11>(r) y = Neg(wide) }}""",
         opset,
     )
@@ -93,11 +94,14 @@ def test_axes_of_one_input_keep_their_own_lengths(subgraft):
     assert [dim.dim_value for dim in given.type.tensor_type.shape.dim] == [4, 4]
 
 
-def test_a_stage_gives_no_name_to_two_lengths(subgraft, tmp_path):
+@pytest.mark.parametrize("has_value_info", [False, True])
+def test_a_stage_gives_no_name_to_two_lengths(subgraft, tmp_path, has_value_info):
     """ONNX Runtime would lend the memory of one tower to the other."""
     tower = "{0}1 = Cos({0}) {0}2 = Sin({0}1) {0}3 = Tan({0}2) {0}4 = Sin({0}3) {0}5 = Tan({0}4)"
     save(f"""g (float[n, 4] x, float[n, 4] z) => (float[?, 4] x5, float[?, 4] z5) {{
         {tower.format("x")} {tower.format("z")} }}""")
+    if has_value_info:
+        onnx.shape_inference.infer_shapes_path("model.onnx")
     subgraft("split", "model.onnx", "--ops", "Sin,Tan", "-o", "stages")
     first, second = stages.judge_split(
         tmp_path / "model.onnx", tmp_path / "stages", {"x": ones(2, 4), "z": ones(2, 4)}

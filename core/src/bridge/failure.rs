@@ -24,14 +24,15 @@ pub(super) fn guards(graph: &Graph, is_known: impl Fn(NodeId) -> bool) -> Vec<No
         is_live[output.id()] = true;
         stays[output.id()] = true;
     }
-    let mut may_fail = graph.node_table(false);
+    let mut needs_guard = graph.node_table(false);
     for node in graph.nodes().rev() {
         if !node.results().any(|value| is_live[value.id()]) {
             continue;
         }
         let id = node.id();
-        may_fail[id] = can_fail(node, is_known(id));
-        let runs = may_fail[id] || (!is_known(id) && node.results().any(|value| stays[value.id()]));
+        let stays_anyway = !is_known(id) && node.results().any(|value| stays[value.id()]);
+        needs_guard[id] = !stays_anyway && can_fail(node, is_known(id));
+        let runs = stays_anyway || needs_guard[id];
         for value in node.reads() {
             is_live[value.id()] = true;
             stays[value.id()] |= runs;
@@ -42,7 +43,7 @@ pub(super) fn guards(graph: &Graph, is_known: impl Fn(NodeId) -> bool) -> Vec<No
     let mut holds_error = graph.value_table(false);
     let mut guards = Vec::new();
     for node in graph.nodes() {
-        if !may_fail[node.id()] && !node.reads().any(|value| holds_error[value.id()]) {
+        if !needs_guard[node.id()] && !node.reads().any(|value| holds_error[value.id()]) {
             continue;
         }
         if is_known(node.id()) {

@@ -30,7 +30,7 @@ impl PortTypes {
 
     /// Notes a type that the piece declares as it is.
     pub(super) fn reserve(&mut self, ty: &Type) {
-        ty.map_dims(&mut |dim| self.length(dim));
+        ty.map_dims(&mut |dim| self.claim(dim, dim));
     }
 
     /// The type of a port of the piece, without the lengths that could mislead.
@@ -38,15 +38,25 @@ impl PortTypes {
         let hides_numbers = port.producer().is_none() && self.disputed_sources.contains(&port.id());
         port.ty().map_dims(&mut |dim| match dim {
             Dim::Fixed(_) if hides_numbers => Dim::Unknown,
-            _ => self.length(dim),
+            _ => self.claim(dim, dim),
         })
     }
 
-    /// `dim`, unless another length has taken its name.
-    fn length(&mut self, dim: &Dim) -> Dim {
-        let Dim::Symbolic(symbolic) = dim else { return dim.clone() };
-        let owner = self.owners.entry(symbolic.to_string()).or_insert_with(|| dim.clone());
-        if owner == dim { dim.clone() } else { Dim::Unknown }
+    /// The type that the file has `declared` for a value inside the piece, without the names that other
+    /// lengths have taken.
+    pub(super) fn inner(&mut self, declared: &Type, inferred: &Type) -> Type {
+        let mut lengths = inferred.innermost().dims().unwrap_or_default().iter();
+        declared.map_dims(&mut |name| match lengths.next() {
+            Some(length) => self.claim(name, length),
+            None => name.clone(),
+        })
+    }
+
+    /// `name`, unless it stands for another length than `length` already.
+    fn claim(&mut self, name: &Dim, length: &Dim) -> Dim {
+        let Dim::Symbolic(symbolic) = name else { return name.clone() };
+        let owner = self.owners.entry(symbolic.to_string()).or_insert_with(|| length.clone());
+        if owner == length { name.clone() } else { Dim::Unknown }
     }
 }
 

@@ -51,20 +51,28 @@ impl Splitter {
         let (mut piece, whole) = (extract.model, self.model.graph());
         let mut record = Record::new();
         record.text(NAME, if whole.name().is_empty() { "graph" } else { whole.name() });
-        let (input_types, output_types) = port_types(&piece.graph, whole, &extract.inputs);
+        let mut port_types = PortTypes::new(&piece.graph);
+        // The whole model's inputs keep their types.
+        let is_given = |input: &ValueView<'_>| input.source() == Source::Input;
+        for input in whole.value_views(&extract.inputs).filter(is_given) {
+            port_types.reserve(input.ty());
+        }
+        let copies: Vec<_> = piece.graph.inputs().map(ValueId::from).collect();
         for (position, input) in whole.value_views(&extract.inputs).enumerate() {
-            record.nest(INPUT, self.declare(input, &input_types[position])?);
+            let copy = piece.graph.value(copies[position]);
+            let ty = if is_given(&input) { input.ty().clone() } else { port_types.of(copy) };
+            record.nest(INPUT, self.declare(input, &ty)?);
             if let Some(default) = input.stored() {
                 piece.graph.set_default(position, default.clone());
             }
         }
-        for (output, ty) in whole.value_views(outputs).zip(&output_types) {
-            record.nest(OUTPUT, self.declare(output, ty)?);
+        for (output, copy) in whole.value_views(outputs).zip(piece.graph.outputs()) {
+            record.nest(OUTPUT, self.declare(output, &port_types.of(copy))?);
         }
         let ports: HashSet<_> = outputs.iter().collect();
         for value in whole.node_views(nodes).flat_map(NodeView::leaves).flat_map(NodeView::results) {
             if let Some(note) = self.notes.get(&value.id()).filter(|_| !ports.contains(&value.id())) {
-                record.bytes(VALUE_INFO, note);
+                record.nest(VALUE_INFO, note_in_piece(note, value, &mut port_types)?);
             }
         }
         piece.graph.carry(record.into_bytes());
@@ -81,15 +89,11 @@ impl Splitter {
     }
 }
 
-/// The types of the inputs and of the outputs of `piece`. The inputs of the `whole` model keep theirs.
-fn port_types(piece: &Graph, whole: &Graph, inputs: &[ValueId]) -> (Vec<Type>, Vec<Type>) {
-    let is_given = |input: &ValueView<'_>| input.source() == Source::Input;
-    let mut ports = PortTypes::new(piece);
-    whole.value_views(inputs).filter(is_given).for_each(|input| ports.reserve(input.ty()));
-    let inputs = whole.value_views(inputs).zip(piece.inputs());
-    let inputs =
-        inputs.map(|(input, port)| if is_given(&input) { input.ty().clone() } else { ports.of(port) });
-    (inputs.collect(), piece.outputs().map(|port| ports.of(port)).collect())
+/// A record of `value_info`, without the names that would make two lengths of a piece seem equal.
+fn note_in_piece(note: &Bytes, value: ValueView<'_>, port_types: &mut PortTypes) -> Result<Record> {
+    let (name, declared) = declaration(note)?;
+    let ty = port_types.inner(&declared, value.ty());
+    Ok(if ty == declared { Record::of(note) } else { types::declare(name, &ty) })
 }
 
 /// Completes types from the file, and returns the declarations that no type can stand for.

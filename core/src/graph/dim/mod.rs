@@ -354,7 +354,8 @@ impl fmt::Display for Symbolic {
         }
         if let [only] = &operands[..] {
             // A sum needs parentheses, since it may be a factor here.
-            return if only.contains(' ') { write!(f, "({only})") } else { f.write_str(only) };
+            let is_sum = only.contains(" + ") || only.contains(" - ");
+            return if is_sum { write!(f, "({only})") } else { f.write_str(only) };
         }
         write!(f, "{open}{}{close}", operands.join(separator).replace(" + -", " - "))
     }
