@@ -5,7 +5,7 @@
 //! if it cannot have that rank as it is.
 
 use super::emit::Emitter;
-use super::{Few, hoist};
+use super::{Few, failure, hoist};
 use crate::graph::{NodeId, NodeView, Table, ValueId};
 use crate::partition::{Rank, RewriteKind, at_or_after, at_or_before};
 
@@ -41,6 +41,7 @@ fn choose_reading(
     captures.iter().for_each(|&value| stays_read[value] = true);
     let schedule: Vec<_> = emitter.graph.schedule().iter().copied().filter(|&node| live[node]).collect();
     let mut ranks = emitter.graph.value_table(0);
+    let is_checked = failure::checked_values(emitter.graph);
     let mut is_claimed = emitter.graph.node_table(false);
     let mut is_of_shapes = emitter.graph.value_table(false);
     let mut candidates = Vec::new();
@@ -51,10 +52,11 @@ fn choose_reading(
         let mut best = None;
         let reads_only_shapes =
             node.reads().all(|value| is_of_shapes[value.id()] || value.constant().is_some());
-        let needed: Vec<_> = node.reads().map(ValueId::from).filter(|&value| stays_read[value]).collect();
-        node.results().for_each(|value| stays_read[value.id()] = !needed.is_empty());
-        let known =
-            emitter.hoists[id].map(|kind| if needed.is_empty() { kind } else { RewriteKind::Hoisted });
+        let follows_capture = node.reads().any(|value| stays_read[value.id()]);
+        node.results().for_each(|value| stays_read[value.id()] = follows_capture);
+        let needed: Vec<_> =
+            node.reads().map(ValueId::from).filter(|&value| stays_read[value] || is_checked[value]).collect();
+        let known = hoist::kind(node).map(|kind| if needed.is_empty() { kind } else { RewriteKind::Hoisted });
         node.results().for_each(|value| is_of_shapes[value.id()] = reads_only_shapes || known.is_some());
         if emitter.oracle.may_rewrite(node) {
             let lowering = (!is_claimed[id]).then_some(RewriteKind::Lowered);

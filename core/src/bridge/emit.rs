@@ -30,8 +30,6 @@ pub(super) struct Emitter<'a> {
     uses: &'a Table<ValueId, u32>,
     /// For each symbol, the first value and axis that have it as a length, and the node that comes after.
     pub(super) origins: HashMap<Symbolic, hoist::Origin>,
-    /// For each old node, how it may give way to what inference knows of its results.
-    pub(super) hoists: Table<NodeId, Option<RewriteKind>>,
     /// The node that is being rewritten.
     pub(super) current: Option<NodeId>,
     /// The operators that are being lowered, outermost first.
@@ -62,7 +60,6 @@ impl<'a> Emitter<'a> {
     ) -> Self {
         Self {
             origins: HashMap::new(),
-            hoists: hoist::kinds(graph),
             graph,
             oracle,
             functions,

@@ -3,7 +3,8 @@
 //! What inference knows holds only in runs that succeed. If a `Shape` is all that reads an `Add`, hoisting it
 //! removes the `Add`, and operands that do not broadcast would get an answer.
 
-use crate::graph::{Dim, ElemType, Graph, NodeId, NodeView, ValueView};
+use super::hoist;
+use crate::graph::{Dim, ElemType, Graph, NodeView, Table, ValueId, ValueView};
 use crate::infer::is_float;
 
 /// Operators that succeed on any tensor of numbers that their types and attributes allow.
@@ -12,65 +13,72 @@ const TOTAL: &str = "Abs Cast CastLike Ceil Constant Cos Elu Erf Exp Flatten Flo
     Softplus Sqrt Tanh Transpose";
 
 /// Operators that succeed if their operands broadcast.
-const BROADCASTING: &str = "Add And Equal Greater GreaterOrEqual Less LessOrEqual Mul Or Sub Where Xor";
+const BROADCASTING: &str =
+    "Add And Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Or Sub Where Xor";
 
-/// The nodes that must stay although their results are known: those that may fail, and those through which
-/// alone such a node may reach an output.
-pub(super) fn guards(graph: &Graph, is_known: impl Fn(NodeId) -> bool) -> Vec<NodeId> {
-    // Backward: which values are computed whatever is hoisted.
+/// The values that rewrites must go on reading, because only through them does a node run that may fail.
+pub(super) fn checked_values(graph: &Graph) -> Table<ValueId, bool> {
+    // Backward: which values are computed whatever is rewritten.
     let mut is_live = graph.value_table(false);
     let mut stays = graph.value_table(false);
     for output in graph.outputs() {
         is_live[output.id()] = true;
         stays[output.id()] = true;
     }
-    let mut needs_guard = graph.node_table(false);
+    let mut is_at_risk = graph.node_table(false);
     for node in graph.nodes().rev() {
         if !node.results().any(|value| is_live[value.id()]) {
             continue;
         }
-        let id = node.id();
-        let stays_anyway = !is_known(id) && node.results().any(|value| stays[value.id()]);
-        needs_guard[id] = !stays_anyway && can_fail(node, is_known(id));
-        let runs = stays_anyway || needs_guard[id];
         for value in node.reads() {
             is_live[value.id()] = true;
-            stays[value.id()] |= runs;
+        }
+        if hoist::kind(node).is_some() {
+            continue;
+        }
+        let is_needed = node.results().any(|value| stays[value.id()]);
+        is_at_risk[node.id()] = !is_needed && can_fail(node);
+        if is_needed || is_at_risk[node.id()] {
+            let read_for_data = if *node.op() == "CastLike" { 1 } else { usize::MAX };
+            for value in node.reads().take(read_for_data) {
+                stays[value.id()] = true;
+            }
         }
     }
 
     // Forward: which of the other values would take a possible error with them.
-    let mut holds_error = graph.value_table(false);
-    let mut guards = Vec::new();
+    let mut is_checked = graph.value_table(false);
     for node in graph.nodes() {
-        if !needs_guard[node.id()] && !node.reads().any(|value| holds_error[value.id()]) {
-            continue;
-        }
-        if is_known(node.id()) {
-            guards.push(node.id());
-        }
-        let is_needed = node.results().any(|value| stays[value.id()]);
-        for value in node.results() {
-            holds_error[value.id()] = !is_needed;
+        let holds_error = is_at_risk[node.id()] || node.reads().any(|value| is_checked[value.id()]);
+        if holds_error && !node.results().any(|value| stays[value.id()]) {
+            for value in node.results() {
+                is_checked[value.id()] = true;
+            }
         }
     }
-    guards
+    is_checked
+}
+
+/// Whether a node whose results inference knows may fail for some lengths, as `n / n` does.
+pub(super) fn checks_a_length(node: NodeView<'_>) -> bool {
+    let is_harmless: fn(&Dim) -> bool = match node.op().standard() {
+        Some("Div" | "Mod") => |divisor| divisor.least() > 0 || divisor.most() < 0,
+        Some("Reshape" | "Expand") => |length| length.fixed().is_some(),
+        Some(_) => return node.has_bodies(),
+        // The callee may hold anything.
+        None => return true,
+    };
+    !node.input(1).and_then(ValueView::elements).is_some_and(|elements| elements.iter().all(is_harmless))
 }
 
 /// Whether some inputs of the model may make `node` fail. `false` needs a proof.
-fn can_fail(node: NodeView<'_>, is_known: bool) -> bool {
+fn can_fail(node: NodeView<'_>) -> bool {
     let Some(name) = node.op().standard().filter(|_| !node.has_bodies()) else { return true };
     let is_in = |list: &str| list.split(' ').any(|listed| listed == name);
-    let second_is = |test: fn(&Dim) -> bool| {
-        node.input(1).and_then(ValueView::elements).is_some_and(|elements| elements.iter().all(test))
-    };
     match name {
-        "Div" | "Mod" if is_known => !second_is(|divisor| divisor.least() > 0 || divisor.most() < 0),
-        "Reshape" | "Expand" if is_known => !second_is(|length| length.fixed().is_some()),
-        // Inference has gone through every element.
-        _ if is_known => false,
         // With no indices and no open lengths, the node fails for all inputs or for none.
         _ if node.reads().all(is_static_data) && node.results().all(is_static_data) => false,
+        "Slice" | "Unsqueeze" => node.reads().skip(1).any(|value| value.constant().is_none()),
         _ if is_in(TOTAL) => node.reads().any(|value| value.ty().elem() == ElemType::String),
         _ if is_in(BROADCASTING) => !broadcasts(node),
         _ => true,

@@ -6,8 +6,8 @@ use super::emit::{Emitter, Shared};
 use super::failure;
 use super::site::Site;
 use crate::graph::{
-    Arithmetic, Attribute, Dim, ElemType, Expr, Graph, NodeId, NodeView, Op, Scaling, Symbolic, Table,
-    Tensor, ValueId, ValueView,
+    Arithmetic, Attribute, Dim, ElemType, Expr, Graph, NodeId, NodeView, Op, Scaling, Symbolic, Tensor,
+    ValueId, ValueView,
 };
 use crate::infer::is_float;
 use crate::partition::RewriteKind;
@@ -24,19 +24,8 @@ pub(super) struct Origin {
     producer: Option<NodeId>,
 }
 
-/// For each node, the rewrite that can stand in for it, if inference knows all its results.
-pub(super) fn kinds(graph: &Graph) -> Table<NodeId, Option<RewriteKind>> {
-    let mut kinds = graph.node_table(None);
-    for node in graph.nodes() {
-        kinds[node.id()] = kind(node);
-    }
-    for node in failure::guards(graph, |node| kinds[node].is_some()) {
-        kinds[node] = None;
-    }
-    kinds
-}
-
-fn kind(node: NodeView<'_>) -> Option<RewriteKind> {
+/// The rewrite that can stand in for `node`, if inference knows all its results and it cannot fail.
+pub(super) fn kind(node: NodeView<'_>) -> Option<RewriteKind> {
     let mut kind = RewriteKind::Folded;
     for value in node.results() {
         for element in value.elements()? {
@@ -51,7 +40,7 @@ fn kind(node: NodeView<'_>) -> Option<RewriteKind> {
             }
         }
     }
-    Some(kind)
+    (!failure::checks_a_length(node)).then_some(kind)
 }
 
 /// Whether `value` is of the types of positions and masks. Computed from shapes and constants alone, such a
@@ -85,12 +74,13 @@ impl Emitter<'_> {
 
     /// The results of new nodes on the host that equal the first `needed` results of `node`.
     pub(super) fn hoist(&mut self, node: NodeId, wanted: RewriteKind, needed: usize) -> Option<Vec<ValueId>> {
-        if self.hoists[node] == Some(wanted) {
+        let view = self.graph.node(node);
+        if kind(view) == Some(wanted) {
             return (0..needed)
                 .map(|slot| self.recompute(self.graph.node(node).output(slot)?.id()))
                 .collect();
         }
-        let site = Site::new(self.graph.node(node), needed);
+        let site = Site::new(view, needed);
         let twin = self.add(&site.op, &site.inputs, site.attributes, site.results.len());
         self.graph.keep_on_host(twin);
         Some(self.graph.node(twin).results().take(needed).map(ValueId::from).collect())
