@@ -1,32 +1,56 @@
-//! Keeping the errors of nodes that are read only for their shape or type.
+//! Keeping a model's errors.
 //!
-//! Inference tells what a node gives if it succeeds. Were the `Shape` of a `Reshape` folded, and nothing else
-//! read the `Reshape`, it would no longer run, and an input that it refuses would get an answer.
+//! What inference knows holds only in runs that succeed. If a `Shape` is all that reads an `Add`, hoisting it
+//! removes the `Add`, and operands that do not broadcast would get an answer.
 
 use super::hoist;
-use crate::graph::{Dim, Graph, NodeView, Table, ValueId};
+use crate::graph::{Dim, ElemType, Graph, NodeView, Table, ValueId, ValueView};
+use crate::infer::is_float;
+
+/// Operators that succeed on any tensor of numbers that their types and attributes allow.
+const TOTAL: &str = "Abs Cast CastLike Ceil Constant Cos Elu Erf Exp Flatten Floor Gelu HardSigmoid HardSwish \
+    Identity IsInf IsNaN LeakyRelu Log Neg NonZero Not Reciprocal Relu Round Shape Sigmoid Sign Sin Size \
+    Softplus Sqrt Tanh Transpose";
+
+/// Operators that succeed if their operands broadcast.
+const BROADCASTING: &str =
+    "Add And Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Or Sub Where Xor";
 
 /// The values that rewrites must go on reading, because only through them does a node run that may fail.
 pub(super) fn checked_values(graph: &Graph) -> Table<ValueId, bool> {
-    let mut is_computed = graph.value_table(false);
+    // Backward: which values are computed whatever is rewritten.
+    let mut is_live = graph.value_table(false);
+    let mut stays = graph.value_table(false);
     for output in graph.outputs() {
-        is_computed[output.id()] = true;
+        is_live[output.id()] = true;
+        stays[output.id()] = true;
     }
-    let runs = |node: NodeView<'_>, is_computed: &Table<ValueId, bool>| {
-        node.results().any(|value| is_computed[value.id()]) && hoist::kind(node).is_none()
-    };
+    let mut is_at_risk = graph.node_table(false);
     for node in graph.nodes().rev() {
-        if runs(node, &is_computed) {
+        if !node.results().any(|value| is_live[value.id()]) {
+            continue;
+        }
+        for value in node.reads() {
+            is_live[value.id()] = true;
+        }
+        if hoist::kind(node).is_some() {
+            continue;
+        }
+        let is_needed = node.results().any(|value| stays[value.id()]);
+        is_at_risk[node.id()] = !is_needed && can_fail(node);
+        if is_needed || is_at_risk[node.id()] {
             let read_for_data = if *node.op() == "CastLike" { 1 } else { usize::MAX };
             for value in node.reads().take(read_for_data) {
-                is_computed[value.id()] = true;
+                stays[value.id()] = true;
             }
         }
     }
 
+    // Forward: which of the other values would take a possible error with them.
     let mut is_checked = graph.value_table(false);
-    for node in graph.nodes().filter(|&node| !runs(node, &is_computed)) {
-        if may_fail(node) || node.reads().any(|value| is_checked[value.id()]) {
+    for node in graph.nodes() {
+        let holds_error = is_at_risk[node.id()] || node.reads().any(|value| is_checked[value.id()]);
+        if holds_error && !node.results().any(|value| stays[value.id()]) {
             for value in node.results() {
                 is_checked[value.id()] = true;
             }
@@ -35,24 +59,40 @@ pub(super) fn checked_values(graph: &Graph) -> Table<ValueId, bool> {
     is_checked
 }
 
-/// Whether a valid node can refuse some input. Inference knows the results of one only if it cannot.
-fn may_fail(node: NodeView<'_>) -> bool {
-    let always_runs = match node.op().standard().unwrap_or_default() {
-        "Abs" | "Cast" | "Constant" | "Exp" | "Flatten" | "Identity" | "Neg" | "NonZero" | "Not" | "Relu"
-        | "Shape" | "Sigmoid" | "Size" | "Tanh" | "Transpose" => true,
-        "Slice" | "Unsqueeze" => node.reads().skip(1).all(|value| value.constant().is_some()),
-        "Add" | "And" | "Equal" | "Greater" | "Less" | "Max" | "Min" | "Mul" | "Or" | "Sub" | "Where" => {
-            always_broadcasts(node)
-        }
-        _ => false,
+/// Whether a node whose results inference knows may fail for some lengths, as `n / n` does.
+pub(super) fn checks_a_length(node: NodeView<'_>) -> bool {
+    let is_harmless: fn(&Dim) -> bool = match node.op().standard() {
+        Some("Div" | "Mod") => |divisor| divisor.least() > 0 || divisor.most() < 0,
+        Some("Reshape" | "Expand") => |length| length.fixed().is_some(),
+        Some(_) => return node.has_bodies(),
+        // The callee may hold anything.
+        None => return true,
     };
-    !always_runs && hoist::kind(node).is_none()
+    !node.input(1).and_then(ValueView::elements).is_some_and(|elements| elements.iter().all(is_harmless))
 }
 
-/// Whether all operands, those of one element aside, are known to have the same shape.
-fn always_broadcasts(node: NodeView<'_>) -> bool {
-    let is_single = |dims: &[Dim]| dims.iter().all(|dim| *dim == Dim::Fixed(1));
-    let mut shapes = node.reads().map(|value| value.ty().dims()).filter(|dims| !dims.is_some_and(is_single));
-    let first = shapes.next().flatten();
-    shapes.all(|dims| dims == first && dims.is_some_and(|dims| !dims.contains(&Dim::Unknown)))
+/// Whether some inputs of the model may make `node` fail. `false` needs a proof.
+fn can_fail(node: NodeView<'_>) -> bool {
+    let Some(name) = node.op().standard().filter(|_| !node.has_bodies()) else { return true };
+    let is_in = |list: &str| list.split(' ').any(|listed| listed == name);
+    match name {
+        // With no indices and no open lengths, the node fails for all inputs or for none.
+        _ if node.reads().all(is_static_data) && node.results().all(is_static_data) => false,
+        "Slice" | "Unsqueeze" => node.reads().skip(1).any(|value| value.constant().is_none()),
+        _ if is_in(TOTAL) => node.reads().any(|value| value.ty().elem() == ElemType::String),
+        _ if is_in(BROADCASTING) => !broadcasts(node),
+        _ => true,
+    }
+}
+
+fn is_static_data(value: ValueView<'_>) -> bool {
+    is_float(value.ty().elem()) && value.ty().is_static()
+}
+
+/// Whether each length of each operand is 1 or the result's.
+fn broadcasts(node: NodeView<'_>) -> bool {
+    let Some(result) = node.output(0).and_then(|value| value.ty().dims()) else { return false };
+    let fits = |(own, whole): (&Dim, &Dim)| own == whole || *own == Dim::Fixed(1);
+    let all_fit = |dims: &[Dim]| dims.iter().rev().zip(result.iter().rev()).all(fits);
+    node.reads().all(|value| value.ty().dims().is_some_and(all_fit))
 }

@@ -29,6 +29,7 @@ mod node;
 mod output;
 mod ownership;
 mod placement;
+mod ports;
 mod reader;
 mod record;
 mod splitter;

@@ -4,11 +4,12 @@ use bytes::Bytes;
 use hashbrown::{HashMap, HashSet};
 
 use super::names::{Namer, Renames};
+use super::ports::PortTypes;
 use super::reader::{IR_WITH_UNLISTED_INITIALIZERS, declaration};
 use super::record::{Record, view};
 use super::schema::{GraphView, ModelView, field};
 use super::{Error, Result, types};
-use crate::graph::{Dim, ElemType, Graph, Model, NodeId, NodeView, Shape, Type, ValueId, ValueView};
+use crate::graph::{Dim, ElemType, Graph, Model, NodeId, NodeView, Shape, Source, Type, ValueId, ValueView};
 
 /// Makes pieces of one model. Unlike a plain [extract](Model::extract), each has the types that ONNX's
 /// checker requires, and a value has the same name in all of them.
@@ -50,19 +51,28 @@ impl Splitter {
         let (mut piece, whole) = (extract.model, self.model.graph());
         let mut record = Record::new();
         record.text(NAME, if whole.name().is_empty() { "graph" } else { whole.name() });
+        let mut port_types = PortTypes::new(&piece.graph);
+        // The whole model's inputs keep their types.
+        let is_given = |input: &ValueView<'_>| input.source() == Source::Input;
+        for input in whole.value_views(&extract.inputs).filter(is_given) {
+            port_types.reserve(input.ty());
+        }
+        let copies: Vec<_> = piece.graph.inputs().map(ValueId::from).collect();
         for (position, input) in whole.value_views(&extract.inputs).enumerate() {
-            record.nest(INPUT, self.declare(input)?);
+            let copy = piece.graph.value(copies[position]);
+            let ty = if is_given(&input) { input.ty().clone() } else { port_types.of(copy) };
+            record.nest(INPUT, self.declare(input, &ty)?);
             if let Some(default) = input.stored() {
                 piece.graph.set_default(position, default.clone());
             }
         }
-        for output in whole.value_views(outputs) {
-            record.nest(OUTPUT, self.declare(output)?);
+        for (output, copy) in whole.value_views(outputs).zip(piece.graph.outputs()) {
+            record.nest(OUTPUT, self.declare(output, &port_types.of(copy))?);
         }
         let ports: HashSet<_> = outputs.iter().collect();
         for value in whole.node_views(nodes).flat_map(NodeView::leaves).flat_map(NodeView::results) {
             if let Some(note) = self.notes.get(&value.id()).filter(|_| !ports.contains(&value.id())) {
-                record.bytes(VALUE_INFO, note);
+                record.nest(VALUE_INFO, note_in_piece(note, value, &mut port_types)?);
             }
         }
         piece.graph.carry(record.into_bytes());
@@ -70,13 +80,20 @@ impl Splitter {
         Ok(piece)
     }
 
-    fn declare(&self, value: ValueView<'_>) -> Result<Record> {
+    fn declare(&self, value: ValueView<'_>, ty: &Type) -> Result<Record> {
         match self.opaque.get(&value.id()) {
             Some(record) => Ok(Record::of(record)),
-            None if value.ty().is_declarable() => Ok(types::declare(value.name(), value.ty())),
+            None if ty.is_declarable() => Ok(types::declare(value.name(), ty)),
             None => Err(Error::Untyped(value.to_string())),
         }
     }
+}
+
+/// A record of `value_info`, without the names that would make two lengths of a piece seem equal.
+fn note_in_piece(note: &Bytes, value: ValueView<'_>, port_types: &mut PortTypes) -> Result<Record> {
+    let (name, declared) = declaration(note)?;
+    let ty = port_types.inner(&declared, value.ty());
+    Ok(if ty == declared { Record::of(note) } else { types::declare(name, &ty) })
 }
 
 /// Completes types from the file, and returns the declarations that no type can stand for.

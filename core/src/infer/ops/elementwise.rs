@@ -3,7 +3,7 @@
 use crate::graph::Arithmetic::{self, Broadcast};
 use crate::graph::Dim::{self, Fixed, Unknown};
 use crate::graph::{ElemType, Fact};
-use crate::infer::rule::{BOOL, Dims, Elem, F32, Rule, SAME, U8, UNKNOWN, shaped, small, valued};
+use crate::infer::rule::{BOOL, Dims, Elem, F32, Rule, SAME, U8, UNKNOWN, is_float, shaped, small, valued};
 use crate::infer::site::Site;
 
 pub(super) fn rule(name: &str) -> Option<Rule> {
@@ -41,7 +41,6 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         | "LpNormalization"
         | "MeanVarianceNormalization"
         | "Mish"
-        | "PRelu"
         | "ParametricSoftplus"
         | "Reciprocal"
         | "Relu"
@@ -69,6 +68,7 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         | "ThresholdedRelu"
         | "Trilu"
         | "Clip" => shaped(SAME, first),
+        "PRelu" => shaped(SAME, sloped),
         "Identity" => Rule::Whole(identity),
         "Ceil" | "Floor" | "Round" => valued(SAME, first, |s, _| map(s, Dim::clone)),
         "Neg" => valued(SAME, first, |s, _| map(s, |a| a * -1)),
@@ -140,6 +140,15 @@ fn all(site: Site<'_>) -> Option<Dims> {
     Some(dims)
 }
 
+/// The specification gives a `PRelu` its input's shape, but ONNX Runtime lets the slope widen that.
+fn sloped(site: Site<'_>) -> Option<Dims> {
+    let input = site.dims(0)?;
+    let widened = all(site).filter(|dims| dims.len() == input.len())?;
+    let agreed =
+        |(own, wide): (&Dim, &Dim)| if own.fixed().is_some() && own != wide { Unknown } else { wide.clone() };
+    Some(input.iter().zip(&widened[..]).map(agreed).collect())
+}
+
 /// Broadcasts with no allocation where one shape is the result.
 #[inline]
 pub(super) fn broadcast_shared(a: Dims, b: &Dims) -> Dims {
@@ -193,7 +202,8 @@ fn map(site: Site<'_>, operation: impl Fn(&Dim) -> Dim) -> Option<Dims> {
 }
 
 fn fold(site: Site<'_>, shape: &[usize], operation: impl Fn(&Dim, &Dim) -> Dim) -> Option<Dims> {
-    if site.node.attr("axis").is_some() {
+    // Between three floats there is a result that nothing has checked for rounding.
+    if site.node.attr("axis").is_some() || (site.slots().len() > 2 && is_float(site.elem(0))) {
         return None;
     }
     site.slots().skip(1).try_fold(spread(site, 0, shape)?, |all, slot| {

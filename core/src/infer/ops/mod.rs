@@ -9,11 +9,14 @@ mod microsoft;
 mod ml;
 mod network;
 mod reduce;
+mod resize;
 mod sequence;
 mod window;
 
+pub(super) use resize::scaling;
+
 use super::rule::Rule;
-use crate::graph::Op;
+use crate::graph::{NodeView, Op, ValueView};
 
 pub(super) fn rule(op: &Op) -> Option<Rule> {
     let families: &[fn(&str) -> Option<Rule>] = match op.domain() {
@@ -22,6 +25,7 @@ pub(super) fn rule(op: &Op) -> Option<Rule> {
             layout::rule,
             linear::rule,
             window::rule,
+            resize::rule,
             index::rule,
             reduce::rule,
             generate::rule,
@@ -33,4 +37,21 @@ pub(super) fn rule(op: &Op) -> Option<Rule> {
         _ => &[],
     };
     families.iter().find_map(|family| family(op.name()))
+}
+
+/// Whether a length of the result is unknown only because ONNX's inference and the kernels disagree on it.
+pub(crate) fn is_disputed(node: NodeView<'_>) -> bool {
+    let Some(result) = node.output(0).map(ValueView::ty) else { return false };
+    match node.op().name() {
+        "Einsum" | "PRelu" => !result.is_static() && node.reads().all(|value| value.ty().is_static()),
+        "AveragePool" | "LpPool" | "MaxPool" | "QLinearAveragePool" | "ConvTranspose" | "Resize"
+        | "Upsample" => {
+            let before = node.input(0).and_then(|input| input.ty().dims()).unwrap_or_default();
+            let mut axes = before.iter().zip(result.dims().unwrap_or_default());
+            let loses_length =
+                axes.any(|(before, after)| before.fixed().is_some() && after.fixed().is_none());
+            loses_length && node.reads().skip(1).all(|value| value.constant().is_some())
+        }
+        _ => false,
+    }
 }

@@ -1,7 +1,7 @@
-//! Convolutions, pools, resampling and transforms of signals.
+//! Convolutions, pools, sampling and transforms of signals.
 
 use super::generate::one_sided;
-use super::layout::{only_rank, product, replace};
+use super::layout::{only_rank, product};
 use crate::graph::Arithmetic::{Max, Min};
 use crate::graph::Dim::{self, Fixed, Unknown};
 use crate::infer::rule::{Dims, Elem, I32, I64, Rule, SAME, shaped};
@@ -30,7 +30,6 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         "Col2Im" => shaped(SAME, |s| {
             image(s.dim(0, 0), s.dim(0, 1).floor_div(&product(s.list(2)?)), s.list(1)?.to_vec())
         }),
-        "Resize" | "Upsample" => shaped(SAME, |s| resize(s).or_else(|| only_rank(s))),
         "DFT" => shaped(SAME, |s| dft(s).or_else(|| only_rank(s))),
         "STFT" => shaped(SAME, stft),
         _ => return None,
@@ -119,49 +118,69 @@ fn conv_transpose(site: Site<'_>) -> Option<Dims> {
     slide(site, site.dims(1), &site.dim(1, 1) * site.int_or("group", 1)?, |axis, count| {
         let full = &window.span(axis, count) + extra.get(axis).copied().unwrap_or(0);
         let same = count * &window.stride(axis);
+        let has_extra = extra.get(axis).is_some_and(|&extra| extra != 0);
         match given.get(axis) {
+            // ONNX's inference leaves such an axis out.
+            Some(&length) if count.fixed().is_some_and(|count| length < count) => Unknown,
             Some(&length) => Fixed(length),
+            None if !window.is_same => full,
+            // ONNX's inference adds the extra length to the same size, and ONNX Runtime does not.
+            None if has_extra && count.fixed().is_some() => Unknown,
+            None if same.is_at_most(&full) => same,
             // Runtimes differ where the same size would take negative padding.
-            None if window.is_same => {
-                if same.is_at_most(&full) {
-                    same
-                } else {
-                    Unknown
-                }
-            }
-            None => full,
+            None => Unknown,
         }
     })
 }
 
 pub(super) fn pool(site: Site<'_>) -> Option<Dims> {
-    let (window, rounds_up) = (Window::of(site, None)?, site.flag("ceil_mode", false)?);
+    let window = Window::of(site, None)?;
+    let rounds_up = site.flag("ceil_mode", false)?;
+    let stated_pads = site.ints("pads")?;
     slide(site, None, site.dim(0, 1), |axis, length| {
-        let stride = window.stride(axis);
-        if window.is_same {
+        let count = window.pooled(axis, length, rounds_up);
+        let Fixed(length) = *length else { return count };
+        let inferred = window.pooled_by_onnx(axis, length, stated_pads, rounds_up, site.opset);
+        if count == inferred { count } else { Unknown }
+    })
+}
+
+impl Window<'_> {
+    /// The number of windows that ONNX Runtime's pools make.
+    fn pooled(&self, axis: usize, length: &Dim, rounds_up: bool) -> Dim {
+        let stride = self.stride(axis);
+        let whole = self.count(axis, length);
+        if self.is_same {
             // ONNX Runtime pads as if there were no dilation.
-            return if window.dilations.iter().all(|&by| by == 1) {
-                window.count(axis, length)
-            } else {
-                Unknown
-            };
+            return if self.dilations.iter().all(|&by| by == 1) { whole } else { Unknown };
         }
+        let begun = self.count(axis, &(length + &(&stride - 1)));
         if rounds_up {
             // The last window must start inside the input or its leading padding.
-            let starts = (&(length + window.pad(axis)) + &(&stride - 1)).floor_div(&stride);
-            return Min.of(&window.count(axis, &(length + &(&stride - 1))), &starts);
+            let starts = (&(length + self.pad(axis)) + &(&stride - 1)).floor_div(&stride);
+            return Min.of(&begun, &starts);
         }
-        // ONNX Runtime rounds toward zero, so an input a little shorter than the window still gives one.
-        let spare = length - &window.reach(axis);
-        match spare.fixed() {
-            Some(..0) => Unknown,
-            _ if stride == Fixed(1) => &spare + 1,
-            _ => Max.of(
-                &window.count(axis, length),
-                &Min.of(&window.count(axis, &(length + &(&stride - 1))), &Fixed(1)),
-            ),
+        // It rounds toward zero, so an input a little shorter than the window still gives one.
+        if stride == Fixed(1) { whole } else { Max.of(&whole, &Min.of(&begun, &Fixed(1))) }
+    }
+
+    /// The number of windows that ONNX's inference finds, which its checker holds a declaration to.
+    fn pooled_by_onnx(&self, axis: usize, length: i64, pads: &[i64], rounds_up: bool, opset: i64) -> Dim {
+        // Stated pads count there even beside `auto_pad`.
+        let window = Window { pads, is_same: self.is_same && pads.is_empty(), ..*self };
+        let length = Fixed(length);
+        let spare = &length - &window.reach(axis);
+        if !window.is_same && spare.least() < 0 {
+            return Unknown;
         }
-    })
+        // Before opset 22, it keeps a last window that starts past the input.
+        if rounds_up && opset < 22 && spare.least() >= 0 {
+            let stride = window.stride(axis);
+            let begun = &(&spare + &(&stride - 1)).floor_div(&stride) + 1;
+            return if window.is_same { Max.of(&begun, &window.count(axis, &length)) } else { begun };
+        }
+        window.pooled(axis, &length, rounds_up)
+    }
 }
 
 fn unpool(site: Site<'_>) -> Option<Dims> {
@@ -180,51 +199,6 @@ pub(super) fn grid_sample(site: Site<'_>) -> Option<Dims> {
 fn affine_grid(site: Site<'_>) -> Option<Dims> {
     let [batch, _, space @ ..] = site.list(1)? else { return None };
     Some([batch].into_iter().chain(space).cloned().chain([Fixed(space.len() as i64)]).collect())
-}
-
-fn resize(site: Site<'_>) -> Option<Dims> {
-    let axes = site.axes("axes", NO_SLOT, site.dims(0)?.len())?;
-    if site.has(3) && site.dim(3, 0) != Fixed(0) {
-        if site.text_or("keep_aspect_ratio_policy", "stretch")? == "stretch" {
-            return replace(site, axes, site.elements(3), |_, size| size.clone());
-        }
-        return replace(site, axes.clone(), in_proportion(site, axes).as_deref(), |_, size| size.clone());
-    }
-    // Runtimes differ on whether a region of interest changes the size.
-    let is_cropped = site.text_or("coordinate_transformation_mode", "")? == "tf_crop_and_resize";
-    let scales = match site.node.attr("scales") {
-        Some(scales) => scales.floats().map(Vec::from),
-        None => site.floats(if site.opset < 11 { 1 } else { 2 }),
-    };
-    replace(site, axes, scales.as_deref().filter(|_| !is_cropped), |length, &scale| scaled(length, scale))
-}
-
-/// The sizes of a `Resize` that keeps its input's proportions.
-fn in_proportion(site: Site<'_>, axes: Option<Vec<usize>>) -> Option<Vec<Dim>> {
-    let dims = site.dims(0)?;
-    let axes = axes.unwrap_or_else(|| (0..dims.len()).collect());
-    let lengths: Vec<_> = axes.iter().map(|&axis| Some(dims[axis].fixed()? as f32)).collect::<Option<_>>()?;
-    let pick =
-        if site.text_or("keep_aspect_ratio_policy", "")? == "not_larger" { f32::min } else { f32::max };
-    let scale =
-        site.numbers(3)?.iter().zip(&lengths).map(|(&size, length)| size as f32 / length).reduce(pick)?;
-    scale.is_finite().then(|| lengths.iter().map(|length| Fixed((length * scale).round() as i64)).collect())
-}
-
-/// `length * scale`, rounded down. Runtimes multiply in 32-bit floats, so a symbolic result needs a scale
-/// for which that is exact on lengths below 2^23.
-fn scaled(length: &Dim, scale: f32) -> Dim {
-    let inverse = scale.recip().round();
-    match length {
-        _ if !(1e-6..1e6).contains(&scale) => Unknown,
-        _ if scale == 1.0 => length.clone(),
-        Fixed(length) => Fixed((*length as f32 * scale) as i64),
-        _ if (scale * 2.0).fract() == 0.0 => (length * (scale * 2.0) as i64).floor_div(&Fixed(2)),
-        _ if inverse.recip() == scale && f64::from(inverse) * f64::from(scale) >= 1.0 => {
-            length.floor_div(&Fixed(inverse as i64))
-        }
-        _ => Unknown,
-    }
 }
 
 fn dft(site: Site<'_>) -> Option<Dims> {
