@@ -64,6 +64,10 @@ impl Interpreter<'_> {
         for (slot, value) in node.outputs().enumerate().filter_map(|(slot, value)| Some((slot, value?))) {
             let expr = match node.op().name() {
                 "Copy" | "Identity" => operands[0].unwrap(),
+                // The writer's guard, which reshapes a value to its own shape.
+                "Reshape" if operands[1] == Some(self.expr("Shape 0 None".into(), vec![operands[0]])) => {
+                    operands[0].unwrap()
+                }
                 op => self.expr(format!("{op} {slot} {contents:?}"), operands.clone()),
             };
             env.insert(value.id(), expr);
