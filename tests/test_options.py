@@ -13,7 +13,7 @@ MODEL = ROOT / "examples/residual.onnx"
 SOURCE = ROOT / "tests/plugins/options.c"
 BUILDS = {
     "declares": lambda folder: compile_c(SOURCE, folder, "-O2", "-DDECLARES"),
-    "searches": lambda folder: compile_c(SOURCE, folder),
+    "searches": lambda folder: compile_c(SOURCE, folder, "-O2", "-s"),
     "1.0": lambda folder: compile_c(SOURCE, folder, "-O2", "-s", include=ROOT / "tests/plugins/1.0"),
 }
 
@@ -36,6 +36,7 @@ def test_a_c_plugin_gets_its_option_and_hides_no_other(subgraft, build, tmp_path
 def test_a_c_plugins_own_option_cannot_be_misspelt(subgraft, build, tmp_path):
     plugin = BUILDS[build](tmp_path)
     assert_refused(subgraft, "percision", plugin)
+    assert_refused(subgraft, "precisio", plugin)
     assert "`percision`" in subgraft("check-backend", plugin, "--option", "percision=low", status=2).stderr
 
 

@@ -778,7 +778,9 @@ static inline SubgraftText subgraft_text(const char *string) {
 }
 
 static inline bool subgraft_is(SubgraftText text, const char *string) {
-    return text.len == strlen(string) && (text.len == 0 || memcmp(text.data, string, text.len) == 0);
+    // The host looks for the keys of options in the library's file, so the optimiser must leave them whole.
+    const char *volatile whole = string;
+    return text.len == strlen(string) && (text.len == 0 || memcmp(text.data, whole, text.len) == 0);
 }
 
 // In `properties`: declares that the plugin reads the option `key`, and gives its value. The data is NULL if

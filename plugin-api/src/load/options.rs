@@ -18,11 +18,14 @@ fn guess(plugin: &Plugin, options: &Options) -> Vec<String> {
         return Vec::new();
     }
     // An optimiser may cut that text up. A plugin of version 1.0 had no way to declare it, and must go on working.
+    let is_old = plugin.backend.table.header.minor == 0;
     let contents = std::fs::read(&plugin.file);
-    if plugin.backend.table.header.minor == 0 || contents.is_err() {
+    if is_old || contents.is_err() {
         options.allow_for_unknown_reads();
     }
     let contents = contents.unwrap_or_default();
     let keys = options.peek().map(|(key, _)| key);
-    keys.filter(|key| memmem::find(&contents, key.as_bytes()).is_some()).cloned().collect()
+    // A newer plugin that declares nothing is in C, where a text ends with a zero. So `lane` is not `lanes`.
+    let end = if is_old { "" } else { "\0" };
+    keys.filter(|key| memmem::find(&contents, format!("{key}{end}").as_bytes()).is_some()).cloned().collect()
 }
