@@ -10,24 +10,33 @@ use tracing::Level;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::fmt::time::Uptime;
 
-/// The stream for a command's result, if any, where that is not simply standard output.
-static RESULTS: OnceLock<Option<Stream>> = OnceLock::new();
+/// The standard streams that lead to a file that the command writes.
+static TAKEN: OnceLock<Vec<Stream>> = OnceLock::new();
 
-/// Keeps the result's text out of the files that the command writes, as with `-o /dev/stdout`.
+/// Keeps the result's text and the log out of the files that the command writes, as with `-o /dev/stdout`.
 pub(crate) fn stay_out_of<'a>(outputs: impl IntoIterator<Item = &'a PathBuf>) {
     let outputs = Vec::from_iter(outputs);
-    let is_free = |stream: &Stream| !outputs.iter().any(|output| stream.goes_to(output));
-    RESULTS.get_or_init(|| [Stream::Output, Stream::Error].into_iter().find(is_free));
+    let is_taken = |stream: &Stream| outputs.iter().any(|output| stream.goes_to(output));
+    TAKEN.get_or_init(|| [Stream::Output, Stream::Error].into_iter().filter(is_taken).collect());
+}
+
+fn is_free(stream: Stream) -> bool {
+    TAKEN.get().is_none_or(|taken| !taken.contains(&stream))
+}
+
+/// Standard error, unless a file goes there.
+fn log() -> Box<dyn Write> {
+    if is_free(Stream::Error) { Box::new(io::stderr()) } else { Box::new(io::sink()) }
 }
 
 /// Prints a command's result. A reader that has seen enough and closed the pipe is no failure.
 pub(crate) fn print(text: &str) -> u8 {
     crate::progress::clear();
-    let written = match RESULTS.get() {
-        None | Some(Some(Stream::Output)) => writeln!(io::stdout(), "{}", inert(text)),
+    let written = if is_free(Stream::Output) {
+        writeln!(io::stdout(), "{}", inert(text))
+    } else {
         // The result is only a log there, so losing it is no failure.
-        Some(Some(Stream::Error)) => writeln!(io::stderr(), "{}", inert(text)).or(Ok(())),
-        Some(None) => Ok(()),
+        writeln!(log(), "{}", inert(text)).or(Ok(()))
     };
     match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -47,7 +56,7 @@ pub(crate) fn fail(error: &dyn Display, status: u8) -> u8 {
 
 pub(crate) fn log_phases() {
     tracing_subscriber::fmt()
-        .with_writer(io::stderr)
+        .with_writer(log)
         .log_internal_errors(false)
         .with_max_level(Level::DEBUG)
         .with_span_events(FmtSpan::CLOSE)

@@ -34,11 +34,11 @@ pub(crate) struct Arguments {
 pub(super) fn run(
     Arguments { shared, output, profile, repeat, no_optimize }: &Arguments,
 ) -> Result<String, Error> {
+    terminal::stay_out_of(output);
     let (job, inputs) = (shared.job()?, shared.inputs()?.unwrap_or_default());
     let files = shared.files();
     let sources = shared.lower.request.0.sources(&shared.lower.model, &job.model);
     check_targets(output.as_deref(), sources.chain(files.iter().map(PathBuf::as_path)))?;
-    terminal::stay_out_of(output);
     let executable = job.lower()?.load(&OnnxRuntime { optimize: !no_optimize, ..shared.host() })?;
     let (run, program) = (subgraft_driver::run(&executable, &inputs, *repeat)?, executable.program());
 
