@@ -215,7 +215,7 @@ def test_standard_output_gets_the_file_alone(subgraft, line, name):
     assert piped.stdout == expected and b"wrote" in piped.stderr
     Path("log").write_bytes(b"earlier")
     with Path("log").open("ab") as log:
-        subprocess.run(words, stdout=log, stderr=log, check=True)
+        subprocess.run([*words, "-v"], stdout=log, stderr=log, check=True)
     assert Path("log").read_bytes() == b"earlier" + expected
 
 
@@ -248,6 +248,15 @@ def test_runs_at_once_all_succeed_and_leave_one_output(subgraft, job, target, fi
             Path("out").mkdir()
             list(pool.map(lambda weight: subgraft(job, f"{weight}/m.onnx", *OPS, "-o", target), weights))
             assert listing("out") == sorted(files) and weight_of(f"out/{files[0]}") in weights
+
+
+def test_runs_at_once_may_read_the_model_that_they_replace(subgraft):
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(30):
+            subgraft("partition", "m.onnx", *OPS, "-o", "out/o.onnx")
+            lines = [("partition", source, *OPS, "-o", "out/o.onnx") for source in ("out/o.onnx", "m.onnx")]
+            list(pool.map(lambda line: subgraft(*line), lines * 2))
+            assert len(listing("out")) == 2 and weight_of("out/o.onnx") == 1
 
 
 def export_huge():

@@ -92,7 +92,11 @@ impl SourceFile {
 
     /// Whether its path still leads to it.
     pub(super) fn is_in_place(&self) -> bool {
-        self.id() == FileId::at(&self.path)
+        self.is_at(&self.path)
+    }
+
+    pub(super) fn is_at(&self, path: &Path) -> bool {
+        self.id() == FileId::at(path)
     }
 
     pub(super) fn changed(&self) -> io::Error {

@@ -49,6 +49,7 @@ mod schema {
     }
 }
 
+use std::io;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -91,11 +92,23 @@ pub struct WriteOptions {
 pub fn read(path: impl AsRef<Path>) -> Result<Model> {
     let path = path.as_ref();
     let _span = tracing::info_span!("read").entered();
-    let read = || -> Result<Model> {
+    read_with_its_data(path).map_err(|cause| Error::Read { path: path.into(), cause: cause.into() })
+}
+
+/// A run that replaces the model meanwhile may remove its data, or give that name to other data. Then the
+/// new model is read.
+fn read_with_its_data(path: &Path) -> Result<Model> {
+    const MOST_ATTEMPTS: usize = 64;
+    for _ in 0..MOST_ATTEMPTS {
         let (contents, file) = source::open(path)?;
-        Ok(Model { file, ..reader::read(contents, DataFolder::beside(path))? })
-    };
-    read().map_err(|cause| Error::Read { path: path.into(), cause: cause.into() })
+        // While `contents` is mapped, no new file can take this one's identity.
+        let model = reader::read(contents.clone(), DataFolder::beside(path));
+        let stands_alone = model.as_ref().is_ok_and(|model| model.data_files.is_empty());
+        if stands_alone || file.as_ref().is_none_or(|file| file.is_at(path)) {
+            return Ok(Model { file, ..model? });
+        }
+    }
+    Err(io::Error::other("another program keeps replacing it").into())
 }
 
 /// Reads a model from memory. Its external data, if it has any, must lie in `folder`.

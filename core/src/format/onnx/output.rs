@@ -30,13 +30,16 @@ pub(super) fn write(model: &Model, path: &Path, options: &WriteOptions, limit: u
         });
     }
     let path = in_real_folder(path)?;
+    // Another run must not remove or rename a file between the choice to share it and the commit.
+    let may_share = options.share_data || replaces_original(model, &path);
+    let lock = may_share.then(|| FolderLock::take(folder_of(&path))).transpose()?;
     let output = Output::new(model, &path, shared_files(model, &path, options), options.access, limit)?;
     if output.data_sources().iter().any(|source| source.id() == target) {
         return Err(Error::WouldReplaceData);
     }
     require_writable(&path)?;
     let data = output.draft_data(output.names.mark())?;
-    output.commit(data)
+    output.commit(data, lock)
 }
 
 /// Writes `model` and its data to names that are free, in a folder that nobody else uses.
@@ -192,13 +195,15 @@ impl<'a> Output<'a> {
     }
 
     /// Replaces the model at the target, and removes the data that this frees.
-    fn commit(mut self, data: Option<Draft>) -> Result<()> {
+    fn commit(mut self, data: Option<Draft>, lock: Option<FolderLock>) -> Result<()> {
+        let folder = self.folder();
+        let take_turn = || lock.map_or_else(|| FolderLock::take(folder), Ok);
         let Some(data) = data else {
             let model = self.draft_model(0)?;
-            let _lock = FolderLock::take(self.folder())?;
+            let _lock = take_turn()?;
             return self.replace_model(model);
         };
-        let _lock = FolderLock::take(self.folder())?;
+        let _lock = take_turn()?;
         let spare = self.names.first_free(self.folder());
         let model = self.draft_model(spare)?;
         data.create(&self.data_path(spare))?;
