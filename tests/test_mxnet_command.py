@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import subgraft as package
+
 NODES = [
     {"op": "null", "name": "x", "inputs": []},
     {"op": "Activation", "name": "act", "attrs": {"act_type": "relu"}, "inputs": [[0, 0]]},
@@ -43,6 +45,7 @@ def test_conditions_see_attributes(subgraft, wanted, result):
         ("partition net.json --ops Concat -o out.onnx", "keeps its format"),
         ("partition residual.onnx --ops Relu -o out.json", "keeps its format"),
         ("partition net.json --ops Concat --bridge -o out.json", "bridging needs an ONNX model"),
+        ("partition net.json --ops Concat --flat -o out.json", "--flat needs an ONNX model"),
         ("explain net.json --backend coreml", "`coreml` needs an ONNX model"),
         ("split net.json --ops Concat -o out", "needs an ONNX model"),
         ("lower net.json --ops Concat", "needs an ONNX model"),
@@ -52,3 +55,8 @@ def test_conditions_see_attributes(subgraft, wanted, result):
 def test_refusals(subgraft, line, message):
     assert message in subgraft(*line.split(), status=2).stderr
     assert not list(Path().glob("out*"))
+
+
+def test_python_refuses_a_flat_symbol():
+    with pytest.raises(package.UsageError, match="flat=True needs an ONNX model"):
+        package.partition("net.json", package.Ops("Concat"), flat=True)

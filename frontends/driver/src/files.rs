@@ -37,7 +37,7 @@ pub fn write_onnx(model: &Model, path: &Path, options: &WriteOptions) -> Result<
 }
 
 /// Refuses an MXNet model for `what`, which relies on the meaning of operators.
-pub(crate) fn require_onnx(model: &Model, what: &str) -> Result<(), Error> {
+pub fn require_onnx(model: &Model, what: &str) -> Result<(), Error> {
     if model.is_onnx() { Ok(()) } else { Err(Error::NeedsOnnx(what.into())) }
 }
 

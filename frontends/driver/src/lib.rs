@@ -30,7 +30,7 @@ pub use subgraft_backends::{BUILTINS, Builtin};
 /// What the command and the Python package share, and library users do not need.
 #[doc(hidden)]
 pub mod frontend {
-    pub use crate::files::write_onnx;
+    pub use crate::files::{require_onnx, write_onnx};
     pub use crate::summary::summary_lines;
     pub use crate::targets::check_targets;
     pub use crate::words::{count, describe};

@@ -10,6 +10,7 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyDict;
 use subgraft::format::{Sources, onnx};
 use subgraft::{Pipeline, Rule, Settings};
+use subgraft_driver::frontend::require_onnx;
 use subgraft_driver::split::Cut;
 use subgraft_driver::verify::{Finding, Outcome, generate_inputs};
 use subgraft_driver::{BackendChoice, Error, OnnxRuntime, Request, program_notes};
@@ -128,6 +129,9 @@ impl Job {
 
     fn partition(&self, py: Python<'_>, flat: bool) -> PyResult<Partitioned> {
         self.work(py, |job| {
+            if flat {
+                require_onnx(&job.model, "flat=True")?;
+            }
             let backends = job.backends.iter().map(BackendLabel::of).collect();
             let sizes = job.settings.sizes.clone();
             let backend_files = absolute(self.request.backend_files());

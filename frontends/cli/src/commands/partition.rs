@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use subgraft_driver::explain::Format;
-use subgraft_driver::frontend::{check_targets, count, summary_lines};
+use subgraft_driver::frontend::{check_targets, count, require_onnx, summary_lines};
 use subgraft_driver::{Error, WriteOptions, write_model_with};
 
 use crate::request_args::RequestArgs;
@@ -41,6 +41,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<String, Error> {
     terminal::stay_out_of([output].into_iter().chain(report));
     check_targets([&**output], request.0.backend_files())?;
     let job = request.0.load(model)?;
+    if *flat {
+        require_onnx(&job.model, "--flat")?;
+    }
     let mut caveats = job.caveats();
     let (mut partitioned, bridged) = match report {
         None => job.partition_with_hint()?,
