@@ -130,6 +130,9 @@ def test_a_backend_that_keeps_its_result_is_collected(job):
         (sg.partition, "min_nodes", -1, sg.UsageError),
         (sg.partition, "max_nodes", 0, sg.UsageError),
         (sg.partition, "bridge", "no", TypeError),
+        (sg.partition, "flat", "no", TypeError),
+        (sg.partition, "exclude", "\udc80", sg.UsageError),
+        (sg.partition, "options", {"a": "\udc80"}, sg.UsageError),
         (sg.partition, "options", ["a=1"], TypeError),
         (sg.partition, "options", {1: 2}, TypeError),
         (sg.partition, "pin", {"a": 1}, TypeError),
@@ -150,12 +153,25 @@ def test_a_bad_argument_is_named(job, keyword, value, error):
         job("m.onnx", MATMUL, **{keyword: value})
 
 
-class Limited(sg.SubgraphProperty):
-    def supports(self, node):
-        return True
-
-    def limits(self):
-        return sg.Limits(max_nodes="few")
+@pytest.mark.parametrize(
+    ("hook", "answer", "name"),
+    [
+        ("limits", sg.Limits(max_nodes="few"), "max_nodes"),
+        ("limits", sg.Limits(no_ops=[1]), "no_ops"),
+        ("limits", sg.Limits(boundary_types=1), "boundary_types"),
+        ("limits", sg.Limits(gain=1), "gain"),
+        ("grouping", sg.Grouping(patterns=["Relu"]), "patterns"),
+        ("grouping", sg.Grouping(patterns=[sg.Pattern("p", ["Relu"])]), "steps"),
+        ("grouping", sg.Grouping(units=["quantized"]), "units"),
+        ("review", sg.Trim(["a"], "why"), "nodes"),
+        ("review", sg.Adjust({"a": 1}), "attributes"),
+        ("create_subgraph_node", sg.FusedNode(attributes=[1]), "attributes"),
+    ],
+)
+def test_a_bad_field_of_an_answer_is_named(hook, answer, name):
+    backend = type("Npu", (sg.SubgraphProperty,), {"supports": lambda *_: True, hook: lambda *_: answer})
+    with pytest.raises(TypeError, match=rf"`{name}` of \w+ takes "):
+        sg.partition("m.onnx", backend)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +182,6 @@ class Limited(sg.SubgraphProperty):
         (lambda: sg.Ops(["MatMul"]), "Ops takes one str for each operator"),
         (lambda: sg.partition("m.onnx", MATMUL).save(None), "path takes a path"),
         (lambda: sg.explain("m.onnx", MATMUL).story(1), "node takes a str"),
-        (lambda: sg.partition("m.onnx", Limited), "`max_nodes` of Limits takes a whole number"),
     ],
 )
 def test_other_bad_values_are_named(call, words):

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::{PyAttributeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use subgraft::graph::{Attr, Attribute, ElemType, NodeId, Op, ValueId};
@@ -19,13 +19,29 @@ pub(crate) fn field<'py, T: FromPyObjectOwned<'py> + Wanted>(
     name: &str,
 ) -> PyResult<T> {
     let value = object.getattr(name)?;
-    match value.extract() {
-        Ok(field) => Ok(field),
-        Err(_) => {
-            let class = object.get_type().name()?;
-            Err(PyTypeError::new_err(format!("`{name}` of {class} takes {}, not {value:?}", T::WANTED)))
+    value.extract().or_else(|_| Err(misfit(object, name, &format!("{}, not {value:?}", T::WANTED))?))
+}
+
+/// Reads a field that has parts. If one is of a wrong type, the error says what is `wanted` of the whole.
+pub(crate) fn compound<'py, T>(
+    object: &Answer<'py>,
+    name: &str,
+    wanted: &str,
+    read: impl FnOnce(&Answer<'py>) -> PyResult<T>,
+) -> PyResult<T> {
+    let py = object.py();
+    match read(&object.getattr(name)?) {
+        Err(cause)
+            if cause.is_instance_of::<PyTypeError>(py) || cause.is_instance_of::<PyAttributeError>(py) =>
+        {
+            Err(misfit(object, name, &format!("{wanted}: {}", cause.value(py)))?)
         }
+        result => result,
     }
+}
+
+fn misfit(object: &Answer<'_>, name: &str, wanted: &str) -> PyResult<PyErr> {
+    Ok(PyTypeError::new_err(format!("`{name}` of {} takes {wanted}", object.get_type().name()?)))
 }
 
 /// What a field takes, in words for an error.
@@ -49,7 +65,6 @@ wanted!(
     u64: "a whole number that is not negative",
     usize: "a whole number that is not negative",
     Py<PyAny>: "any object",
-    Answer<'_>: "any object",
 );
 
 impl<T: Wanted> Wanted for Option<T> {
@@ -89,26 +104,26 @@ pub(crate) fn support(answer: &Answer<'_>) -> PyResult<Result<(), Reason>> {
 }
 
 fn ops(object: &Answer<'_>, name: &str) -> PyResult<Vec<Op>> {
-    let names = object.getattr(name)?;
-    if let Ok(only) = names.cast::<PyString>() {
-        return Ok(vec![only.to_str()?.into()]);
-    }
-    each(&names, |op| Ok(op.extract::<&str>()?.into()))
+    compound(object, name, "a list of operators' names", |names| match names.cast::<PyString>() {
+        Ok(only) => Ok(vec![only.to_str()?.into()]),
+        Err(_) => each(names, |op| Ok(op.extract::<&str>()?.into())),
+    })
 }
 
 pub(crate) fn pattern(answer: &Answer<'_>) -> PyResult<Pattern> {
-    let steps = each(&answer.getattr("steps")?, |step| {
+    let step = |step: &Answer<'_>| {
         Ok(Step {
             capture: field(step, "capture")?,
             ops: ops(step, "ops")?,
             optional: field(step, "optional")?,
         })
-    })?;
+    };
+    let steps = compound(answer, "steps", "a list of Step", |steps| each(steps, step))?;
     Ok(Pattern { name: field(answer, "name")?, steps })
 }
 
 pub(crate) fn unit(answer: &Answer<'_>) -> PyResult<Unit> {
-    let core = pattern(&answer.getattr("core")?)?;
+    let core = compound(answer, "core", "a Pattern", pattern)?;
     Ok(Unit { leading: ops(answer, "leading")?, core, trailing: ops(answer, "trailing")? })
 }
 
@@ -117,15 +132,14 @@ pub(crate) fn limits(answer: &Answer<'_>) -> PyResult<Limits> {
         let unknown = || PyValueError::new_err(format!("{name:?} is not an element type, such as 'f32'"));
         ElemType::from_name(name.extract()?).ok_or_else(unknown)
     };
-    let gain = |rates: Answer<'_>| -> PyResult<Gain> {
+    let gain = |rates: &Answer<'_>| -> PyResult<Gain> {
         Ok(Gain {
-            host_ops_per_second: field(&rates, "host_ops_per_second")?,
-            backend_ops_per_second: field(&rates, "backend_ops_per_second")?,
-            launch_seconds: field(&rates, "launch_seconds")?,
-            transfer_bytes_per_second: field(&rates, "transfer_bytes_per_second")?,
+            host_ops_per_second: field(rates, "host_ops_per_second")?,
+            backend_ops_per_second: field(rates, "backend_ops_per_second")?,
+            launch_seconds: field(rates, "launch_seconds")?,
+            transfer_bytes_per_second: field(rates, "transfer_bytes_per_second")?,
         })
     };
-    let optional = |name| field::<Option<Answer<'_>>>(answer, name);
     Ok(Limits {
         min_nodes: field(answer, "min_nodes")?,
         max_nodes: field(answer, "max_nodes")?,
@@ -133,10 +147,14 @@ pub(crate) fn limits(answer: &Answer<'_>) -> PyResult<Limits> {
         max_outputs: field(answer, "max_outputs")?,
         max_memory: field(answer, "max_memory")?,
         max_partitions: field(answer, "max_partitions")?,
-        boundary_types: optional("boundary_types")?.map(|names| each(&names, elem)).transpose()?,
+        boundary_types: compound(answer, "boundary_types", "a list of element types", |names| {
+            (!names.is_none()).then(|| each(names, elem)).transpose()
+        })?,
         static_boundary: field(answer, "static_boundary")?,
         no_ops: ops(answer, "no_ops")?,
-        gain: optional("gain")?.map(gain).transpose()?,
+        gain: compound(answer, "gain", "a Gain", |rates| {
+            (!rates.is_none()).then(|| gain(rates)).transpose()
+        })?,
     })
 }
 
@@ -151,7 +169,7 @@ pub(crate) fn fused_node(answer: &Answer<'_>) -> PyResult<Result<FusedNode, Reas
         None => FusedNode::call(),
         Some(op) => FusedNode::operator(&*op, field(answer, "opset")?, field(answer, "ports")?),
     };
-    for attribute in attributes(&answer.getattr("attributes")?)? {
+    for attribute in compound(answer, "attributes", "a dict from names to values", attributes)? {
         subgraft::adapter::set_attribute(&mut node, attribute);
     }
     Ok(Ok(node))
@@ -212,17 +230,23 @@ impl Snapshot {
         } else if is(answer, "Refuse")? {
             reason(answer).map(Verdict::Refuse)
         } else if is(answer, "Trim")? {
-            Ok(Verdict::Trim(each(&answer.getattr("nodes")?, |node| self.node_id(node))?, reason(answer)?))
+            let ids = |nodes: &Answer<'_>| each(nodes, |node| self.node_id(node));
+            Ok(Verdict::Trim(compound(answer, "nodes", "a list of Node", ids)?, reason(answer)?))
         } else if is(answer, "Adjust")? {
-            let mut changes = Vec::new();
-            for (node, named) in answer.getattr("attributes")?.cast::<PyDict>()? {
-                let node = self.node_id(&node)?;
-                changes.extend(attributes(&named)?.into_iter().map(|attribute| (node, attribute)));
-            }
-            Ok(Verdict::Adjust(changes))
+            let wanted = "a dict from nodes to their attributes";
+            compound(answer, "attributes", wanted, |changes| self.changes(changes)).map(Verdict::Adjust)
         } else {
             Err(unexpected("review", "None, Trim, Adjust or Refuse", answer))
         }
+    }
+
+    fn changes(&self, by_node: &Answer<'_>) -> PyResult<Vec<(NodeId, Attribute)>> {
+        let mut changes = Vec::new();
+        for (node, named) in by_node.cast::<PyDict>()? {
+            let node = self.node_id(&node)?;
+            changes.extend(attributes(&named)?.into_iter().map(|attribute| (node, attribute)));
+        }
+        Ok(changes)
     }
 
     pub(crate) fn wire_outputs(&self, answer: &Answer<'_>, wiring: &mut OutputWiring) -> PyResult<()> {

@@ -11,7 +11,7 @@ use subgraft::{
     Subgraph, SubgraphProperty, SubgraphSelector, Verdict,
 };
 
-use crate::answers::{self, each, field};
+use crate::answers::{self, compound, each, field};
 use crate::failure::Failure;
 use crate::snapshot::{Snapshot, Snapshots};
 use crate::views;
@@ -76,14 +76,16 @@ impl SubgraphProperty for Hooks {
     fn grouping(&self) -> Grouping {
         let read = |method: &Bound<'_, PyAny>| {
             let answer = method.call0()?;
-            let patterns = each(&answer.getattr("patterns")?, answers::pattern)?;
+            let patterns =
+                compound(&answer, "patterns", "a list of Pattern", |list| each(list, answers::pattern))?;
             let style = match field(&answer, "selector")? {
                 Some(make) => self.selectors(make),
                 None if !patterns.is_empty() => Style::Patterns(patterns),
                 None if field(&answer, "connected")? => Style::Connected,
                 None => Style::Merged,
             };
-            Ok(Grouping { style, units: each(&answer.getattr("units")?, answers::unit)? })
+            let units = compound(&answer, "units", "a list of Unit", |list| each(list, answers::unit))?;
+            Ok(Grouping { style, units })
         };
         self.call("grouping", read).unwrap_or_default()
     }

@@ -51,6 +51,10 @@ def number(keyword: str, value: object) -> float:
 def text(keyword: str, value: object, wanted: str = "a str") -> str:
     if not isinstance(value, str):
         raise TypeError(_message(keyword, wanted, value))
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise UsageError(_message(keyword, "text that is valid Unicode", value)) from None
     return value
 
 
@@ -61,7 +65,9 @@ def texts(keyword: str, value: object) -> list[str]:
 
 def path(keyword: str, value: object) -> str:
     name = os.fspath(value) if isinstance(value, os.PathLike) else value
-    return text(keyword, name, "a path, as a str or an os.PathLike")
+    if not isinstance(name, str):
+        raise TypeError(_message(keyword, "a path, as a str or an os.PathLike", value))
+    return name
 
 
 def by_name(keyword: str, value: Any, wanted: str) -> dict[str, Any]:
@@ -70,6 +76,4 @@ def by_name(keyword: str, value: Any, wanted: str) -> dict[str, Any]:
         result = dict(value)
     except (TypeError, ValueError):
         raise TypeError(_message(keyword, wanted, value)) from None
-    if not all(isinstance(key, str) for key in result):
-        raise TypeError(_message(keyword, wanted, value))
-    return result
+    return {text(keyword, key, "a str as each key"): item for key, item in result.items()}

@@ -59,7 +59,8 @@ def partition(
 
     With `flat`, the result has each partition as its own nodes, and not as a function.
     """
-    return Partitioned(_job(model, backends, settings).partition(bool(flat)))
+    flat = _arguments.flag("flat", flat)
+    return Partitioned(_job(model, backends, settings).partition(flat))
 
 
 def explain(model: Model, backends: Backends, **settings: Unpack[Settings]) -> Report:

@@ -37,7 +37,7 @@ def add_to(
     names = [_arguments.path("backends", backend) for backend in backends]
     if any(os.pathsep in name for name in names):
         raise UsageError(f"a backend's path cannot hold {os.pathsep!r}, which separates backends")
-    pairs = spell(options or {}) | {"claim": claim}
+    pairs = spell(options or {}) | {"claim": _arguments.text("claim", claim, '"gainful" or "all"')}
     if names:
         pairs["backends"] = os.pathsep.join(names)
     with _registering:
