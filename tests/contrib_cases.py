@@ -91,14 +91,16 @@ def guessed() -> Iterator[onnx.ModelProto]:
 def guess(schema: Any, rank: int | None, optional: bool) -> onnx.ModelProto:
     def elem(operand: Any) -> int:
         liked = [name for name in ("float", "uint8", "int64", "int32") if f"tensor({name})" in operand.types]
-        return onnx.TensorProto.DataType.Value([*liked, "string"][0].upper())
+        return int(onnx.TensorProto.DataType.Value([*liked, "string"][0].upper()))
 
     operands = schema.inputs[: None if optional else schema.min_input]
-    shape = rank and [None] * rank
+    shape = [None] * rank if rank else None
     inputs = [helper.make_tensor_value_info(f"x{n}", elem(each), shape) for n, each in enumerate(operands)]
     results = [f"y{n}" for n in range(len(schema.outputs) if optional else max(schema.min_output, 1))]
-    samples = {"INT": 2, "INTS": [2, 2], "FLOAT": 1.0, "STRING": "a"}
-    required = {name: samples.get(it.type.name) for name, it in schema.attributes.items() if it.required}
+    samples: dict[str, Any] = {"INT": 2, "INTS": [2, 2], "FLOAT": 1.0, "STRING": "a"}
+    required: dict[str, Any] = {
+        name: samples.get(it.type.name) for name, it in schema.attributes.items() if it.required
+    }
     node = helper.make_node(
         schema.name, [each.name for each in inputs], results, domain=schema.domain, **required
     )

@@ -12,9 +12,12 @@ use subgraft_driver::{BackendChoice, OnnxRuntime, Request, numpy, run};
 fn check(request: &Request, model: &Path) -> Result<(), Box<dyn Error>> {
     let host = OnnxRuntime { optimize: false, threads: Some(NonZeroUsize::MIN), ..OnnxRuntime::default() };
     let (job, inputs) = (request.load(model)?, numpy::read_npz(&model.with_extension("inputs.npz"))?);
-    let verification = job.clone().verify(&host, &inputs, None)?;
-    if verification.fault.is_some() {
-        return Err(format!("{:?}", verification.calls).into());
+    match job.clone().verify(&host, &inputs, None) {
+        // A `Dropout` that trains may be random. The case's expected outputs still judge the run.
+        Err(subgraft_driver::Error::Random { .. }) => {}
+        Err(error) => return Err(error.into()),
+        Ok(verification) if verification.fault.is_some() => return Err(format!("{verification:?}").into()),
+        Ok(_) => {}
     }
     let outputs = run(&job.lower()?.load(&host)?, &inputs, NonZeroUsize::MIN)?.outputs;
     Ok(numpy::write_npz(&model.with_extension("outputs.npz"), &outputs)?)

@@ -99,7 +99,7 @@ pub enum Error {
     UnfitInputs(subgraft::HookError),
     /// A call cannot be compared with the reference.
     #[error(
-        "{call} cannot be verified: its results depend on {node}, which draws random numbers\nkeep that node on the host with --exclude, and the partitions around it can be"
+        "{call} cannot be verified: its results depend on {node}, which draws random numbers\nonly partitions without such a node can be; --exclude keeps it out of them"
     )]
     Random {
         /// The call's name.
