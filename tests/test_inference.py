@@ -377,6 +377,29 @@ EXTENSIONS = [
     ("uint8[3, 4] a, uint8[4, 5] w, float s, uint8 o", "y = ms.QGemm(a, s, o, w, s, o)"),
     ("uint8[3, 1] a, uint8[4] b, float s, uint8 o", "y = ms.QLinearAdd(a, s, o, b, s, o, s, o)"),
     ("uint8[1, 2, 4, 4] a, float s, uint8 o", "y = ms.QLinearGlobalAveragePool(a, s, o, s, o)"),
+    (
+        "uint8[2, 3] a, uint8[2, 4] b, float s, uint8 o",
+        "y = ms.QLinearConcat<axis = -1>(s, o, a, s, o, b, s, o)",
+    ),
+    (
+        "bool[2, 1, 1] c, uint8[3, 1] a, uint8[4] b, float s, uint8 o",
+        "y = ms.QLinearWhere(c, a, s, o, b, s, o, s, o)",
+    ),
+    (
+        "uint8[1, 2, 5, 4] a, uint8[3, 2, 2, 2] w, float s, uint8 o",
+        "y = ms.QLinearConv(a, s, o, w, s, o, s, o)",
+    ),
+    (
+        "uint8[2, 3, 4] a, uint8[4, 18] w, float[18] b, float s, float[2, 2, 2, 5, 3] c",
+        'y, p = ms.QAttention<num_heads = 2>(a, w, b, s, s, "", "", "", c)',
+    ),
+    (
+        "int32[2, 3] i, uint8[9, 4] e, uint8[4] b, float s, uint8 o",
+        'y, m = ms.QEmbedLayerNormalization(i, "", e, e, "", b, b, "", s, s, "", s, s, o, o, "", o, o)',
+    ),
+    ("uint8[4, 64] w, int64[2, 3] i, float[4, 1] s", "y = ms.GatherBlockQuantized(w, i, s)"),
+    ("uint8[4, 128] w, int64[2] i, float[4, 1] s", "y = ms.GatherBlockQuantized<bits = 8>(w, i, s)"),
+    ("float[2, 3, 4] a, float[2, 5, 4] b", "y = ms.TransposeMatMul<transB = 1>(a, b)"),
     ("float[3, 2] a", "y = ml.LinearRegressor<coefficients = [1.0, 1.0], intercepts = [0.0]>(a)"),
     ("int64[3, 2] a", 'y = ml.OneHotEncoder<cats_int64s = [0, 1, 2]>(a) u = ml.Normalizer<norm = "L1">(a)'),
     ("int64[3] a", 'y = ml.CategoryMapper<cats_int64s = [1], cats_strings = ["a"]>(a)'),

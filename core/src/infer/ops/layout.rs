@@ -1,5 +1,8 @@
 //! Operators that rearrange, join or repeat elements.
 
+use std::iter::StepBy;
+use std::ops::Range;
+
 use super::elementwise::{broadcast, spread, strided, strides};
 use crate::graph::Arithmetic::{Max, Min, Or};
 use crate::graph::Dim::{self, Fixed, Unknown};
@@ -18,7 +21,7 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
             |s| Some(broadcast(s.dims(0)?, s.list(1)?).collect()),
             |s, shape| spread(s, 0, shape),
         ),
-        "Concat" => valued(SAME, concat, concatenated),
+        "Concat" => valued(SAME, |s| concat(s, s.slots().step_by(1)), concatenated),
         "Split" => valued(SAME, split, part),
         "Pack" => shaped(Elem::Attr("output_type", &U8), |s| along(s, -1, Unknown)),
         "Unpack" => shaped(U8, |s| along(s, -1, s.scalar(1))),
@@ -196,23 +199,24 @@ fn transposed(site: Site<'_>, shape: &[usize]) -> Option<Dims> {
     strided(site.elements(0)?, 0, shape.iter().copied().zip(strides))
 }
 
-fn concat(site: Site<'_>) -> Option<Dims> {
-    let rank = site.slots().find_map(|slot| site.dims(slot))?.len();
+/// The shape of the inputs in `slots`, joined.
+pub(super) fn concat(site: Site<'_>, slots: StepBy<Range<usize>>) -> Option<Dims> {
+    let rank = slots.clone().find_map(|slot| site.dims(slot))?.len();
     let axis = site.axis(1, rank)?;
-    if site.slots().filter_map(|slot| site.dims(slot)).any(|dims| dims.len() != rank) {
+    if slots.clone().filter_map(|slot| site.dims(slot)).any(|dims| dims.len() != rank) {
         return None;
     }
     let length = |i: usize| {
-        let lengths = site.slots().map(|slot| site.dims(slot).map_or(&Unknown, |dims| &dims[i]));
+        let lengths = slots.clone().map(|slot| site.dims(slot).map_or(&Unknown, |dims| &dims[i]));
         if i == axis {
             return lengths.fold(Fixed(0), |sum, length| &sum + length);
         }
         // ONNX Runtime ignores the other axes of an empty part, unless all are empty: then the first counts.
-        let first = site.dim(0, i as i64);
+        let first = lengths.clone().next().unwrap_or(&Unknown).clone();
         if lengths.clone().all(|length| *length == first) {
             return first;
         }
-        let parts = site.slots().zip(lengths);
+        let parts = slots.clone().zip(lengths);
         let is_filled = |slot| site.dims(slot).is_some_and(|dims| dims.iter().all(|dim| dim.least() > 0));
         let filled = parts.clone().filter(|&(slot, _)| is_filled(slot)).map(|(_, length)| length);
         if let Some(length) = filled.min_by_key(|length| length.fixed().is_none()) {

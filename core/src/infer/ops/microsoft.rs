@@ -1,7 +1,7 @@
 //! The operators of `com.microsoft` that ONNX Runtime's optimisers and quantisers emit.
 
 use super::elementwise::{broadcast_shared, first};
-use super::layout::last;
+use super::layout::{concat, last};
 use super::linear::{gemm, mat_mul, multiply};
 use super::network::recurrent;
 use super::reduce::global_pool;
@@ -9,7 +9,7 @@ use super::window::{conv, grid_sample, pool};
 use crate::graph::Dim::{Fixed, Unknown};
 use crate::graph::ElemType;
 use crate::infer::rule::{Dims, Elem, F32, I32, Rule, SAME, shaped};
-use crate::infer::site::Site;
+use crate::infer::site::{Site, position};
 
 pub(super) fn rule(name: &str) -> Option<Rule> {
     Some(match name {
@@ -22,20 +22,16 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
                 if matches!(s.output, 0 | 3) { first(s) } else { None }
             })
         }
-        "EmbedLayerNormalization" => shaped(Elem::Each(&[Elem::Of(2), I32, Elem::Of(2)]), |s| {
-            Some(if s.output == 1 {
-                [s.dim(0, 0)].into()
-            } else {
-                [s.dim(0, 0), s.dim(0, 1), s.dim(2, 1)].into()
-            })
-        }),
+        "EmbedLayerNormalization" => shaped(Elem::Each(&[Elem::Of(2), I32, Elem::Of(2)]), embedding),
+        "QEmbedLayerNormalization" => shaped(Elem::Each(&[F32, I32]), embedding),
+        "GatherBlockQuantized" => shaped(Elem::Of(2), gather_blocks),
         "BiasSplitGelu" => shaped(SAME, |s| last(s, s.dim(0, -1).floor_div(&Fixed(2)))),
         "FusedConv" => shaped(SAME, |s| conv(s, 1)),
         "FusedGemm" => shaped(SAME, |s| gemm(s, 1)),
         "QGemm" => {
             shaped(Elem::By(|s| Some(if s.has(8) { s.elem(8) } else { ElemType::F32 })), |s| gemm(s, 3))
         }
-        "FusedMatMul" => shaped(SAME, |s| {
+        "FusedMatMul" | "TransposeMatMul" => shaped(SAME, |s| {
             multiply(&operand(s, 0, "transA", "transBatchA")?, &operand(s, 1, "transB", "transBatchB")?)
         }),
         "DynamicQuantizeMatMul" => shaped(SAME, mat_mul),
@@ -44,11 +40,18 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
             shaped(SAME, |s| last(s, Fixed(s.int("N").filter(|_| s.int_or("transB", 1) == Some(1))?)))
         }
         "QLinearAdd" | "QLinearMul" => shaped(SAME, |s| Some(broadcast_shared(s.like(0)?, s.shared(3)?))),
+        // The result's scale and zero point come first, and each part is followed by its own.
+        "QLinearConcat" => shaped(Elem::Of(1), |s| concat(s, (2..s.slots().end).step_by(3))),
+        "QLinearWhere" => shaped(Elem::Of(1), |s| {
+            Some(broadcast_shared(broadcast_shared(s.like(0)?, s.shared(1)?), s.shared(4)?))
+        }),
+        "QLinearConv" => shaped(Elem::Of(7), |s| conv(channels_first(s)?, 3)),
         "QLinearAveragePool" => shaped(SAME, |s| pool(channels_first(s)?)),
         "QLinearGlobalAveragePool" => shaped(SAME, |s| global_pool(channels_first(s)?)),
         "DynamicQuantizeLSTM" => shaped(SAME, |s| s.int("hidden_size").and_then(|_| recurrent(s))),
         "GridSample" => shaped(SAME, grid_sample),
         "Attention" => shaped(SAME, attention),
+        "QAttention" => shaped(Elem::Of(2), attention),
         "MultiHeadAttention" => shaped(SAME, multi_head),
         "GroupQueryAttention" => shaped(
             Elem::By(|s| Some(s.elem(if matches!(s.output, 1 | 2) && s.has(3) { 3 } else { 0 }))),
@@ -80,7 +83,27 @@ fn attention(site: Site<'_>) -> Option<Dims> {
         .ints("qkv_hidden_sizes")?
         .get(2)
         .map_or_else(|| site.dim(1, 1).floor_div(&Fixed(3)), |&size| Fixed(size));
-    if site.output == 0 { last(site, hidden) } else { None }
+    if site.output == 0 {
+        return last(site, hidden);
+    }
+    Some([Fixed(2), site.dim(0, 0), Fixed(site.int("num_heads")?), Unknown, Unknown].into())
+}
+
+fn embedding(site: Site<'_>) -> Option<Dims> {
+    let dims = [site.dim(0, 0), site.dim(0, 1), site.dim(2, 1)];
+    Some(if site.output == 1 { dims[..1].into() } else { dims.into() })
+}
+
+fn gather_blocks(site: Site<'_>) -> Option<Dims> {
+    let table = site.dims(0)?;
+    let axis = position(site.int_or("gather_axis", 0)?, table.len())?;
+    let mut dims = [&table[..axis], site.dims(1)?, &table[axis + 1..]].concat();
+    // A byte holds several elements of the last axis.
+    if site.elem(0) == ElemType::U8 {
+        let length = dims.last_mut()?;
+        *length = &*length * 8i64.checked_div(site.int_or("bits", 4)?)?;
+    }
+    Some(dims.into())
 }
 
 fn multi_head(site: Site<'_>) -> Option<Dims> {
