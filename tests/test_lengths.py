@@ -158,6 +158,39 @@ def test_hoists_keep_values_and_errors(subgraft, nodes):
         require_same(outcome("out.onnx", feeds), outcome("model.onnx", feeds))
 
 
+NARROW_LAYER = """s# = Shape(IN) n# = Cast<to = 6>(s#) b# = Gather(n#, first) l# = Gather(n#, second)
+    p# = Mul(b#, l#) j# = Concat<axis = 0>(p#, width) k# = Cast<to = 7>(j#) f# = Reshape(IN, k#) m# = Softsign(f#)
+    t# = Concat<axis = 0>(b#, l#, width) u# = Cast<to = 7>(t#) r# = Reshape(m#, u#) OUT = Add(IN, r#)"""
+
+
+@pytest.mark.parametrize("opset", [9, 20])
+def test_targets_that_pass_through_32_bits_break_no_partition(subgraft, opset):
+    """Each layer spells a product as exports from TensorFlow do."""
+    names = ["a", *(f"h{n}" for n in range(19)), "y"]
+    layers = [
+        NARROW_LAYER.replace("#", str(n)).replace("IN", before).replace("OUT", after)
+        for n, (before, after) in enumerate(itertools.pairwise(names))
+    ]
+    constants = "int64[1] first = {0}, int64[1] second = {1}, int32[1] width = {2}"
+    save(
+        f"g (float[b, n, 2] x) => (float[?, ?, 2] y) <{constants}> {{ a = Abs(x) {' '.join(layers)} }}", opset
+    )
+    assert bridge(subgraft, "Abs,Softsign,Reshape,Add") == 1
+    for shape in (2, 3, 2), (1, 1, 2), (0, 3, 2), (3, 0, 2), (0, 2**32 + 1, 2):
+        require_same(outcome("out.onnx", {"x": ones(*shape)}), outcome("model.onnx", {"x": ones(*shape)}))
+
+
+def test_lengths_are_computed_from_any_target(subgraft):
+    save("""g (float[a, b] x, int64[3] t) => (int64[3] y, float[?, ?, ?] r) {
+        u = Abs(x) r = Reshape(u, t) s = Shape(r) y = Neg(s) }""")
+    assert bridge(subgraft, "Abs,Reshape,Neg") == 1
+    for shape, target in itertools.product(
+        [(2, 3), (0, 3), (2, 0)], itertools.product(range(-2, 4), repeat=3)
+    ):
+        feeds = {"x": ones(*shape), "t": np.int64(target)}
+        require_same(outcome("out.onnx", feeds), outcome("model.onnx", feeds))
+
+
 @pytest.mark.parametrize(
     "nodes",
     [

@@ -34,6 +34,7 @@ pub(super) struct Emitter<'a> {
     uses: &'a Table<ValueId, u32>,
     /// For each symbol, the first value and axis that have it as a length, and the node that comes after.
     pub(super) origins: HashMap<Symbolic, hoist::Origin>,
+    pub(super) reshaped: hoist::Reshaped,
     /// The node that is being rewritten.
     pub(super) current: Option<NodeId>,
     /// The operators that are being lowered, outermost first.
@@ -65,6 +66,7 @@ impl<'a> Emitter<'a> {
     ) -> Self {
         Self {
             origins: HashMap::new(),
+            reshaped: hoist::Reshaped::new(graph),
             graph,
             oracle,
             analysis,

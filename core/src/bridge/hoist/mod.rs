@@ -1,5 +1,7 @@
 //! Computing what inference knows of a value from the lengths that it depends on, on the host.
 
+mod reshaped;
+
 use hashbrown::HashMap;
 
 use super::emit::{Emitter, Shared};
@@ -11,6 +13,7 @@ use crate::graph::{
 };
 use crate::infer::is_float;
 use crate::partition::RewriteKind;
+pub(super) use reshaped::Reshaped;
 
 /// From here on, every operator that hoisting emits takes 64-bit integers, `Min` and `Max` aside.
 const MIN_OPSET: i64 = 9;
@@ -70,6 +73,7 @@ impl Emitter<'_> {
     /// Lets later rewrites read the lengths that the results of `node` are the first to have.
     pub(super) fn note_lengths(&mut self, node: NodeId) {
         self.graph.node(node).results().for_each(|value| note(&mut self.origins, value, Some(node)));
+        self.note_listed(node);
     }
 
     /// The results of new nodes on the host that equal the first `needed` results of `node`.
@@ -139,6 +143,9 @@ impl Emitter<'_> {
     }
 
     fn length(&mut self, symbolic: &Symbolic) -> Option<ValueId> {
+        if let Some(length) = self.reshaped_length(symbolic) {
+            return Some(length);
+        }
         let Expr::Apply(operation, operands) = symbolic.expr() else {
             let scaled = symbolic.scaling().and_then(|scaling| self.attempt(|it| it.scaled_length(scaling)));
             return scaled.or_else(|| self.read_length(symbolic));
@@ -158,8 +165,12 @@ impl Emitter<'_> {
         let shape = self.share(Shared::Shape(origin.value), |emitter| {
             Some(emitter.host("Shape", &[origin.value], Vec::new()))
         })?;
-        let axis = self.ints(&[origin.axis as i64]);
-        Some(self.host("Gather", &[shape, axis], Vec::new()))
+        Some(self.element(shape, origin.axis))
+    }
+
+    fn element(&mut self, list: ValueId, position: usize) -> ValueId {
+        let position = self.ints(&[position as i64]);
+        self.host("Gather", &[list, position], Vec::new())
     }
 
     /// The length that a `Resize` gives, by the same arithmetic as its kernel's.
