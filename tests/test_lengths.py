@@ -159,8 +159,9 @@ def test_hoists_keep_values_and_errors(subgraft, nodes):
 
 
 NARROW_LAYER = """s# = Shape(IN) n# = Cast<to = 6>(s#) b# = Gather(n#, first) l# = Gather(n#, second)
-    p# = Mul(b#, l#) j# = Concat<axis = 0>(p#, width) k# = Cast<to = 7>(j#) f# = Reshape(IN, k#) m# = Softsign(f#)
-    t# = Concat<axis = 0>(b#, l#, width) u# = Cast<to = 7>(t#) r# = Reshape(m#, u#) OUT = Add(IN, r#)"""
+    p# = Mul(b#, l#) j# = Concat<axis = 0>(p#, width) k# = Cast<to = 7>(j#) f# = Reshape(IN, k#)
+    m# = Softsign(f#) t# = Concat<axis = 0>(b#, l#, width) u# = Cast<to = 7>(t#)
+    r# = Reshape(m#, u#) OUT = Add(IN, r#)"""
 
 
 @pytest.mark.parametrize("opset", [9, 20])
