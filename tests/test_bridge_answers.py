@@ -52,6 +52,8 @@ JUMPS = [
     "s = Sub(three, q) r = Sqrt(s) y = IsNaN(r)",
     "s = Sub(three, q) y = Reciprocal(s)",
     "m = MatMul(q, eye) y = Ceil(m)",
+    "z = Sub(eye, eye) m = Gemm(z, trained, q) y = Ceil(m)",
+    "i = Gather(q, twice) s = Sub(i, three) n = ReduceL2(s) y = Div(three, n)",
     "i = Gather(q, twice) y = Range(three, i, three)",
     "y = If(yes) <then_branch = t () => (r) { r = Ceil(q) }, else_branch = e () => (s) { s = Neg(q) }>",
     "p = If(yes) <then_branch = t () => (r) { r = Abs(q) }, else_branch = e () => (s) { s = Neg(q) }>"
@@ -66,9 +68,9 @@ JUMPS = [
 
 @pytest.mark.parametrize("rest", JUMPS)
 def test_rounding_reaches_no_jump(subgraft, tmp_path, rest):
-    model = divided(rest, eye=np.eye(16, dtype=np.float32))
+    model = divided(rest, eye=np.eye(16, dtype=np.float32), trained=TRAINED)
     result = bridge(subgraft, tmp_path, model, ["Abs", "Mul"])
-    assert "Div" in operators(result)
+    assert operators(result).count("Div") == operators(model).count("Div")
     np.testing.assert_equal(*(load(each).run(None, {"x": MULTIPLES}) for each in (result, model)))
 
 
@@ -115,6 +117,12 @@ def test_bodies_and_functions_know_what_their_results_decide(subgraft, tmp_path,
     [
         ("d = ReduceSum(a) y = Cast<to = 7>(d)", "Cast Mul ReduceMean", np.arange(49) < 27, [27]),
         (
+            "b = Cast<to = 9>(a) f = Cast<to = 1>(b) d = ReduceSum(f) y = Abs(d)",
+            "Cast Mul ReduceMean",
+            np.arange(49) < 27,
+            [27],
+        ),
+        (
             "s = Shape(a) f = Cast<to = 1>(s) d = Div(f, k) c = Ceil(d) y = Cast<to = 7>(c)",
             "Shape Cast Mul Ceil",
             np.ones(21),
@@ -128,6 +136,15 @@ def test_exact_answers(subgraft, tmp_path, body, ops, x, expected):
     model = parse(f"g (float[{len(x)}] x) => (y) {{ a = Abs(x) {body} }}", k=np.float32(7))
     result = bridge(subgraft, tmp_path, model, ["Abs", *ops.split()])
     assert load(result).run(None, {"x": np.float32(x)})[0].tolist() == expected
+
+
+@pytest.mark.parametrize("norm", ["n = ReduceL2(a)", "p = Mul(a, a) s = ReduceSum(p) n = Pow(s, half)"])
+def test_a_norm_that_divides_is_lowered(subgraft, tmp_path, norm):
+    model = parse(f"g (float[3] x) => (y) {{ a = Abs(x) {norm} y = Div(a, n) }}", half=np.float32(0.5))
+    result = bridge(subgraft, tmp_path, model, ["Abs", "Mul", "ReduceMean", "Sqrt", "Pow", "Div"])
+    assert len(judge.partitions(result)) == 1
+    for x in np.float32([[0, 0, 0], [1, -2, 3]]):
+        np.testing.assert_allclose(*(load(each).run(None, {"x": x})[0] for each in (result, model)), 1e-6)
 
 
 def test_a_quantizer_keeps_its_divisions(subgraft, tmp_path):

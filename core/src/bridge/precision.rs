@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::sensitivity::{is_discrete, is_trained_layer, needed_of_operand};
+use super::sensitivity::{is_discrete, is_trained_layer, needed_for};
 use crate::graph::{Functions, Graph, NodeId, NodeView, Op, Precision, Table, ValueId, ValueView};
 
 /// The longest chain of calls that is followed. A function beyond it needs every bit of its operands.
@@ -157,13 +157,16 @@ impl Analysis {
 fn visit_operator(node: NodeView<'_>, needs: &mut Needs) {
     let results = needs.of_results(node);
     let reads_only_shape = matches!(node.op().standard(), Some("Shape" | "Size"));
-    // Weights are read only if there is a need to end, since some must first be decoded.
-    if reads_only_shape || (results != Need::NONE && is_trained_layer(node)) {
+    if reads_only_shape {
         return;
     }
-    for (slot, operand) in node.inputs().enumerate() {
-        if let Some(operand) = operand {
-            needs.add(operand, results.and(Need::of(needed_of_operand(node, slot))));
+    // Weights are read only if there is a need to end, since some must first be decoded.
+    let ends_need = results != Need::NONE && is_trained_layer(node);
+    // A bias passes through a layer as it is wherever the products are zero.
+    for (slot, operand) in node.inputs().enumerate().skip(usize::from(ends_need)) {
+        if let Some((operand, (source, precision))) = operand.zip(needed_for(node, slot)) {
+            needs.add(operand, results);
+            needs.add(source, Need::of(precision));
         }
     }
 }

@@ -7,17 +7,42 @@ use crate::graph::{Attr, ElemType, NodeView, Precision, ValueView};
 const SAMPLE: usize = 64;
 const LONG_FRACTIONS: usize = 16;
 
-/// How many nodes back the proof of a sign goes.
-const SIGN_DEPTH: usize = 6;
+/// How many nodes back the proof of a sign, or of whole numbers, goes.
+const PROOF_DEPTH: usize = 6;
 
-/// What `node` needs of the operand in `slot`, even if its own results may be rounded.
-pub(super) fn needed_of_operand(node: NodeView<'_>, slot: usize) -> Precision {
+/// What `node` needs because of the operand in `slot`, even if its own results may be rounded, and of which
+/// value: the operand, or one that it is computed from.
+pub(super) fn needed_for<'g>(node: NodeView<'g>, slot: usize) -> Option<(ValueView<'g>, Precision)> {
+    let operand = node.input(slot)?;
+    let precision = needed_of_operand(node, slot);
+    let is_pole = precision == Precision::Bits && *node.op() != "BitCast";
+    // However a norm is rounded, it is zero only if all its terms are.
+    let terms = is_pole.then(|| terms_of_norm(operand)).flatten();
+    Some(terms.map_or((operand, precision), |terms| (terms, Precision::Bits)))
+}
+
+/// What `value` sums, if it is a sum in which nothing cancels, or the root of one.
+fn terms_of_norm(value: ValueView<'_>) -> Option<ValueView<'_>> {
+    let mut node = value.producer()?;
+    let is_root = *node.op() == "Pow" && node.input(1).and_then(lone_constant) == Some(0.5);
+    if is_root || *node.op() == "Sqrt" {
+        node = node.input(0)?.producer()?;
+    }
+    let terms = node.input(0)?;
+    match node.op().standard()? {
+        "ReduceL1" | "ReduceL2" | "ReduceSumSquare" => Some(terms),
+        "ReduceSum" if sign(terms, PROOF_DEPTH) >= Sign::NotNegative => Some(terms),
+        _ => None,
+    }
+}
+
+fn needed_of_operand(node: NodeView<'_>, slot: usize) -> Precision {
     let name = match node.op().domain() {
         "" => node.op().name(),
         "com.microsoft" if is_smooth_in_microsoft(node.op().name()) => return Precision::Rounded,
         _ => return Precision::Equal,
     };
-    let sign = || node.input(slot).map_or(Sign::Any, |operand| sign(operand, SIGN_DEPTH));
+    let sign = || node.input(slot).map_or(Sign::Any, |operand| sign(operand, PROOF_DEPTH));
     let is_smooth = match (name, slot) {
         ("Pow", 0) if has_natural_exponent(node) => true,
         // At a pole, even the sign of a zero shows.
@@ -40,8 +65,8 @@ pub(super) fn needed_of_operand(node: NodeView<'_>, slot: usize) -> Precision {
     if is_smooth { Precision::Rounded } else { Precision::Equal }
 }
 
-/// Whether `node` sums products with trained weights. Every runtime rounds such a sum in its own way, so
-/// nothing that follows from it is exact.
+/// Whether `node` sums products of its first operand with trained weights. Every runtime rounds such a sum
+/// in its own way, so nothing that follows from that operand is exact.
 ///
 /// Weights count as trained if they hold many different numbers that are no multiples of 1/256. Masks,
 /// permutations, counts and averaging filters do not.
@@ -56,6 +81,27 @@ pub fn is_trained_layer(node: NodeView<'_>) -> bool {
     sample.sort_unstable_by(f64::total_cmp);
     sample.dedup();
     sample.len() >= LONG_FRACTIONS
+}
+
+/// Whether the floats of `value` were made of integers or truth values, as those of a mask are.
+pub(super) fn is_countable(value: ValueView<'_>) -> bool {
+    is_whole(value, PROOF_DEPTH)
+}
+
+fn is_whole(value: ValueView<'_>, depth: usize) -> bool {
+    if is_discrete(value.ty().elem()) || lone_constant(value).is_some_and(|number| number.fract() == 0.0) {
+        return true;
+    }
+    let Some(node) = value.producer().filter(|_| depth > 0) else { return false };
+    let operand = |slot| node.input(slot).is_some_and(|operand| is_whole(operand, depth - 1));
+    match node.op().standard().unwrap_or_default() {
+        "Ceil" | "Floor" | "Round" | "Sign" => true,
+        "Abs" | "Cast" | "CastLike" | "Expand" | "Flatten" | "Gather" | "Identity" | "Neg" | "ReduceSum"
+        | "Relu" | "Reshape" | "Slice" | "Squeeze" | "Transpose" | "Unsqueeze" => operand(0),
+        "Add" | "Mul" | "Sub" => operand(0) && operand(1),
+        "Where" => operand(1) && operand(2),
+        _ => false,
+    }
 }
 
 /// Whether the type is one of those that rules give exactly.

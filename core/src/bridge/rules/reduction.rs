@@ -2,6 +2,7 @@
 
 use super::guard::excess;
 use super::{Emitter, Site};
+use crate::bridge::sensitivity::is_countable;
 use crate::graph::{Attribute, Dim, Precision, ValueId};
 
 /// The input of a reduction, the axes that it reduces, and whether it keeps them.
@@ -37,9 +38,11 @@ pub(super) fn mean_by_sum(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId
     emit.op_by("Div", sum, count)
 }
 
+/// A count must stay a whole number even as a float, and only a power of two divides it exactly.
 pub(super) fn sum_by_mean(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let (x, axes, keep) = operands(site, emit)?;
-    let count = count(emit, x, &axes)?;
+    let is_safe = |&count: &f64| (count as u64).is_power_of_two() || !is_countable(emit.value(x));
+    let count = count(emit, x, &axes).filter(is_safe)?;
     let mean = emit.reduce("ReduceMean", x, &axes, keep)?;
     emit.affine(mean, count, 0.0)
 }

@@ -27,13 +27,11 @@ pub(super) fn find(original: &Graph, bridged: &Model, rounded: &Blame) -> (Vec<J
     let random = Randomness::new(bridged).spread(graph.nodes());
     let (mut reached, mut jumps) = (rounded.clone(), Vec::new());
     for node in graph.nodes() {
-        let Some(rewrite) = node.reads().find_map(|value| reached.get(&value.id()).copied()) else {
+        let blame = |skipped| node.reads().skip(skipped).find_map(|value| reached.get(&value.id()).copied());
+        // Nothing that a layer of trained weights makes of its first operand is exact in the original.
+        let Some(rewrite) = blame(0).and_then(|_| blame(usize::from(is_trained_layer(node)))) else {
             continue;
         };
-        // Nothing that follows a layer of trained weights is exact in the original.
-        if is_trained_layer(node) {
-            continue;
-        }
         for value in node.results().map(ValueView::id).filter(|value| !random.contains_key(value)) {
             let tolerance = has(original, value).then(|| tolerance(original.value(value))).flatten();
             jumps.extend(tolerance.map(|tolerance| Jump { value, rewrite, tolerance }));
