@@ -53,6 +53,16 @@ def test_only_the_partition_that_would_not_load_is_flat():
     assert "written flat, as that of `a` (MeanVarianceNormalization)" in repr(result)
 
 
+def test_a_normalization_of_f16_loads(subgraft, tmp_path):
+    graph = "g (float16[2,3] x) => (float16[2,3] y) { y = MeanVarianceNormalization<axes = [1]>(x) }"
+    path = tmp_path / "m.onnx"
+    onnx.save(models.from_text(graph, {"": 21}), path)
+    feeds = {"x": np.float16([[1, 2, 3], [0, 4, 5]])}
+    expected = judge.session(path).run(None, feeds)
+    subgraft("partition", path, "--ops", "MeanVarianceNormalization", "-o", path)
+    np.testing.assert_equal(judge.session(path).run(None, feeds), expected)
+
+
 QUANTIZED = """g (float[1,1,2,4] x) => (float[?,?,?,?] y)
     <float s = {0.125}, int8 z = {3}, int64[4] k = {1, 1, 4, 2}, int64[1] one = {1}> {
     q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) t = %s

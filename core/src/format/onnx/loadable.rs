@@ -52,8 +52,11 @@ pub(super) fn obstacle<'g>(model: &Model, node: NodeView<'g>) -> Option<NodeView
 fn loads(model: &Model, node: NodeView<'_>) -> bool {
     let op = node.op();
     match op.domain() {
-        // It is defined by a function, which refers to the attribute.
-        "" => op.name() != "MeanVarianceNormalization" || node.attr("axes").is_some(),
+        // It is defined by a function, which refers to the attribute and adds a constant of `f32`.
+        "" if op.name() == "MeanVarianceNormalization" => {
+            node.attr("axes").is_some() && node.reads().all(|value| value.ty().elem() == ElemType::F32)
+        }
+        "" => true,
         "com.microsoft" => KNOWN_TO_LOAD.contains(&op.name()),
         domain if domain.starts_with("com.microsoft.") || domain.starts_with("com.ms.") => false,
         _ if op.is_partition() || model.functions.get(op).is_some() => {
