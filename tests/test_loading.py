@@ -128,3 +128,11 @@ def test_the_usual_branch_on_a_length_needs_no_guard():
     result = sg.partition(model, sg.Ops("Relu")).model
     assert judge.census(result) == judge.census(model) and len(result.functions) == 2
     assert judge.loads(result)
+
+
+@pytest.mark.parametrize("op", ["LeakyRelu<alpha = 1e-9>", "Swish<alpha = 1e5>"])
+def test_functions_do_not_make_an_attribute_round(op):
+    graph = f"g (float16[3] x) => (float16[3] y) {{ a = Neg(x) y = {op}(a) }}"
+    model, feeds = models.from_text(graph, {"": 24}), {"x": np.float16([np.inf, 0, 1])}
+    result = sg.partition(model, sg.Ops("Neg")).model
+    np.testing.assert_equal(judge.session(result).run(None, feeds), judge.session(model).run(None, feeds))

@@ -9,6 +9,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+import judge
 import models
 from command import ROOT
 from stages import judge_split, manifest_of
@@ -104,13 +105,24 @@ def test_a_stage_has_only_the_functions_that_it_calls(split):
     assert [[f.name for f in stage.functions] for stage in stages] == [["Inner", "Outer"], [], ["Other"]]
 
 
-def test_an_unknown_rank_comes_from_the_file_or_is_an_error(split, subgraft, tmp_path):
+def test_an_unknown_rank_comes_from_the_file_or_stays_open(split, subgraft, tmp_path):
     model = models.from_text("g (float[n] x) => (float[n] y) { a = Squeeze(x) y = Relu(a) }")
     onnx.save(model, tmp_path / "vague.onnx")
-    failed = subgraft("split", "vague.onnx", "--ops", "Relu", "-o", "out", cwd=tmp_path, status=1)
-    assert "`a`" in failed.stderr and "value_info" in failed.stderr
+    assert (
+        "rank for `a`" in subgraft("split", "vague.onnx", "--ops", "Relu", "-o", "out", cwd=tmp_path).stdout
+    )
+    for x, expected in ([[-1, 2], [0, 2]], [[3], 3]):
+        (a,) = judge.run(tmp_path / "out/stage_0_host.onnx", {"x": np.float32(x)})
+        assert judge.run(tmp_path / "out/stage_1_ops.onnx", {"a": a})[0].tolist() == expected
     model.graph.value_info.append(onnx.helper.make_tensor_value_info("a", onnx.TensorProto.FLOAT, [99]))
     split(model, "--ops", "Relu", feeds=X)
+
+
+def test_an_unknown_element_type_is_an_error(subgraft, tmp_path):
+    graph = "g (float[n] x) => (float[n] y) { a = my.Mystery(x) y = Relu(a) }"
+    onnx.save(models.from_text(graph, {"my": 1}), tmp_path / "vague.onnx")
+    failed = subgraft("split", "vague.onnx", "--ops", "Relu", "-o", "out", cwd=tmp_path, status=1)
+    assert "`a`" in failed.stderr and "value_info" in failed.stderr
 
 
 def test_sequences_cross_and_maps_are_declared(split):

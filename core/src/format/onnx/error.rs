@@ -73,8 +73,8 @@ pub enum Error {
     WouldOverwriteSource,
     /// Too little is known of a value for it to be an input or output of a piece.
     #[error(
-        "{0} cannot be an input or output of a stage, since its element type or rank is unknown\n\
-         declare both in the model's value_info, or cut elsewhere"
+        "{0} cannot be an input or output of a stage, since its element type is unknown\n\
+         declare it in the model's value_info, or cut elsewhere"
     )]
     Untyped(String),
     /// The graph holds something that ONNX cannot express.

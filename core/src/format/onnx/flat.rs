@@ -23,7 +23,7 @@ pub(super) struct Flatness<'m> {
 
 impl<'m> Flatness<'m> {
     pub(super) fn of(model: &'m Model) -> Self {
-        Self { model, all: model.is_flat || needs_too_many_functions(model) }
+        Self { model, all: model.is_flat || objection_to_functions(model).is_some() }
     }
 
     /// Whether `node` is a partition that is written flat.
@@ -53,25 +53,36 @@ fn is_call(node: NodeView<'_>) -> bool {
     node.fusion().is_some_and(|fusion| fusion.is_call())
 }
 
-fn needs_too_many_functions(model: &Model) -> bool {
+/// Why none of the partitions of `model` may be a function.
+fn objection_to_functions(model: &Model) -> Option<String> {
     let mut calls = 0;
-    each_graph(model.graph(), &mut |graph| calls += graph.all_nodes().filter(|&node| is_call(node)).count());
-    calls > 0 && calls + model.functions().len() > MOST_FUNCTIONS
+    let mut sufferer = None;
+    each_graph(model.graph(), &mut |graph| {
+        for node in graph.all_nodes() {
+            calls += usize::from(is_call(node));
+            sufferer = sufferer.or(loadable::suffers_beside_functions(node).then_some(node));
+        }
+    });
+    match sufferer {
+        _ if calls == 0 => None,
+        Some(node) => Some(format!("beside functions, ONNX Runtime would round the attributes of {node}")),
+        None => (calls + model.functions().len() > MOST_FUNCTIONS)
+            .then(|| format!("ONNX allows no more than {MOST_FUNCTIONS} functions")),
+    }
 }
 
 /// Why some partitions of `model` are written flat, although that was not asked for.
 #[doc(hidden)]
 pub fn why_flat(model: &Model) -> Option<String> {
-    let flatness = Flatness::of(model);
     if model.is_flat {
         return None;
-    } else if flatness.all {
-        let reason = format!("ONNX allows no more than {MOST_FUNCTIONS} functions");
-        return Some(format!("the partitions are written as with --flat, since {reason}"));
-    } else if guards::are_needed(model) {
-        let reason = "with guards against faults of ONNX Runtime's optimiser";
-        return Some(format!("the partitions are written as with --flat, {reason}"));
     }
+    let guarding =
+        || guards::are_needed(model).then(|| "it needs guards against ONNX Runtime's optimiser".into());
+    if let Some(reason) = objection_to_functions(model).or_else(guarding) {
+        return Some(format!("the model is written as with --flat, since {reason}"));
+    }
+    let flatness = Flatness { model, all: false };
     let mut first = None;
     each_graph(model.graph(), &mut |graph| {
         first = first.or_else(|| graph.nodes().find_map(|node| flatness.obstacle(node)));

@@ -66,6 +66,17 @@ fn loads(model: &Model, node: NodeView<'_>) -> bool {
     }
 }
 
+/// Whether `node` computes otherwise once its model has any function. ONNX Runtime then replaces the operators
+/// for which it has no kernel of `f16` by their definitions, which round each attribute to `f16`.
+pub(super) fn suffers_beside_functions(node: NodeView<'_>) -> bool {
+    const ROUNDING: [&str; 7] =
+        ["Elu", "HardSigmoid", "LeakyRelu", "Selu", "Shrink", "Swish", "ThresholdedRelu"];
+    let is_beyond_f16 = |number: f32| number.is_normal() && !half::f16::from_f32(number).is_normal();
+    node.op().standard().is_some_and(|name| ROUNDING.contains(&name))
+        && node.reads().any(|value| value.ty().elem() == ElemType::F16)
+        && node.attributes().iter().filter_map(|attribute| attribute.value().float()).any(is_beyond_f16)
+}
+
 /// A function's signature comes from the schemas of its nodes. A nested call has none, and gets the tensors
 /// and sequences of IR version 4.
 fn passes_through_nested_calls(ty: &Type) -> bool {

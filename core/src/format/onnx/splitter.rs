@@ -83,7 +83,8 @@ impl Splitter {
     fn declare(&self, value: ValueView<'_>, ty: &Type) -> Result<Record> {
         match self.opaque.get(&value.id()) {
             Some(record) => Ok(Record::of(record)),
-            None if ty.is_declarable() => Ok(types::declare(value.name(), ty)),
+            // ONNX's checker also wants a rank, but runtimes do not, and some ranks change from run to run.
+            None if ty.innermost().elem() != ElemType::Unknown => Ok(types::declare(value.name(), ty)),
             None => Err(Error::Untyped(value.to_string())),
         }
     }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 pub use manifest::{Fingerprint, Manifest, StageEntry};
 use subgraft::format::onnx::{self, Splitter};
-use subgraft::graph::{Graph, NodeId, ValueId, ValueView};
+use subgraft::graph::{Graph, NodeId, Shape, Type, ValueId, ValueView};
 use subgraft::infer::infer;
 use subgraft::{Pipeline, Stage};
 
@@ -72,6 +72,7 @@ impl Job {
             }
         };
         let (graph, pieces) = (splitter.model().graph(), pieces(splitter.model().graph(), stages));
+        notes.extend(unranked_note(graph, &pieces));
         let mut manifest = Manifest {
             version: Manifest::VERSION,
             inputs: names_of(graph.inputs()),
@@ -128,6 +129,16 @@ fn pieces(graph: &Graph, stages: Vec<Stage>) -> Vec<Piece> {
         _ => pieces.push(Piece { outputs: stored, ..Piece::default() }),
     }
     pieces
+}
+
+fn unranked_note(graph: &Graph, pieces: &[Piece]) -> Option<String> {
+    let ports = pieces.iter().flat_map(|piece| &piece.outputs).map(|&value| graph.value(value));
+    let mut unranked = ports.filter(|value| matches!(value.ty(), Type::Tensor(_, Shape::Unranked)));
+    let first = unranked.next()?;
+    let others = and_more(unranked.count());
+    Some(format!(
+        "the stages run, but ONNX's checker wants a rank for {first}{others}; value_info can give it"
+    ))
 }
 
 fn names_of<'g>(values: impl Iterator<Item = ValueView<'g>>) -> Vec<String> {
