@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use bytes::Bytes;
 
-pub use crate::backend::check_backend_name;
+pub use crate::backend::{check_backend_name, compile};
 pub use crate::bridge::is_trained_layer;
 pub use crate::graph::excerpt::excerpt;
 pub use crate::graph::mirror::{Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, revision};
@@ -16,7 +16,7 @@ use crate::property::{FusedNode, InputWiring, Match, OutputWiring, Reason, Subgr
 pub use crate::property::{InputWire, OutputWire};
 use crate::runtime::Output;
 pub use crate::runtime::array::byte_len;
-pub use crate::runtime::kernel::Sink;
+pub use crate::runtime::kernel::{Kernels, Sink};
 pub use crate::runtime::opaque::{Container, Contents};
 
 /// How a subgraph was found.

@@ -1,15 +1,11 @@
 //! Partitioning a model and compiling its partitions.
 
-use std::cell::RefCell;
-use std::rc::Rc;
 use std::sync::Arc;
 
-use super::Backend;
 use super::expansion::check_expansion;
-use super::run::Run;
+use super::{Backend, Goal, Planner};
 use crate::graph::Model;
-use crate::partition::{Error, Pass, Settings};
-use crate::property::{FusedNode, Reason, ReasonKind, Subgraph};
+use crate::partition::{Error, Partitioned, Settings};
 use crate::runtime::{Kernels, Program, RunError};
 
 /// Why a model could not be lowered.
@@ -33,37 +29,16 @@ pub fn lower(
     settings: &Settings,
 ) -> Result<Program, LowerError> {
     check_expansion(&model)?;
-    let settings = &Settings { bodies: false, ..settings.clone() };
-    let (partitioned, kernels) =
-        Run::new(model, backends, settings)?.best(|passes| compile_in(passes, backends, settings))?;
-    Ok(Program::new(partitioned, &kernels.take())?)
+    let (partitioned, kernels) = compile(model, backends, settings)?;
+    Ok(Program::new(partitioned, &kernels)?)
 }
 
-/// Makes `passes` compile each partition before they keep it, and returns where the kernels will be.
-fn compile_in(
-    passes: &mut [Pass],
+/// The first half of [`lower`], for a runtime that has its own program.
+pub fn compile(
+    model: Model,
     backends: &[Arc<dyn Backend>],
     settings: &Settings,
-) -> Rc<RefCell<Kernels>> {
-    let kernels = Rc::new(RefCell::new(Kernels::new()));
-    for pass in passes {
-        let (backend, kernels) = (backends[pass.backend].clone(), kernels.clone());
-        let (options, strict) = (settings.options.clone(), settings.strict);
-        pass.gate = Some(Box::new(move |subgraph: &Subgraph<'_>, node: &FusedNode| {
-            match backend.compile(subgraph, node, &options) {
-                Ok(kernel) => {
-                    kernels.borrow_mut().extend(kernel.map(|kernel| (subgraph.nodes[0], kernel.into())))
-                }
-                Err(error) if strict => return Err(Error::hook(backend.name(), "compile", error)),
-                Err(error) => {
-                    return Ok(Some(Reason::detailed(
-                        ReasonKind::Compile,
-                        format!("its partition did not compile: {error}"),
-                    )));
-                }
-            }
-            Ok(None)
-        }));
-    }
-    kernels
+) -> Result<(Partitioned, Kernels), Error> {
+    let settings = Settings { bodies: false, ..settings.clone() };
+    Planner::new(model, backends, &settings)?.commit_best(Goal::Kernels)
 }

@@ -1,19 +1,31 @@
-//! Backends: a name, and the properties that make up its passes.
+//! Backends, and the entry points that run them over a model.
 
 mod expansion;
 mod lower;
+mod plan;
 mod run;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub use lower::{LowerError, lower};
-pub(crate) use run::Run;
-pub use run::{check_backend_name, partition};
+pub use lower::{LowerError, compile, lower};
+pub(crate) use plan::{Comparison, Planner, Premises};
+pub(crate) use run::Goal;
 
-use crate::partition::Options;
+use crate::graph::Model;
+use crate::partition::{Error, Options, Partitioned, Settings};
 use crate::property::{FusedNode, HookError, Subgraph, SubgraphProperty};
 use crate::runtime::Kernel;
+
+/// Cuts `model` into the parts that `backends` take, in priority order, and fuses each into one node.
+pub fn partition(
+    model: Model,
+    backends: &[Arc<dyn Backend>],
+    settings: &Settings,
+) -> Result<Partitioned, Error> {
+    let (partitioned, _) = Planner::new(model, backends, settings)?.commit_best(Goal::Model)?;
+    Ok(partitioned)
+}
 
 /// Something that can take parts of a graph.
 pub trait Backend: Send + Sync {
@@ -26,11 +38,12 @@ pub trait Backend: Send + Sync {
         None
     }
 
-    /// Fresh properties for one run. Each is a pass over the result of the one before.
+    /// Fresh properties, for one plan or for the commit. Each is a pass over the result of the one before.
     fn properties(&self, options: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError>;
 
     /// Compiles the partition in which `node` replaces `subgraph`, when the model is to be run. The kernel
-    /// gets its operands and ports as the property wired them. With no kernel, the host stands in.
+    /// gets its operands and ports as the property wired them. With no kernel, the host stands in. It is
+    /// asked once for each partition of the plan that is committed.
     fn compile(
         &self,
         subgraph: &Subgraph<'_>,
@@ -46,6 +59,12 @@ impl fmt::Debug for dyn Backend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }
+}
+
+/// Checks that `name` can be a [backend's](Backend::name).
+pub fn check_backend_name(name: &str) -> Result<(), Error> {
+    let is_valid = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+    if is_valid { Ok(()) } else { Err(Error::BadName(name.into())) }
 }
 
 /// A backend with one property, of which each run gets a clone.

@@ -1,131 +1,243 @@
-//! Running backends over a model.
+//! The order of the phases, and the walk that takes every pass through every graph.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
-use super::Backend;
-use crate::bridge::Bridge;
-use crate::graph::{Graph, Model};
-use crate::infer::infer;
-use crate::partition::{Error, Partitioned, Pass, Settings, partition_model};
+use hashbrown::HashSet;
 
-/// Cuts `model` into the parts that `backends` take, in priority order, and fuses each into one node.
-pub fn partition(
-    model: Model,
-    backends: &[Arc<dyn Backend>],
-    settings: &Settings,
-) -> Result<Partitioned, Error> {
-    Ok(Run::new(model, backends, settings)?.best(|_| ())?.0)
+use super::{Backend, Premises};
+use crate::bridge::{Analysis, Exactness, bridge};
+use crate::graph::{Graph, Model, NodeId};
+use crate::partition::{
+    Answers, Baseline, Decisions, Error, Oracle, Partitioned, Pass, Proposal, Rewrite, Rulings, Settings,
+    apply, check, check_released, propose, release_captures, select,
+};
+use crate::property::{FusedNode, Reason, ReasonKind, Subgraph};
+use crate::runtime::Kernels;
+
+/// How far a run goes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Goal {
+    /// Only the hooks that may be repeated are asked. Every subgraph becomes a call.
+    Rehearsal,
+    /// Every hook of the properties is asked.
+    Model,
+    /// The backends also compile their partitions.
+    Kernels,
 }
 
-/// A model that is ready for its backends. A clone can be partitioned in another way.
-#[derive(Clone)]
-pub(crate) struct Run<'a> {
-    model: Model,
-    backends: &'a [Arc<dyn Backend>],
-    settings: &'a Settings,
+/// What holds alike for every pass and graph of one run.
+pub(super) struct Run<'a> {
+    pub(super) backends: &'a [Arc<dyn Backend>],
+    pub(super) settings: &'a Settings,
+    pub(super) rulings: &'a Rulings,
+    pub(super) premises: &'a Premises,
+    pub(super) analysis: Analysis,
 }
 
-impl<'a> Run<'a> {
-    pub(crate) fn new(
-        mut model: Model,
-        backends: &'a [Arc<dyn Backend>],
-        settings: &'a Settings,
-    ) -> Result<Self, Error> {
-        if has_fused_nodes(model.graph()) {
-            return Err(Error::AlreadyPartitioned);
+/// What the passes over one graph hand on to each other.
+struct Ledger {
+    decisions: Decisions,
+    exactness: Exactness,
+    hoisted: HashSet<NodeId>,
+}
+
+/// A pass that has chosen its subgraphs in a graph, and has not fused them yet.
+struct Pending {
+    before: Baseline,
+    rewrites: Vec<Rewrite>,
+    proposal: Proposal,
+}
+
+/// A run that has stopped before it asked any hook that may not be repeated.
+pub(super) struct Opening {
+    model: Model,
+    passes: Vec<Pass>,
+    ledger: Ledger,
+    /// That of the first pass in the main graph.
+    pending: Option<Pending>,
+}
+
+/// The goal of a run, with the kernels that it has led to.
+struct Yield {
+    goal: Goal,
+    kernels: Kernels,
+}
+
+impl Run<'_> {
+    /// The first half of a pass, which asks only the hooks that may be repeated.
+    fn decide(
+        &self,
+        graph: &mut Graph,
+        pass: &mut Pass,
+        rulings: &Rulings,
+        ledger: &mut Ledger,
+    ) -> Result<Pending, Error> {
+        let _span = tracing::info_span!("backend", name = pass.name()).entered();
+        let before = Baseline::of(graph);
+        let assumed = self.premises.assumed_for(pass.backend);
+        let mut terms = pass.begin(graph, self.settings)?;
+
+        let mut rewrites = Vec::new();
+        if self.premises.bridges && terms.grouping.style.is_free() {
+            let oracle = Oracle { pass, rulings, assumed, hoisted: &ledger.hoisted };
+            let bridged = bridge(graph, &oracle, &self.analysis, &mut ledger.exactness);
+            ledger.hoisted.extend(bridged.hoisted);
+            rewrites = bridged.rewrites;
         }
-        for (index, backend) in backends.iter().enumerate() {
-            check_backend_name(backend.name())?;
-            if backends[..index].iter().any(|earlier| earlier.name() == backend.name()) {
-                return Err(Error::RepeatedName(backend.name().into()));
+        if !rewrites.is_empty() {
+            terms = pass.begin(graph, self.settings)?;
+        }
+
+        let selection = select(graph, &Oracle { pass, rulings, assumed, hoisted: &ledger.hoisted });
+        let proposal = propose(graph, selection, &terms, pass, self.settings)?;
+        Ok(Pending { before, rewrites, proposal })
+    }
+
+    /// The second half of a pass, which asks each other hook once. Returns the number of partitions made.
+    fn carry_out(
+        &self,
+        graph: &mut Graph,
+        Pending { before, rewrites, proposal }: Pending,
+        pass: &mut Pass,
+        ledger: &mut Ledger,
+        output: &mut Yield,
+    ) -> Result<usize, Error> {
+        let _span = tracing::info_span!("backend", name = pass.name()).entered();
+        let answers = self.ask(graph, &proposal, pass, output)?;
+        let fused = apply(graph, proposal, answers, pass)?;
+        check(graph, &before, &rewrites, &fused).map_err(|fault| pass.failed_check(fault))?;
+        pass.end(graph)?;
+        ledger.decisions.record(pass.backend, rewrites, fused.refused);
+        Ok(fused.nodes.len())
+    }
+
+    fn ask(
+        &self,
+        graph: &Graph,
+        proposal: &Proposal,
+        pass: &mut Pass,
+        output: &mut Yield,
+    ) -> Result<Answers, Error> {
+        let _span = tracing::info_span!("ask").entered();
+        let mut answers = Answers::with_capacity(proposal.len());
+        for subgraph in proposal.subgraphs(graph) {
+            let node = match pass.create(&subgraph)? {
+                Ok(node) if output.goal == Goal::Kernels => {
+                    self.compile(&subgraph, node, pass, &mut output.kernels)?
+                }
+                answer => answer,
+            };
+            match node {
+                Ok(node) => answers.connect(&subgraph, node, pass)?,
+                Err(reason) => answers.refuse(&subgraph, &reason),
             }
         }
-        if settings.infer {
-            infer(&mut model);
-        }
-        Ok(Self { model, backends, settings })
+        Ok(answers)
     }
 
-    /// The result that the settings ask for. `equip` is shown the passes of each attempt first, and what it
-    /// gave for the one that is kept is returned too.
-    pub(crate) fn best<T>(self, equip: impl Fn(&mut [Pass]) -> T) -> Result<(Partitioned, T), Error> {
-        if !(self.settings.bridge && self.can_bridge()) {
-            return self.once(equip);
-        }
-        // Rewrites are chosen by levels alone. Limits, reviews and other backends may undo the gain, so both
-        // results are made, and the bridged one must earn its place.
-        let plain = self.clone().once(&equip)?;
-        let count = plain.0.partitions().count();
-        let mut kept = self.bridged(&plain.0, &equip)?.unwrap_or(plain);
-        kept.0.unbridged = Some(count);
-        Ok(kept)
-    }
-
-    /// The number of partitions that bridging would give, if it is off. `plain` is the result without it.
-    pub(crate) fn bridged_count(self, plain: &Partitioned) -> Option<usize> {
-        if self.settings.bridge {
-            return None;
-        }
-        // A failure is not the user's concern: they did not ask for this attempt.
-        let bridged = self.bridged(plain, |_| ()).ok()?;
-        Some(bridged.as_ref().map_or(plain, |(bridged, ())| bridged).partitions().count())
-    }
-
-    fn can_bridge(&self) -> bool {
-        self.settings.infer && self.model.is_onnx()
-    }
-
-    /// The result with bridging, if that has fewer partitions than `plain`.
-    fn bridged<T>(
-        mut self,
-        plain: &Partitioned,
-        equip: impl Fn(&mut [Pass]) -> T,
-    ) -> Result<Option<(Partitioned, T)>, Error> {
-        let count = plain.partitions().count();
-        if count <= 1 || !self.can_bridge() {
-            return Ok(None);
-        }
-        let bridge = Rc::new(Bridge::prepare(&mut self.model));
-        let bridged = self.once(|passes| {
-            for pass in &mut *passes {
-                let bridge = bridge.clone();
-                pass.rewriter = Some(Box::new(move |graph, oracle| bridge.rewrite(graph, oracle)));
+    /// Gives `node` back if its partition compiles, and else the reason to hand the partition on.
+    fn compile(
+        &self,
+        subgraph: &Subgraph<'_>,
+        node: FusedNode,
+        pass: &Pass,
+        kernels: &mut Kernels,
+    ) -> Result<Result<FusedNode, Reason>, Error> {
+        match self.backends[pass.backend].compile(subgraph, &node, &self.settings.options) {
+            Ok(kernel) => {
+                kernels.insert(subgraph, kernel);
+                Ok(Ok(node))
             }
-            equip(passes)
-        })?;
-        Ok(Some(bridged).filter(|(bridged, _)| bridged.partitions().count() < count))
+            Err(error) if self.settings.strict => Err(pass.failure("compile", error)),
+            Err(error) => Ok(Err(Reason::detailed(
+                ReasonKind::Compile,
+                format!("its partition did not compile: {error}"),
+            ))),
+        }
     }
 
-    fn once<T>(self, equip: impl Fn(&mut [Pass]) -> T) -> Result<(Partitioned, T), Error> {
-        let mut passes = passes(self.backends, self.settings)?;
-        let equipment = equip(&mut passes);
-        let names = self.backends.iter().map(|backend| backend.name().to_owned()).collect();
-        Ok((partition_model(self.model, names, &mut passes, self.settings)?, equipment))
+    /// Takes fresh properties from the backends, and lets the first decide in the main graph.
+    pub(super) fn open(&self, mut model: Model) -> Result<Opening, Error> {
+        let mut passes = Vec::new();
+        for (position, backend) in self.backends.iter().enumerate() {
+            let name = backend.name();
+            let properties = backend.properties(&self.settings.options);
+            let properties = properties.map_err(|error| Error::hook(name, "properties", error))?;
+            passes.extend(properties.into_iter().map(|property| Pass::new(position, name, property)));
+        }
+        let mut ledger = Ledger::new(Exactness::of_main_graph());
+        let pending =
+            passes.first_mut().map(|pass| self.decide(&mut model.graph, pass, self.rulings, &mut ledger));
+        Ok(Opening { pending: pending.transpose()?, model, passes, ledger })
+    }
+
+    /// Takes a run from its opening to the end.
+    pub(super) fn finish(&self, opening: Opening, goal: Goal) -> Result<(Partitioned, Kernels), Error> {
+        let Opening { mut model, mut passes, ledger, pending } = opening;
+        let mut output = Yield { goal, kernels: Kernels::default() };
+        let decisions =
+            self.scope(&mut model.graph, &mut passes, self.rulings, ledger, pending, &mut output)?;
+        model.backends = self.backends.iter().map(|backend| backend.name().into()).collect();
+        Ok((Partitioned::new(model, decisions, self.settings.sizes.clone()), output.kernels))
+    }
+
+    /// Runs every pass over `graph`, and then over the bodies of the control flow that no backend took whole.
+    /// The `first` pass may have decided already.
+    fn scope(
+        &self,
+        graph: &mut Graph,
+        passes: &mut [Pass],
+        rulings: &Rulings,
+        mut ledger: Ledger,
+        mut first: Option<Pending>,
+        output: &mut Yield,
+    ) -> Result<Decisions, Error> {
+        for pass in &mut *passes {
+            let pending = first.take().map_or_else(|| self.decide(graph, pass, rulings, &mut ledger), Ok)?;
+            pass.partitions += match output.goal {
+                Goal::Rehearsal => {
+                    self.carry_out(graph, pending, &mut pass.stand_in(), &mut ledger, output)?
+                }
+                Goal::Model | Goal::Kernels => self.carry_out(graph, pending, pass, &mut ledger, output)?,
+            };
+        }
+        let Ledger { mut decisions, exactness, .. } = ledger;
+        if !self.settings.rules.is_empty() {
+            decisions.note_missed_pins(graph, rulings);
+        }
+
+        let declined = if self.settings.bodies { decisions.declined_control_flow(graph) } else { Vec::new() };
+        for &node in &declined {
+            let mut inner = Vec::new();
+            for (position, body) in graph.bodies_mut(node).enumerate() {
+                let ledger = Ledger::new(exactness.of_body(node));
+                inner.push(self.scope(body, passes, rulings.body(node, position), ledger, None, output)?);
+            }
+            decisions.bodies.push((node, inner));
+        }
+        if let Some(last) = passes.last().filter(|_| !declined.is_empty()) {
+            release_captures(graph, &declined);
+            check_released(graph, &declined).map_err(|fault| last.failed_check(fault))?;
+        }
+        Ok(decisions)
     }
 }
 
-fn has_fused_nodes(graph: &Graph) -> bool {
-    graph.nodes().any(|node| {
-        node.fusion().is_some()
-            || (node.has_bodies() && node.bodies().any(|body| has_fused_nodes(body.graph)))
-    })
-}
-
-/// A pass for each property of each backend.
-fn passes(backends: &[Arc<dyn Backend>], settings: &Settings) -> Result<Vec<Pass>, Error> {
-    let mut passes = Vec::new();
-    for (index, backend) in backends.iter().enumerate() {
-        let name = backend.name();
-        let properties =
-            backend.properties(&settings.options).map_err(|e| Error::hook(name, "properties", e))?;
-        passes.extend(properties.into_iter().map(|property| Pass::new(index, name, property)));
+impl Ledger {
+    fn new(exactness: Exactness) -> Self {
+        Self { decisions: Decisions::default(), exactness, hoisted: HashSet::new() }
     }
-    Ok(passes)
 }
 
-/// Checks that `name` can be a [backend's](Backend::name).
-pub fn check_backend_name(name: &str) -> Result<(), Error> {
-    let is_valid = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
-    if is_valid { Ok(()) } else { Err(Error::BadName(name.into())) }
+impl Opening {
+    /// The number of partitions, if nothing is left to decide: there is one pass, and no body to follow.
+    pub(super) fn final_count(&self, settings: &Settings) -> Option<usize> {
+        let has_bodies = || settings.bodies && self.model.graph().nodes().any(|node| node.has_bodies());
+        let pending = self.pending.as_ref().filter(|_| self.passes.len() == 1 && !has_bodies())?;
+        Some(pending.proposal.len())
+    }
+
+    pub(super) fn has_rewrites(&self) -> bool {
+        self.pending.as_ref().is_some_and(|pending| !pending.rewrites.is_empty())
+    }
 }

@@ -3,12 +3,12 @@
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::precision::{Analysis, Needs};
+use super::precision::{Analysis, Needs, Precision};
 use super::site::Site;
 use super::{Few, NEWEST_OPSET, hoist, rules};
+use crate::graph::trial::Checkpoint;
 use crate::graph::{
-    Attribute, Dim, ElemType, Graph, NewNode, NodeId, Op, Precision, Symbolic, Table, Tensor, Type, ValueId,
-    ValueView,
+    Attribute, Dim, ElemType, Graph, NewNode, NodeId, Op, Symbolic, Table, Tensor, Type, ValueId, ValueView,
 };
 use crate::infer::infer_node;
 use crate::partition::{Oracle, RewriteKind};
@@ -27,6 +27,8 @@ pub(super) struct Emitter<'a> {
     pub(super) oracle: &'a Oracle<'a>,
     pub(super) analysis: &'a Analysis,
     needs: &'a Needs,
+    /// What is needed of the graph's outputs.
+    outputs: Precision,
     /// How closely the node that is being lowered must be reproduced.
     pub(super) precision: Precision,
     /// The version of the standard domain.
@@ -37,6 +39,8 @@ pub(super) struct Emitter<'a> {
     pub(super) reshaped: hoist::Reshaped,
     /// The node that is being rewritten.
     pub(super) current: Option<NodeId>,
+    /// Which of the added nodes stay on the host.
+    on_host: Table<NodeId, bool>,
     /// The operators that are being lowered, outermost first.
     chain: Vec<Op>,
     nodes_left: usize,
@@ -45,6 +49,13 @@ pub(super) struct Emitter<'a> {
     shared: HashMap<Shared, ValueId>,
     /// The keys of `shared`, oldest first, so that a failed attempt can take its own out again.
     sharing_order: Vec<Shared>,
+}
+
+/// A moment to which an [`Emitter`] can return.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    pub(super) graph: Checkpoint,
+    shared: usize,
 }
 
 /// What rewrites compute only once.
@@ -60,7 +71,7 @@ impl<'a> Emitter<'a> {
         graph: &'a mut Graph,
         oracle: &'a Oracle<'a>,
         analysis: &'a Analysis,
-        needs: &'a Needs,
+        (needs, outputs): (&'a Needs, Precision),
         opset: i64,
         uses: &'a Table<ValueId, u32>,
     ) -> Self {
@@ -71,6 +82,8 @@ impl<'a> Emitter<'a> {
             oracle,
             analysis,
             needs,
+            outputs,
+            on_host: Table::default(),
             precision: Precision::Bits,
             opset,
             uses,
@@ -141,7 +154,7 @@ impl<'a> Emitter<'a> {
                 return self.lower(&site, own).map(Few::from);
             }
             // Work on constants alone runs ahead of everything.
-            self.graph.keep_on_host(node);
+            self.keep_on_host(node);
         }
         Some(self.graph.node(node).results().map(ValueId::from).collect())
     }
@@ -150,7 +163,7 @@ impl<'a> Emitter<'a> {
     pub(super) fn host(&mut self, name: &str, inputs: &[ValueId], attributes: Vec<Attribute>) -> ValueId {
         let inputs: Few<_> = inputs.iter().copied().map(Some).collect();
         let node = self.add(&Op::new("", name), &inputs, attributes, 1);
-        self.graph.keep_on_host(node);
+        self.keep_on_host(node);
         self.graph.node(node).output(0).expect("it was given a result").id()
     }
 
@@ -187,13 +200,33 @@ impl<'a> Emitter<'a> {
 
     /// Runs `emit`, and removes all that it added if it gives nothing.
     pub(super) fn attempt<T>(&mut self, emit: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
-        let (checkpoint, shared) = (self.graph.checkpoint(), self.sharing_order.len());
+        let start = self.mark();
         let result = emit(self);
         if result.is_none() {
-            self.graph.roll_back(checkpoint);
-            self.sharing_order.drain(shared..).for_each(|key| _ = self.shared.remove(&key));
+            self.undo(start);
         }
         result
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        Mark { graph: self.graph.checkpoint(), shared: self.sharing_order.len() }
+    }
+
+    /// Removes all that was added since `mark`.
+    pub(super) fn undo(&mut self, mark: Mark) {
+        self.graph.roll_back(mark.graph);
+        for key in self.sharing_order.drain(mark.shared..) {
+            self.shared.remove(&key);
+        }
+    }
+
+    /// Keeps an added node from every backend.
+    pub(super) fn keep_on_host(&mut self, node: NodeId) {
+        self.on_host[node] = true;
+    }
+
+    pub(super) fn is_on_host(&self, node: NodeId) -> bool {
+        self.on_host.get(node) == Some(&true)
     }
 
     /// Adds what replaces `node`, and returns a result of a new node for each output that is needed.
@@ -205,7 +238,7 @@ impl<'a> Emitter<'a> {
         if kind != RewriteKind::Lowered {
             return (self.opset <= NEWEST_OPSET).then(|| self.hoist(node, kind, needed))?;
         }
-        self.precision = self.needs.of_results(view).given(self.graph.output_precision);
+        self.precision = self.needs.of_results(view).given(self.outputs);
         let own = self.oracle.lowering(view);
         let is_function = self.analysis.functions.get(view.op()).is_some();
         if own.is_none() && !is_function && rules::for_op(view.op(), self.graph.opsets()).is_empty() {
@@ -217,7 +250,7 @@ impl<'a> Emitter<'a> {
             // An old value keeps its name, so each needs a result of its own.
             let result = results[slot];
             let is_own = checkpoint.precedes(result)
-                && self.value(result).producer().is_some_and(|node| !node.stays_on_host());
+                && self.value(result).producer().is_some_and(|node| !self.is_on_host(node.id()));
             if !is_own || results[..slot].contains(&result) {
                 results[slot] = self.op("Identity", &[result]).filter(|&copy| copy != result)?;
             }
@@ -264,6 +297,8 @@ impl<'a> Emitter<'a> {
         let outputs: Few<_> =
             (0..results).map(|_| Some(self.graph.add_value(&self.hint, Type::Unknown))).collect();
         let node = self.graph.add_node(NewNode::new(op, inputs, &outputs).with(attributes), &[]);
+        // The id may have been that of a node on trial.
+        self.on_host.set_last(node, false);
         infer_node(self.graph, node);
         node
     }

@@ -23,7 +23,7 @@ impl Emitter<'_> {
             }
         }
         let is_function = self.analysis.functions.get(&site.op).is_some();
-        let needs = self.analysis.needs(&body);
+        let needs = self.analysis.needs_of_callee(&body);
         for node in body.nodes().filter(|node| !node.results().all(|value| value.constant().is_some())) {
             // A function's operators mean what its own imports say. A backend writes for the graph's.
             let version = self.graph.opsets().version(node.op().domain())?;

@@ -17,10 +17,10 @@ mod site;
 
 use hashbrown::HashSet;
 
-use crate::graph::{Graph, Model, NodeId, Precision, Table, ValueId};
-use crate::partition::{Oracle, Rewrite, RewriteKind, live_nodes};
+use crate::graph::{Graph, NodeId, Table, ValueId};
+use crate::partition::{Oracle, Rewrite, RewriteKind};
 use emit::Emitter;
-use precision::Analysis;
+pub(crate) use precision::{Analysis, Exactness};
 pub use sensitivity::is_trained_layer;
 
 /// A list that is on the stack while it is short. A rewrite makes dozens, on trial and then for good.
@@ -29,63 +29,37 @@ type Few<T> = smallvec::SmallVec<[T; 6]>;
 /// The newest version of the standard domain whose operators the rules and inference know.
 const NEWEST_OPSET: i64 = 29;
 
-/// Rewrites the graphs of one model.
-pub(crate) struct Bridge {
-    analysis: Analysis,
+/// What bridging did to a graph.
+#[derive(Default)]
+pub(crate) struct Bridged {
+    pub(crate) rewrites: Vec<Rewrite>,
+    /// The new nodes that no backend may take, since they are to run ahead of the partitions.
+    pub(crate) hoisted: Vec<NodeId>,
 }
 
-impl Bridge {
-    pub(crate) fn prepare(model: &mut Model) -> Self {
-        model.graph.output_precision = Precision::Rounded;
-        Self { analysis: Analysis::new(model.functions.clone()) }
-    }
-
-    /// Rewrites `graph` for the backend behind `oracle`, and lists what it did. A body's turn must come after
-    /// that of the graph around it.
-    pub(crate) fn rewrite(&self, graph: &mut Graph, oracle: &Oracle<'_>) -> Vec<Rewrite> {
-        bridge(graph, oracle, &self.analysis)
-    }
-}
-
-fn bridge(graph: &mut Graph, oracle: &Oracle<'_>, analysis: &Analysis) -> Vec<Rewrite> {
+/// Rewrites `graph` for the backend behind `oracle`.
+pub(crate) fn bridge(
+    graph: &mut Graph,
+    oracle: &Oracle<'_>,
+    analysis: &Analysis,
+    exactness: &mut Exactness,
+) -> Bridged {
     let _span = tracing::info_span!("bridge").entered();
     // No rule says what becomes of a mutation's ordering, and the rules are about ONNX's operators.
     let Some(opset) = graph.opsets().version("").filter(|_| !graph.has_ordering_edges()) else {
-        return Vec::new();
+        return Bridged::default();
     };
-    let needs = analysis.needs(graph);
-    for &(node, need) in &needs.bodies {
-        let precision = need.given(graph.output_precision);
-        for body in graph.bodies_mut(node) {
-            body.output_precision = precision;
-        }
-    }
-    let (was_live, old_uses) = (live_nodes(graph), graph.use_counts());
-    let start = graph.checkpoint();
-    let mut emitter = Emitter::new(graph, oracle, analysis, &needs, opset, &old_uses);
+    let needs = analysis.needs(graph, exactness);
+    let was_live = graph.live_nodes();
+    let old_uses = graph.use_counts();
+    let mut emitter = Emitter::new(graph, oracle, analysis, (&needs, exactness.outputs), opset, &old_uses);
     let chosen = choose::choose(&mut emitter, &was_live);
     if chosen.is_empty() {
-        return Vec::new();
+        return Bridged::default();
     }
-
-    let (mut rewrites, mut schedule, mut chosen) = (Vec::new(), Vec::new(), chosen.into_iter().peekable());
-    for node in emitter.graph.schedule().to_vec() {
-        let checkpoint = emitter.graph.checkpoint();
-        match chosen.next_if(|&(chosen, _)| chosen == node).filter(|&(_, kind)| emitter.replace(node, kind)) {
-            Some((_, kind)) => {
-                schedule.extend(emitter.graph.added_since(checkpoint));
-                rewrites.push(Rewrite {
-                    node,
-                    kind,
-                    replacements: replacements(emitter.graph, node, |value| start.precedes(value)),
-                });
-            }
-            None => schedule.push(node),
-        }
-    }
-    graph.set_schedule(schedule);
+    let bridged = emitter.replace_all(chosen);
     drop_unread(graph, &was_live, |value| old_uses.get(value) != Some(&0));
-    rewrites
+    bridged
 }
 
 /// The new nodes that compute the results of `node` from old values, those that it shares with others too.
@@ -119,6 +93,29 @@ fn drop_unread(graph: &mut Graph, was_live: &Table<NodeId, bool>, was_used: impl
 }
 
 impl Emitter<'_> {
+    /// Makes the `chosen` rewrites, which are in running order, and schedules each where its node was.
+    fn replace_all(&mut self, chosen: Vec<(NodeId, RewriteKind)>) -> Bridged {
+        let start = self.graph.checkpoint();
+        let mut chosen = chosen.into_iter().peekable();
+        let mut rewrites = Vec::new();
+        let mut schedule = Vec::new();
+        for node in self.graph.schedule().to_vec() {
+            let checkpoint = self.graph.checkpoint();
+            if let Some((_, kind)) = chosen.next_if(|&(chosen, _)| chosen == node)
+                && self.replace(node, kind)
+            {
+                schedule.extend(self.graph.added_since(checkpoint));
+                let replacements = replacements(self.graph, node, |value| start.precedes(value));
+                rewrites.push(Rewrite { node, kind, replacements });
+            } else {
+                schedule.push(node);
+            }
+        }
+        self.graph.set_schedule(schedule);
+        let hoisted = self.graph.added_since(start).filter(|&node| self.is_on_host(node)).collect();
+        Bridged { rewrites, hoisted }
+    }
+
     /// Adds the nodes that take the place of `node`, and has them define its results.
     fn replace(&mut self, node: NodeId, kind: RewriteKind) -> bool {
         let checkpoint = self.graph.checkpoint();

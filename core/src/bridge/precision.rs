@@ -11,10 +11,37 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::sensitivity::{is_discrete, is_trained_layer, needed_for};
-use crate::graph::{Functions, Graph, NodeId, NodeView, Op, Precision, Table, ValueId, ValueView};
+use crate::graph::{Functions, Graph, NodeId, NodeView, Op, Table, ValueId, ValueView};
 
 /// The longest chain of calls that is followed. A function beyond it needs every bit of its operands.
 const MAX_CALL_DEPTH: usize = 32;
+
+/// How closely one float must agree with another, loosest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Precision {
+    /// Up to rounding.
+    Rounded,
+    /// As a number: a zero may have the other sign.
+    Equal,
+    /// In the sign of a zero too.
+    Bits,
+}
+
+/// What is needed of the outputs of one graph, and of those of its bodies as far as that is known.
+pub(crate) struct Exactness {
+    pub(super) outputs: Precision,
+    bodies: HashMap<NodeId, Precision>,
+}
+
+impl Exactness {
+    pub(crate) fn of_main_graph() -> Self {
+        Self { outputs: Precision::Rounded, bodies: HashMap::new() }
+    }
+
+    pub(crate) fn of_body(&self, node: NodeId) -> Self {
+        Self { outputs: self.bodies.get(&node).copied().unwrap_or(Precision::Bits), bodies: HashMap::new() }
+    }
+}
 
 /// What a graph needs of one of its values.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,11 +56,11 @@ pub(super) struct Need {
 pub(super) struct Needs {
     values: Table<ValueId, Need>,
     /// For each node with bodies, what is needed of their outputs.
-    pub(super) bodies: Vec<(NodeId, Need)>,
+    bodies: Vec<(NodeId, Need)>,
 }
 
 /// Finds the needs of a model's graphs, reading each of its functions once.
-pub(super) struct Analysis {
+pub(crate) struct Analysis {
     pub(super) functions: Arc<Functions>,
     /// What each function needs of its inputs.
     summaries: RefCell<HashMap<Op, Rc<[Need]>>>,
@@ -84,17 +111,26 @@ impl Needs {
 }
 
 impl Analysis {
-    pub(super) fn new(functions: Arc<Functions>) -> Self {
+    pub(crate) fn new(functions: Arc<Functions>) -> Self {
         Self { functions, summaries: RefCell::default() }
     }
 
-    pub(super) fn needs(&self, graph: &Graph) -> Needs {
-        self.needs_at(graph, 0)
+    /// The needs of `graph`. Those of its bodies' outputs are noted in `exactness`.
+    pub(super) fn needs(&self, graph: &Graph, exactness: &mut Exactness) -> Needs {
+        let outputs = exactness.outputs;
+        let needs = self.needs_at(graph, outputs > Precision::Rounded, 0);
+        exactness.bodies.extend(needs.bodies.iter().map(|&(node, need)| (node, need.given(outputs))));
+        needs
     }
 
-    fn needs_at(&self, graph: &Graph, call_depth: usize) -> Needs {
+    /// The needs of a graph that is to be inlined, in terms of what its call's results need.
+    pub(super) fn needs_of_callee(&self, graph: &Graph) -> Needs {
+        self.needs_at(graph, true, 0)
+    }
+
+    /// `reaches_output` is whether anything may be needed of the outputs.
+    fn needs_at(&self, graph: &Graph, reaches_output: bool, call_depth: usize) -> Needs {
         let mut needs = Needs { values: graph.value_table(Need::NONE), bodies: Vec::new() };
-        let reaches_output = graph.output_precision > Precision::Rounded;
         for output in graph.outputs() {
             needs.add(output, Need { reaches_output, ..Need::NONE });
         }
@@ -122,7 +158,7 @@ impl Analysis {
             outputs = Need::of(Precision::Bits);
         }
         for body in node.bodies() {
-            let inner = self.needs_at(body.graph, call_depth);
+            let inner = self.needs_at(body.graph, true, call_depth);
             // What one turn of a loop gives, the next one reads.
             outputs = outputs.and(Need::of(inner.of_all(body.graph.inputs()).inside));
             for (capture, outer) in body.graph.captures().zip(body.captured()) {
@@ -147,7 +183,7 @@ impl Analysis {
         }
         // A function that calls itself finds this.
         self.summaries.borrow_mut().insert(op.clone(), strictest);
-        let needs = self.needs_at(body, call_depth + 1);
+        let needs = self.needs_at(body, true, call_depth + 1);
         let summary: Rc<[Need]> = body.inputs().map(|input| needs.values[input.id()]).collect();
         self.summaries.borrow_mut().insert(op.clone(), summary.clone());
         Some(summary)

@@ -1,7 +1,8 @@
 //! Which operators can turn the last bit of an operand into another answer.
 
 use super::rules::floats_of;
-use crate::graph::{Attr, ElemType, NodeView, Precision, ValueView};
+use crate::bridge::precision::Precision;
+use crate::graph::{Attr, ElemType, NodeView, ValueView};
 
 /// How many leading weights are looked at, and how many different long fractions they must hold.
 const SAMPLE: usize = 64;

@@ -96,7 +96,7 @@ impl Graph {
         let attributes = Span::append(&mut self.attributes, node.attributes);
         self.details.push(NodeDetails { name, attributes, original: None });
         if !node.carried.is_empty() {
-            self.records.push_at(id, node.carried);
+            self.records.set_last(id, node.carried);
         }
         node.outputs.iter().flatten().for_each(|&value| self.sources[value] = Source::Node(id));
         id

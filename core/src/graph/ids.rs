@@ -69,6 +69,10 @@ impl<I: Id, T> Table<I, T> {
         Self { items: vec![item; len], id: PhantomData }
     }
 
+    pub(crate) fn with_capacity(len: usize) -> Self {
+        Self { items: Vec::with_capacity(len), id: PhantomData }
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.items.len()
     }
@@ -90,13 +94,21 @@ impl<I: Id, T> Table<I, T> {
         I::from_index(self.items.len() - 1)
     }
 
-    /// Puts `item` at `id`, which is past the end, with defaults before it.
-    pub(crate) fn push_at(&mut self, id: I, item: T)
+    /// Makes `item` the last, at `id`. A gap before it is filled with defaults.
+    pub(crate) fn set_last(&mut self, id: I, item: T)
     where
         T: Default,
     {
         self.items.resize_with(id.index(), T::default);
         self.items.push(item);
+    }
+
+    pub(crate) fn values(&self) -> std::slice::Iter<'_, T> {
+        self.items.iter()
+    }
+
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (I, &T)> + Clone {
+        self.ids().zip(&self.items)
     }
 
     pub(crate) fn ids(&self) -> impl DoubleEndedIterator<Item = I> + ExactSizeIterator + Clone + use<I, T> {

@@ -2,7 +2,9 @@
 
 use std::ops::{Index, Range};
 
-/// A stretch of a pool.
+use super::Id;
+
+/// A range of a pool.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Span {
     /// The position of its first item.
@@ -81,6 +83,11 @@ impl<T: Copy> Lists<T> {
     pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = &[T]> + ExactSizeIterator + Clone {
         self.bounds.windows(2).map(|pair| &self.items[pair[0] as usize..pair[1] as usize])
     }
+
+    /// Each list with the handle of its position.
+    pub(crate) fn keyed<I: Id>(&self) -> impl DoubleEndedIterator<Item = (I, &[T])> + Clone {
+        self.iter().enumerate().map(|(position, list)| (I::from_index(position), list))
+    }
 }
 
 impl<T> Default for Lists<T> {
@@ -95,5 +102,14 @@ impl<T> Index<usize> for Lists<T> {
     #[inline]
     fn index(&self, list: usize) -> &[T] {
         &self.items[self.bounds[list] as usize..self.bounds[list + 1] as usize]
+    }
+}
+
+impl<I: Id, T> Index<I> for Lists<T> {
+    type Output = [T];
+
+    #[inline]
+    fn index(&self, list: I) -> &[T] {
+        &self[list.index()]
     }
 }

@@ -11,7 +11,6 @@ mod attribute;
 mod builder;
 mod bulk;
 mod dim;
-mod draft;
 mod edit;
 mod elem;
 mod error;
@@ -29,6 +28,7 @@ mod rewire;
 mod schedule;
 pub(crate) mod tensor;
 mod text;
+pub(crate) mod trial;
 mod types;
 mod verify;
 mod view;
@@ -105,20 +105,6 @@ pub struct Graph {
     uses: OnceLock<Uses>,
     /// The graph's record in its file; empty for one that was made here.
     carried: Bytes,
-    /// How closely a rewrite must reproduce the outputs. For a body, that depends on the graph around it.
-    pub(crate) output_precision: Precision,
-}
-
-/// How closely one float must agree with another, loosest first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Precision {
-    /// Up to rounding.
-    Rounded,
-    /// As a number: a zero may have the other sign.
-    Equal,
-    /// In the sign of a zero too.
-    #[default]
-    Bits,
 }
 
 /// Where a value comes from.
@@ -145,7 +131,6 @@ struct NodeData {
     owner: Option<NodeId>,
     is_constant: bool,
     has_bodies: bool,
-    stays_on_host: bool,
     /// Whether its operands or attributes differ from its carried record.
     edited: bool,
 }
@@ -160,7 +145,6 @@ impl NodeData {
             owner: None,
             is_constant: op.standard() == Some("Constant"),
             has_bodies,
-            stays_on_host: false,
             edited: false,
         }
     }
@@ -277,6 +261,23 @@ impl Graph {
         let mut positions = self.node_table(0);
         self.schedule.iter().zip(0..).for_each(|(&node, position)| positions[node] = position);
         positions
+    }
+
+    /// For each node, whether its results reach an output. One sweep down the schedule needs no stack, which
+    /// makes it several times faster than a depth-first search.
+    pub(crate) fn live_nodes(&self) -> Table<NodeId, bool> {
+        let mut live = self.node_table(false);
+        for producer in self.outputs().filter_map(ValueView::producer) {
+            live[producer.id] = true;
+        }
+        for node in self.nodes().rev() {
+            if live[node.id] {
+                for producer in node.reads().filter_map(ValueView::producer) {
+                    live[producer.id] = true;
+                }
+            }
+        }
+        live
     }
 
     /// For each value, how many operands of scheduled nodes and outputs of the graph use it.

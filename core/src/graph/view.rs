@@ -196,11 +196,6 @@ impl<'g> NodeView<'g> {
         self
     }
 
-    /// Whether bridging added the node to run ahead of the partitions.
-    pub(crate) fn stays_on_host(self) -> bool {
-        self.data().stays_on_host
-    }
-
     /// The node's record in its file; empty for one that was made here.
     pub(crate) fn carried(self) -> &'g Bytes {
         static NONE: Bytes = Bytes::new();

@@ -6,25 +6,25 @@ use super::Refused;
 use super::rules::Rulings;
 use crate::graph::{Graph, Model, NodeId, NodeView};
 use crate::infer::Sizes;
-use crate::property::Reason;
+use crate::property::{Reason, ReasonKind};
 
 /// A partitioned model, with the reason for every node that a backend did not take.
 #[derive(Clone, Debug)]
 pub struct Partitioned {
-    pub(super) model: Model,
-    pub(super) decisions: Decisions,
+    model: Model,
+    decisions: Decisions,
     pub(crate) unbridged: Option<usize>,
-    pub(super) sizes: Sizes,
+    sizes: Sizes,
 }
 
 /// What the passes decided in one graph.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Decisions {
+pub(crate) struct Decisions {
     /// For each pass, its backend and what it refused.
-    pub(super) refused: Vec<(usize, Refused)>,
-    pub(super) rewrites: Vec<Rewrite>,
+    refused: Vec<(usize, Refused)>,
+    rewrites: Vec<Rewrite>,
     /// For each control-flow node whose bodies were partitioned, what was decided in each.
-    pub(super) bodies: Vec<(NodeId, Vec<Decisions>)>,
+    pub(crate) bodies: Vec<(NodeId, Vec<Decisions>)>,
     /// For each pinned node that stays on the host, its backend's last "no".
     missed_pins: BTreeMap<NodeId, (usize, Reason)>,
 }
@@ -103,7 +103,19 @@ pub struct BackendSummary {
 }
 
 impl Decisions {
-    pub(super) fn note_missed_pins(&mut self, graph: &Graph, rulings: &Rulings) {
+    pub(crate) fn record(&mut self, backend: usize, rewrites: Vec<Rewrite>, refused: Refused) {
+        self.rewrites.extend(rewrites);
+        self.refused.push((backend, refused));
+    }
+
+    /// The live nodes with bodies that the last pass left on the host.
+    pub(crate) fn declined_control_flow(&self, graph: &Graph) -> Vec<NodeId> {
+        let refusals = self.refused.last().into_iter().flat_map(|(_, refused)| refused);
+        let live = refusals.filter(|(_, reason)| reason.kind() != ReasonKind::Dead).map(|&(node, _)| node);
+        live.filter(|&node| graph.node(node).has_bodies()).collect()
+    }
+
+    pub(crate) fn note_missed_pins(&mut self, graph: &Graph, rulings: &Rulings) {
         for (backend, refused) in &self.refused {
             for (node, reason) in refused {
                 let node = graph.node(*node);
@@ -116,6 +128,10 @@ impl Decisions {
 }
 
 impl Partitioned {
+    pub(crate) fn new(model: Model, decisions: Decisions, sizes: Sizes) -> Self {
+        Self { model, decisions, sizes, unbridged: None }
+    }
+
     /// The model, with one node for each partition.
     pub fn model(&self) -> &Model {
         &self.model

@@ -59,7 +59,7 @@ impl Subgraphs {
 }
 
 /// Finds the ports of any region in time linear in the region.
-pub(super) struct PortFinder<'g> {
+pub(crate) struct PortFinder<'g> {
     graph: &'g Graph,
     uses: Table<ValueId, u32>,
     tallies: Table<ValueId, Tally>,
@@ -76,13 +76,13 @@ struct Tally {
 }
 
 impl<'g> PortFinder<'g> {
-    pub(super) fn new(graph: &'g Graph) -> Self {
+    pub(crate) fn new(graph: &'g Graph) -> Self {
         let (uses, tallies) = (graph.use_counts(), graph.value_table(Tally::default()));
         Self { graph, uses, tallies, visit: 0, inputs: Vec::new(), outputs: Vec::new() }
     }
 
     /// `nodes`, which are in running order, with their ports.
-    pub(super) fn subgraph<'a>(&'a mut self, index: usize, nodes: &'a [NodeId]) -> Subgraph<'a> {
+    pub(crate) fn subgraph<'a>(&'a mut self, index: usize, nodes: &'a [NodeId]) -> Subgraph<'a> {
         self.visit += 1;
         self.inputs.clear();
         self.outputs.clear();

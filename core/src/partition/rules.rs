@@ -58,7 +58,7 @@ impl fmt::Display for NodeSet {
 
 /// The rule that holds for each node of one graph, and of its bodies.
 #[derive(Default)]
-pub(super) struct Rulings {
+pub(crate) struct Rulings {
     rulings: Table<NodeId, Option<u32>>,
     bodies: HashMap<NodeId, Vec<Rulings>>,
     /// For each rule, the backend that it allows and the reason for the others.
@@ -66,7 +66,7 @@ pub(super) struct Rulings {
 }
 
 impl Rulings {
-    pub(super) fn new(graph: &Graph, rules: &[Rule], backends: &[String]) -> Result<Self, Error> {
+    pub(crate) fn new(graph: &Graph, rules: &[Rule], backends: &[String]) -> Result<Self, Error> {
         let effect = |rule: &Rule| match &rule.backend {
             None => {
                 Ok((None, Reason::detailed(ReasonKind::User, format!("it is excluded by `{}`", rule.nodes))))
@@ -152,7 +152,7 @@ impl Rulings {
     }
 
     /// The rulings for one body of `node`.
-    pub(super) fn body(&self, node: NodeId, index: usize) -> &Self {
+    pub(crate) fn body(&self, node: NodeId, index: usize) -> &Self {
         // With no rules there is no tree, and the empty rulings serve for every graph.
         self.bodies.get(&node).map_or(self, |bodies| &bodies[index])
     }

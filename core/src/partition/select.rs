@@ -1,92 +1,92 @@
 //! Which nodes a property may take.
 
-use super::rules::Rulings;
-use super::{Pass, Refused};
-use crate::graph::{Graph, NodeId, NodeView, Table};
+use hashbrown::HashSet;
+
+use super::{Pass, Refused, Rulings};
+use crate::graph::{Graph, NodeId, NodeView, Op, Table};
 use crate::property::{Reason, ReasonKind};
 
 /// For each node, whether the property may take it.
 pub(super) type Supported = Table<NodeId, bool>;
 
-pub(super) fn select(graph: &Graph, pass: &Pass, rulings: &Rulings, refused: &mut Refused) -> Supported {
+pub(crate) struct Selection {
+    pub(super) supported: Supported,
+    pub(super) refused: Refused,
+}
+
+/// Says which nodes of one graph a pass may take.
+#[derive(Clone, Copy)]
+pub(crate) struct Oracle<'a> {
+    pub(crate) pass: &'a Pass,
+    pub(crate) rulings: &'a Rulings,
+    /// Operators that count as supported whatever the property says.
+    pub(crate) assumed: &'a [Op],
+    /// The nodes that bridging added to run ahead of the partitions.
+    pub(crate) hoisted: &'a HashSet<NodeId>,
+}
+
+pub(crate) fn select(graph: &Graph, oracle: &Oracle<'_>) -> Selection {
     let _span = tracing::info_span!("select").entered();
-    let mut supported = live_nodes(graph);
-    for node in graph.nodes() {
-        let is_live = std::mem::take(&mut supported[node.id()]);
-        if !is_on_offer(node, pass) {
-            continue;
-        }
-        match if is_live { supports_whole(node, pass, rulings) } else { Err(Reason::of(ReasonKind::Dead)) } {
-            Ok(()) => supported[node.id()] = true,
-            Err(reason) => refused.push((node.id(), reason)),
+    let live = graph.live_nodes();
+    let mut selection = Selection { supported: graph.node_table(false), refused: Refused::new() };
+    for node in graph.nodes().filter(|&node| oracle.is_on_offer(node)) {
+        let answer =
+            if live[node.id()] { oracle.supports_whole(node) } else { Err(Reason::of(ReasonKind::Dead)) };
+        match answer {
+            Ok(()) => selection.supported[node.id()] = true,
+            Err(reason) => selection.refused.push((node.id(), reason)),
         }
     }
-    supported
-}
-
-fn is_on_offer(node: NodeView<'_>, pass: &Pass) -> bool {
-    !node.is_constant() && node.fusion().is_none_or(|fusion| fusion.backend() == pass.backend)
-}
-
-/// What one pass would say of nodes, for rewrites to consult.
-pub(crate) struct Oracle<'a> {
-    pub(super) pass: &'a Pass,
-    pub(super) rulings: &'a Rulings,
+    selection
 }
 
 impl Oracle<'_> {
     pub(crate) fn takes(&self, node: NodeView<'_>) -> bool {
-        is_on_offer(node, self.pass) && supports_whole(node, self.pass, self.rulings).is_ok()
+        self.is_on_offer(node) && self.supports_whole(node).is_ok()
     }
 
     /// A node that the user has a rule about, or that is more than one operator, stays as it is.
     pub(crate) fn may_rewrite(&self, node: NodeView<'_>) -> bool {
         let is_plain =
             !(node.is_constant() || node.has_bodies() || node.op().is_partition()) && node.fusion().is_none();
-        is_plain && !node.stays_on_host() && !self.rulings.covers(node)
+        is_plain && !self.hoisted.contains(&node.id()) && !self.rulings.covers(node)
     }
 
     pub(crate) fn lowering(&self, node: NodeView<'_>) -> Option<Graph> {
         self.pass.property.lowering(node)
     }
-}
 
-/// The nodes whose results reach an output.
-pub(crate) fn live_nodes(graph: &Graph) -> Table<NodeId, bool> {
-    let mut live = graph.node_table(false);
-    graph.outputs().filter_map(|value| value.producer()).for_each(|node| live[node.id()] = true);
-    for node in graph.nodes().rev() {
-        if live[node.id()] {
-            node.reads().filter_map(|value| value.producer()).for_each(|producer| live[producer.id()] = true);
+    fn is_on_offer(&self, node: NodeView<'_>) -> bool {
+        !node.is_constant() && node.fusion().is_none_or(|fusion| fusion.backend() == self.pass.backend)
+    }
+
+    /// Whether the user allows, and the property supports, `node` and everything in its bodies.
+    fn supports_whole(&self, node: NodeView<'_>) -> Result<(), Reason> {
+        if node.op().is_partition() && node.fusion().is_none() {
+            return Err(Reason::of(ReasonKind::Partitioned));
         }
+        if self.hoisted.contains(&node.id()) {
+            return Err(Reason::of(ReasonKind::Hoisted));
+        }
+        self.rulings.allows(node, self.pass.backend)?;
+        if !self.assumed.contains(node.op()) {
+            self.pass.property.supports(node)?;
+        }
+        if node.has_bodies() { self.supports_bodies(node) } else { Ok(()) }
     }
-    live
-}
 
-/// Whether the user allows, and the property supports, `node` and everything in its bodies.
-fn supports_whole(node: NodeView<'_>, pass: &Pass, rulings: &Rulings) -> Result<(), Reason> {
-    if node.op().is_partition() && node.fusion().is_none() {
-        return Err(Reason::of(ReasonKind::Partitioned));
-    }
-    if node.stays_on_host() {
-        return Err(Reason::of(ReasonKind::Hoisted));
-    }
-    rulings.allows(node, pass.backend)?;
-    if !pass.assumed.contains(node.op()) {
-        pass.property.supports(node)?;
-    }
-    if !node.has_bodies() {
-        return Ok(());
-    }
-    for (index, body) in node.bodies().enumerate() {
-        for inner in body.graph.nodes().filter(|inner| !inner.is_constant()) {
-            supports_whole(inner, pass, rulings.body(node.id(), index)).map_err(|reason| {
-                match reason.kind() {
+    fn supports_bodies(&self, node: NodeView<'_>) -> Result<(), Reason> {
+        // A body is bridged only after the graph around it.
+        let hoisted = &HashSet::new();
+        for (position, body) in node.bodies().enumerate() {
+            let within = Oracle { rulings: self.rulings.body(node.id(), position), hoisted, ..*self };
+            for inner in body.graph.nodes().filter(|inner| !inner.is_constant()) {
+                within.supports_whole(inner).map_err(|reason| match reason.kind() {
                     ReasonKind::Body => reason,
                     _ => Reason::detailed(ReasonKind::Body, format!("its body holds {inner}: {reason}")),
-                }
-            })?;
+                })?;
+            }
         }
+        Ok(())
     }
-    Ok(())
 }

@@ -6,13 +6,13 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use super::dag::{Atom, Dag};
 use super::group::{Chain, Contraction, match_chain};
 use super::ports::Subgraphs;
 use super::select::Supported;
 use super::{Refused, Settings};
 use crate::graph::{Graph, GraphError, NodeId, NodeView, Table, ValueId};
 use crate::infer;
+use crate::levels::{Atom, Dag};
 use crate::property::{Reason, ReasonKind, Unit};
 
 struct Found {

@@ -71,6 +71,13 @@ impl Grouping {
     }
 }
 
+impl Style {
+    /// Whether the framework forms the regions, from any of the supported nodes.
+    pub(crate) fn is_free(&self) -> bool {
+        matches!(self, Self::Merged | Self::Connected)
+    }
+}
+
 impl Unit {
     /// `DequantizeLinear`, any operator, an optional `Relu` or `Clip`, and `QuantizeLinear`.
     pub fn quantized() -> Self {

@@ -32,6 +32,9 @@ use crate::graph::{Graph, NodeView};
 /// Only [`supports`](Self::supports) is required. Hooks see a read-only graph and answer with plain
 /// data; the framework does the graph work and checks the result. They are called in the order in which
 /// they are listed.
+///
+/// Those up to [`review`](Self::review) may be asked again, of a fresh property, for a plan that is compared
+/// and dropped. The others are asked once, for the plan that is committed, so side effects belong in them.
 pub trait SubgraphProperty {
     /// Called first, for the main graph and again for each body that is partitioned. If bridging then
     /// rewrites that graph, it is called once more.

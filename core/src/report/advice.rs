@@ -1,14 +1,15 @@
 //! Which operators would give fewer partitions, if a backend took them.
 //!
-//! Levels find the promising sets in one pass each. Only what partitioning again confirms is offered.
+//! Levels find the promising sets in one pass each. Only what a plan confirms is offered.
 
 use std::collections::BTreeMap;
 
 use super::Advice;
 use super::paths::Paths;
-use crate::backend::Run;
-use crate::graph::Op;
-use crate::partition::{Partitioned, Pass};
+use crate::backend::{Comparison, Planner, Premises};
+use crate::graph::{Op, Table};
+use crate::levels::Atom;
+use crate::partition::{Error, Partitioned};
 use crate::property::ReasonKind;
 
 /// The operators with the most host nodes that are tried alone, and those that are tried in pairs.
@@ -19,20 +20,16 @@ const MOST_PAIRED: usize = 16;
 const MOST_SINGLES: usize = 5;
 const MOST_PAIRS: usize = 3;
 
-pub(super) fn advise(run: &Run<'_>, partitioned: &Partitioned) -> Vec<Advice> {
-    let now = partitioned.partitions().count();
+pub(super) fn advise(planner: &Planner<'_>) -> Result<Vec<Advice>, Error> {
+    let _span = tracing::info_span!("advise").entered();
+    let bridges = planner.bridges() && planner.compare(None)?.bridged.is_some();
+    let expected = planner.rehearse(&Premises { bridges, assumed: None })?;
+    let now = expected.partitions().count();
     let mut advice: Vec<Advice> = Vec::new();
-    for backend in 0..partitioned.backends().len() {
-        for ops in Search::new(partitioned, backend).promising() {
-            let assume = |passes: &mut [Pass]| {
-                passes
-                    .iter_mut()
-                    .filter(|pass| pass.backend == backend)
-                    .for_each(|pass| pass.assumed = ops.clone());
-            };
+    for backend in 0..expected.backends().len() {
+        for ops in Search::new(&expected, backend).promising() {
             // A backend's hooks may well fail on an operator that it never claimed.
-            let Ok((trial, ..)) = run.clone().best(assume) else { continue };
-            let partitions = trial.partitions().count();
+            let Ok(partitions) = count_if_supported(planner, backend, ops.clone()) else { continue };
             let support: Vec<_> = ops.iter().map(Op::to_string).collect();
             let is_as_good = |other: &Advice| {
                 other.backend == backend
@@ -45,14 +42,23 @@ pub(super) fn advise(run: &Run<'_>, partitioned: &Partitioned) -> Vec<Advice> {
         }
     }
     advice.sort_by_key(|advice| (advice.support.len(), advice.partitions));
-    advice
+    Ok(advice)
+}
+
+fn count_if_supported(planner: &Planner<'_>, backend: usize, ops: Vec<Op>) -> Result<usize, Error> {
+    let assumed = Some((backend, ops));
+    if !planner.bridges() {
+        return Ok(planner.forecast(Premises { bridges: false, assumed })?.partitions);
+    }
+    let Comparison { plain, bridged } = planner.compare(assumed)?;
+    Ok(bridged.unwrap_or(plain).partitions)
 }
 
 struct Search<'g> {
     /// The operators that the backend refused, those with the most nodes first.
     ops: Vec<&'g Op>,
     /// Each scope, with the position in `ops` of each node that taking its operator would gain.
-    scopes: Vec<(Paths<'g>, Vec<Option<usize>>)>,
+    scopes: Vec<(Paths<'g>, Table<Atom, Option<usize>>)>,
 }
 
 impl<'g> Search<'g> {
@@ -81,7 +87,7 @@ impl<'g> Search<'g> {
         let scopes = scopes.into_iter().map(|(paths, is_gainable)| {
             let gains = paths
                 .nodes
-                .iter()
+                .values()
                 .map(|node| positions.get(node.op()).copied().filter(|_| is_gainable[node.id()]));
             let gains = gains.collect();
             (paths, gains)

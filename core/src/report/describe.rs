@@ -9,7 +9,8 @@ use super::{BackendReport, HostGroup, NodeReport, Part, RefusalReport, Report, R
 use crate::backend::Backend;
 use crate::graph::{Attr, Graph, NodeId, NodeView, Table, ValueId, ValueView};
 use crate::infer::Sizes;
-use crate::partition::{Partitioned, Scope, Stage, arithmetic, stages};
+use crate::partition::{Partitioned, Scope, arithmetic};
+use crate::stages::{Stage, stages};
 
 /// The most items of a list, and characters of a text, that are shown of an attribute.
 const SHOWN_ITEMS: usize = 16;

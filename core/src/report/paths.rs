@@ -1,58 +1,61 @@
 //! A graph as one backend met it, for asking how many partitions its paths force.
 
-use crate::graph::{Graph, Lists, NodeId, NodeView};
-use crate::partition::{Rank, earliest, live_nodes};
+use crate::graph::{Graph, NodeId, NodeView, Table};
+use crate::levels::{self, Atom, Claims, Edges, Tier};
 
 pub(super) struct Paths<'g> {
     /// Earlier backends' partitions and all other nodes, in running order.
-    pub(super) nodes: Vec<NodeView<'g>>,
-    predecessors: Lists<u32>,
-    pub(super) is_taken: Vec<bool>,
+    pub(super) nodes: Table<Atom, NodeView<'g>>,
+    predecessors: Edges,
+    is_taken: Claims,
 }
 
 impl<'g> Paths<'g> {
     pub(super) fn new(graph: &'g Graph, backend: usize) -> Self {
-        let live = live_nodes(graph);
-        let (mut nodes, mut is_taken) = (Vec::new(), Vec::new());
+        let live = graph.live_nodes();
+        let mut nodes = Table::default();
+        let mut is_taken = Claims::default();
         for node in graph.nodes().filter(|node| live[node.id()]) {
             let owner = node.fusion().map(|fusion| fusion.backend());
-            if owner.is_some_and(|owner| owner < backend) {
-                nodes.push(node)
-            } else {
-                nodes.extend(node.leaves())
-            }
-            is_taken.resize(nodes.len(), owner == Some(backend));
+            let mut add = |met| {
+                nodes.push(met);
+                is_taken.push(owner == Some(backend));
+            };
+            if owner.is_some_and(|owner| owner < backend) { add(node) } else { node.leaves().for_each(add) }
         }
-        let (mut producers, mut positions) = (graph.value_table(None), graph.node_table(None));
-        let mut predecessors = Lists::with_capacity(nodes.len());
-        for (node, position) in nodes.iter().zip(0..) {
-            let ordered = node
-                .after()
-                .filter_map(|earlier| positions[earlier.id()].or(positions[earlier.outermost().id()]));
+
+        let mut producers = graph.value_table(None);
+        let mut atoms = graph.node_table(None);
+        let mut predecessors = Edges::with_capacity(nodes.len());
+        for (atom, node) in nodes.iter() {
+            let ordered =
+                node.after().filter_map(|earlier| atoms[earlier.id()].or(atoms[earlier.outermost().id()]));
             predecessors.push(node.reads().filter_map(|value| producers[value.id()]).chain(ordered));
-            node.results().for_each(|value| producers[value.id()] = Some(position));
-            positions[node.id()] = Some(position);
+            for value in node.results() {
+                producers[value.id()] = Some(atom);
+            }
+            atoms[node.id()] = Some(atom);
         }
         Self { nodes, predecessors, is_taken }
     }
 
     /// The fewest partitions if the backend also took the nodes that `is_extra`.
-    pub(super) fn fewest(&self, is_extra: impl Fn(usize) -> bool) -> usize {
-        let ranks = earliest(&self.predecessors, |node| self.is_taken[node] || is_extra(node));
-        ranks.iter().max().map_or(0, |rank| rank.div_ceil(2) as usize)
+    pub(super) fn fewest(&self, is_extra: impl Fn(Atom) -> bool) -> usize {
+        levels::group_count(&levels::earliest(&self.predecessors, |atom| {
+            self.is_taken[atom] || is_extra(atom)
+        }))
     }
 
-    /// One node of each stretch of a path that enters the backend the most times.
+    /// One node of each tier on a path that enters the backend the most times.
     pub(super) fn forcing(&self) -> Vec<NodeId> {
-        let ranks = earliest(&self.predecessors, |node| self.is_taken[node]);
-        let rank = |node: &usize| -> Rank { ranks[*node] };
-        let last = (0..ranks.len()).rev().filter(|&node| self.is_taken[node]).max_by_key(rank);
-        let before =
-            |&node: &usize| self.predecessors[node].iter().map(|&earlier| earlier as usize).max_by_key(rank);
-        let mut path: Vec<_> =
-            std::iter::successors(last, before).take_while(|node| rank(node) > 0).collect();
+        let tiers = levels::earliest(&self.predecessors, |atom| self.is_taken[atom]);
+        let tier = |atom: &Atom| tiers[*atom];
+        let last = tiers.ids().rev().filter(|&atom| self.is_taken[atom]).max_by_key(tier);
+        let before = |&atom: &Atom| self.predecessors[atom].iter().copied().max_by_key(tier);
+        let backward = std::iter::successors(last, before).take_while(|atom| tier(atom) > Tier::FIRST);
+        let mut path: Vec<_> = backward.collect();
         path.reverse();
-        path.dedup_by_key(|node| rank(node));
-        path.into_iter().map(|node| self.nodes[node].id()).collect()
+        path.dedup_by_key(|atom| tier(atom));
+        path.into_iter().map(|atom| self.nodes[atom].id()).collect()
     }
 }

@@ -1,9 +1,13 @@
 //! What a backend compiles a partition to.
 
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
 use super::array::{byte_len, describe};
 use super::{Array, ArrayView, Opaque, RunError};
-use crate::graph::{ElemType, Element, Model};
-use crate::property::HookError;
+use crate::graph::{ElemType, Element, Model, NodeId, NodeView};
+use crate::property::{HookError, Subgraph};
 
 /// A compiled partition. It is made once and run many times, from several threads at once.
 pub trait Kernel: Send + Sync {
@@ -167,5 +171,23 @@ impl<'a> Output<'a> {
 impl<'a> From<&'a mut Array> for Output<'a> {
     fn from(array: &'a mut Array) -> Self {
         Self::new(Target::Array(array))
+    }
+}
+
+/// The kernel of each partition that has one.
+#[derive(Default)]
+pub struct Kernels {
+    /// A partition is compiled before it has a node, so its first member stands for it.
+    by_first_member: HashMap<NodeId, Arc<dyn Kernel>>,
+}
+
+impl Kernels {
+    pub(crate) fn insert(&mut self, subgraph: &Subgraph<'_>, kernel: Option<Box<dyn Kernel>>) {
+        self.by_first_member.extend(kernel.map(|kernel| (subgraph.nodes[0], kernel.into())));
+    }
+
+    /// The kernel of a fused node of the main graph.
+    pub fn of(&self, partition: NodeView<'_>) -> Option<&Arc<dyn Kernel>> {
+        self.by_first_member.get(&partition.fusion()?.members().next()?.id())
     }
 }

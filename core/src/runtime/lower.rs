@@ -1,20 +1,16 @@
 //! From a partitioned graph to instructions.
 
-use std::sync::Arc;
-
 use hashbrown::HashMap;
 
 use super::array::byte_len;
 use super::program::Code;
 use super::{
-    Access, Buffer, BufferId, BufferKind, Call, Instruction, Kernel, MemoryPlan, Program, RunError, verify,
+    Access, Buffer, BufferId, BufferKind, Call, Instruction, Kernels, MemoryPlan, Program, RunError, verify,
 };
-use crate::graph::{Dim, Graph, NodeId, NodeView, Table, Type, ValueId, ValueView};
+use crate::graph::{Dim, Graph, NodeView, Table, Type, ValueId, ValueView};
 use crate::infer::Sizes;
-use crate::partition::{Partitioned, Stage, stages_apart};
-
-/// The kernel of each partition that has one, by the partition's first member.
-pub(crate) type Kernels = HashMap<NodeId, Arc<dyn Kernel>>;
+use crate::partition::Partitioned;
+use crate::stages::{Stage, stages_apart};
 
 enum Step {
     View { from: ValueId, to: ValueId },
@@ -99,7 +95,7 @@ fn call(
     kernels: &Kernels,
 ) -> Call {
     let first = graph.node(nodes[0]);
-    let kernel = first.fusion().and_then(|fusion| kernels.get(&fusion.members().next()?.id())).cloned();
+    let kernel = kernels.of(first).cloned();
     let (inputs, outputs) = if kernel.is_some() {
         let ids = |slot: Option<ValueView<'_>>| slot.map(ValueId::from);
         (first.inputs().map(ids).collect(), first.outputs().map(ids).collect())

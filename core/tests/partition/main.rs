@@ -10,6 +10,7 @@ mod mistakes;
 mod optimality;
 mod passes;
 mod pipelines;
+mod plans;
 mod properties;
 mod random;
 mod reports;

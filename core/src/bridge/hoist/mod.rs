@@ -86,7 +86,7 @@ impl Emitter<'_> {
         }
         let site = Site::new(view, needed);
         let twin = self.add(&site.op, &site.inputs, site.attributes, site.results.len());
-        self.graph.keep_on_host(twin);
+        self.keep_on_host(twin);
         Some(self.graph.node(twin).results().take(needed).map(ValueId::from).collect())
     }
 
@@ -103,7 +103,7 @@ impl Emitter<'_> {
                 let node =
                     self.add(&Op::new("", "Constant"), &[], vec![Attribute::new("value", tensor.clone())], 1);
                 let result = self.graph.node(node).output(0)?.id();
-                self.graph.keep_on_host(node);
+                self.keep_on_host(node);
                 self.graph.set_contents(result, tensor);
                 result
             }

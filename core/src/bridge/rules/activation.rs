@@ -5,7 +5,8 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 use super::layout::axis_index;
 use super::numbers::{in_f32, nearest};
 use super::{Emitter, Site};
-use crate::graph::{Attribute, ElemType, Precision, ValueId};
+use crate::bridge::precision::Precision;
+use crate::graph::{Attribute, ElemType, ValueId};
 
 pub(super) fn relu_by_max(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     emit.allows(Precision::Equal)?;

@@ -2,7 +2,8 @@
 
 use super::numbers::{in_f32, nearest, tensor};
 use super::{Emitter, Site};
-use crate::graph::{Attribute, Dim, ElemType, Precision, ValueId};
+use crate::bridge::precision::Precision;
+use crate::graph::{Attribute, Dim, ElemType, ValueId};
 
 pub(super) fn neg_by_mul(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     emit.op_by("Mul", site.input(0)?, -1.0)

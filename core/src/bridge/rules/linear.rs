@@ -3,7 +3,8 @@
 use super::layout::{are_same, product};
 use super::numbers::in_f32;
 use super::{Emitter, Site};
-use crate::graph::{Precision, ValueId};
+use crate::bridge::precision::Precision;
+use crate::graph::ValueId;
 
 pub(super) fn gemm(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let is_bare_product = site.input(2).is_none() && site.float("alpha", 1.0)? == 1.0;

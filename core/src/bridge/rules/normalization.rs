@@ -3,7 +3,8 @@
 use super::layout::{axis_index, product};
 use super::numbers::{in_f32, nearest, tensor};
 use super::{Emitter, Site};
-use crate::graph::{Arithmetic, Attribute, Dim, Precision, ValueId};
+use crate::bridge::precision::Precision;
+use crate::graph::{Arithmetic, Attribute, Dim, ValueId};
 
 const EPSILON: f32 = 1e-5;
 

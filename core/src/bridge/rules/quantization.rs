@@ -2,7 +2,8 @@
 
 use super::layout::axis_index;
 use super::{Emitter, Site};
-use crate::graph::{Dim, ElemType, Precision, ValueId};
+use crate::bridge::precision::Precision;
+use crate::graph::{Dim, ElemType, ValueId};
 
 /// `x - zero_point`, in a type that holds it exactly.
 fn centered(emit: &mut Emitter<'_>, x: ValueId, zero: Option<ValueId>, elem: ElemType) -> Option<ValueId> {

@@ -2,8 +2,9 @@
 
 use super::guard::excess;
 use super::{Emitter, Site};
+use crate::bridge::precision::Precision;
 use crate::bridge::sensitivity::is_countable;
-use crate::graph::{Attribute, Dim, Precision, ValueId};
+use crate::graph::{Attribute, Dim, ValueId};
 
 /// The input of a reduction, the axes that it reduces, and whether it keeps them.
 fn operands(site: &Site, emit: &Emitter<'_>) -> Option<(ValueId, Vec<usize>, bool)> {

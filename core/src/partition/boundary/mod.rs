@@ -3,15 +3,14 @@
 //! A value costs its size once for each other partition that reads it, and once more if it leaves its own.
 //! Minimising that over many levels at once is hard, but the choice between two whole placements, atom by
 //! atom, is a minimum cut. So placement starts with every atom as early as possible, and makes a few such
-//! moves. None raises the cost, and none changes the number of partitions.
+//! moves, like the expansion moves of Boykov, Veksler and Zabih. None raises the cost, and none changes the number of partitions.
 
 mod closure;
 mod step;
 
 use super::Problem;
-use super::dag::Atom;
-use super::group::levels::{Rank, at_or_before};
-use crate::graph::{Lists, ValueView};
+use crate::graph::{Lists, Table, ValueView};
+use crate::levels::{self, Atom, Tier, Tiers};
 
 /// A cap on one value's size, so that sums cannot overflow. A value that may not cross has this size.
 const MAX_BYTES: u64 = 1 << 36;
@@ -32,8 +31,8 @@ struct Slack {
 
 struct FreeAtom {
     atom: Atom,
-    earliest: Rank,
-    latest: Rank,
+    earliest: Tier,
+    latest: Tier,
 }
 
 /// A value that a free, claimed atom reads or computes.
@@ -45,16 +44,16 @@ struct Net {
     always_escapes: bool,
 }
 
-/// Moves atoms from their earliest `ranks` to cheaper ones.
-pub(super) fn place(problem: &Problem<'_>, ranks: &mut [Rank]) {
+/// Moves atoms from their earliest `tiers` to cheaper ones.
+pub(super) fn place(problem: &Problem<'_>, tiers: &mut Tiers) {
     let _span = tracing::info_span!("boundary").entered();
-    let Some(slack) = Slack::new(problem, ranks) else { return };
+    let Some(slack) = Slack::new(problem, tiers) else { return };
     let total: f64 = slack.nets.iter().map(|net| net.bytes as f64).sum();
-    let mut mover = step::Mover::new(&slack, ranks);
+    let mut mover = step::Mover::new(&slack, tiers);
     for _ in 0..MAX_ROUNDS {
         let saved = mover.later(|free, _| free.latest)
-            + mover.later(|free, rank| free.latest.min(rank + 2))
-            + mover.earlier(|free, rank| free.earliest.max(rank.saturating_sub(2)));
+            + mover.later(|free, tier| free.latest.min(tier.next_level()))
+            + mover.earlier(|free, tier| free.earliest.max(tier.previous_level()));
         if saved as f64 <= total * WORTHWHILE {
             break;
         }
@@ -62,28 +61,26 @@ pub(super) fn place(problem: &Problem<'_>, ranks: &mut [Rank]) {
 }
 
 impl Slack {
-    fn new(problem: &Problem<'_>, earliest: &[Rank]) -> Option<Self> {
+    fn new(problem: &Problem<'_>, earliest: &Tiers) -> Option<Self> {
         let Problem { graph, dag, .. } = *problem;
-        let is_claimed = |atom: Atom| earliest[atom as usize] & 1 == 1;
-        let latest = latest(&dag.predecessors, earliest)?;
-        let is_free = |atom: &Atom| earliest[*atom as usize] < latest[*atom as usize];
+        let is_claimed = |atom: Atom| earliest[atom].is_claimed();
+        if levels::group_count(earliest) < 2 {
+            return None;
+        }
+        let latest = levels::latest(&dag.predecessors, earliest);
+        let is_free = |atom: &Atom| earliest[*atom] < latest[*atom];
         // A host atom matters only as a link from a free, claimed one to another.
-        let mut matters: Vec<_> = dag.all().map(|atom| is_free(&atom) && is_claimed(atom)).collect();
+        let mut matters: Table<Atom, _> = dag.all().map(|atom| is_free(&atom) && is_claimed(atom)).collect();
         let mut slack =
             Self { atoms: Vec::new(), edges: Vec::new(), nets: Vec::new(), readers: Lists::default() };
         let mut has_net = graph.value_table(false);
         for atom in dag.all().filter(is_free) {
             let edges = slack.edges.len();
-            let earlier =
-                dag.predecessors[atom as usize].iter().filter(|&&earlier| matters[earlier as usize]);
+            let earlier = dag.predecessors[atom].iter().filter(|&&earlier| matters[earlier]);
             slack.edges.extend(earlier.map(|&earlier| (earlier, atom)));
-            matters[atom as usize] |= slack.edges.len() > edges;
-            if matters[atom as usize] {
-                slack.atoms.push(FreeAtom {
-                    atom,
-                    earliest: earliest[atom as usize],
-                    latest: latest[atom as usize],
-                });
+            matters[atom] |= slack.edges.len() > edges;
+            if matters[atom] {
+                slack.atoms.push(FreeAtom { atom, earliest: earliest[atom], latest: latest[atom] });
             }
             if is_claimed(atom) {
                 for value in dag.views(graph, atom).flat_map(|node| node.reads().chain(node.results())) {
@@ -109,16 +106,4 @@ impl Slack {
         self.nets.push(Net { bytes: bytes.min(MAX_BYTES) as i64, producer, always_escapes });
         self.readers.push(readers.filter(|&atom| is_claimed(atom)));
     }
-}
-
-/// The greatest rank of each atom that adds no level, if there are several levels.
-fn latest(predecessors: &Lists<Atom>, earliest: &[Rank]) -> Option<Vec<Rank>> {
-    let last = earliest.iter().copied().filter(|rank| rank & 1 == 1).max().filter(|&last| last > 1)?;
-    let mut latest = vec![last + 1; earliest.len()];
-    for (atom, earlier) in predecessors.iter().enumerate().rev() {
-        let rank = at_or_before(latest[atom], earliest[atom] & 1 == 1);
-        latest[atom] = rank;
-        earlier.iter().for_each(|&earlier| latest[earlier as usize] = latest[earlier as usize].min(rank));
-    }
-    Some(latest)
 }

@@ -2,50 +2,69 @@
 //!
 //! All hooks run against the unchanged graph. Only when every answer is valid is the graph edited.
 
-mod plan;
+mod answers;
 mod tidy;
 
-pub(super) use tidy::{tidy, tidy_captures};
+pub(crate) use answers::Answers;
+pub(crate) use tidy::release_captures;
 
 use super::ports::Subgraphs;
-use super::{Error, Pass, Refused};
+use super::{Error, Pass, Proposal, Refused, units};
 use crate::graph::{Graph, NewFusion, NewNode, NodeId, Op, Type};
 use crate::property::InputWire;
-use plan::{Forward, Plan};
+use answers::Forward;
 
 /// What a pass did to a graph.
-pub(super) struct Fused {
-    /// The schedule before the pass.
-    pub(super) before: Vec<NodeId>,
+#[derive(Default)]
+pub(crate) struct Fused {
     /// The new fused nodes. One whose outputs are all forwarded is not scheduled.
-    pub(super) nodes: Vec<NodeId>,
-    /// The new `Identity` nodes, one for each forwarded value.
+    pub(crate) nodes: Vec<NodeId>,
+    /// The new `Identity` nodes, one for each forwarded value. Only those of outputs stay scheduled.
     pub(super) forwards: Vec<NodeId>,
+    pub(crate) refused: Refused,
 }
 
-pub(super) fn fuse(
+/// Makes every edit that `answers` call for.
+pub(crate) fn apply(
     graph: &mut Graph,
-    subgraphs: &Subgraphs,
-    pass: &mut Pass,
-    refused: &mut Refused,
+    proposal: Proposal,
+    mut answers: Answers,
+    pass: &Pass,
 ) -> Result<Fused, Error> {
     let _span = tracing::info_span!("fuse").entered();
-    let mut plan = Plan::ask(graph, subgraphs, pass, refused)?;
-    let before = graph.schedule().to_vec();
-    if plan.nodes.is_empty() {
-        return Ok(Fused { before, nodes: Vec::new(), forwards: Vec::new() });
+    let mut fused = Fused { refused: proposal.refused, ..Fused::default() };
+    fused.refused.append(&mut answers.refused);
+    if !answers.nodes.is_empty() {
+        fused.nodes = add_fused_nodes(graph, &proposal.subgraphs, &mut answers, pass);
+        fused.forwards = add_forwards(graph, &answers.forwards, pass)?;
+        schedule(graph, &fused, &answers.forwards, pass)?;
+        tidy::bypass_forwards(graph, &fused);
+        tidy::drop_replaced_constants(graph, &fused);
     }
-    let nodes = add_fused_nodes(graph, subgraphs, &mut plan, pass);
-    let identity = Op::new("", "Identity");
-    let add_forward =
-        |f: &Forward| graph.add_node(NewNode::new(&identity, &[Some(f.outer)], &[Some(f.value)]), &[]);
-    let forwards: Vec<_> = plan.forwards.iter().map(add_forward).collect();
-    let is_hidden = |f: &&Forward| graph.value(f.outer).producer().is_some_and(|node| node.owner().is_some());
-    if let Some(forward) = plan.forwards.iter().find(is_hidden) {
-        return Err(forward.mistake(graph, pass, "is hidden inside a subgraph"));
+    if proposal.has_units {
+        units::reunite_on_host(graph, &mut fused.refused).map_err(|cycle| pass.failed_check(cycle))?;
     }
+    Ok(fused)
+}
 
-    // A fused node takes the place of its last member, which moves the fewest other nodes.
+fn add_forwards(graph: &mut Graph, forwards: &[Forward], pass: &Pass) -> Result<Vec<NodeId>, Error> {
+    let identity = Op::new("", "Identity");
+    let mut nodes = Vec::new();
+    for forward in forwards {
+        nodes.push(
+            graph.add_node(NewNode::new(&identity, &[Some(forward.outer)], &[Some(forward.value)]), &[]),
+        );
+    }
+    for forward in forwards {
+        if graph.value(forward.outer).producer().is_some_and(|node| node.owner().is_some()) {
+            return Err(forward.mistake(graph, pass, "is hidden inside a subgraph"));
+        }
+    }
+    Ok(nodes)
+}
+
+/// A fused node takes the place of its last member, which moves the fewest other nodes.
+fn schedule(graph: &mut Graph, fused: &Fused, forwards: &[Forward], pass: &Pass) -> Result<(), Error> {
     let stand_in = |&node: &NodeId| match graph.node(node).owner() {
         None => Some(node),
         Some(owner) => {
@@ -53,45 +72,52 @@ pub(super) fn fuse(
             (is_last && owner.results().next().is_some()).then_some(owner.id())
         }
     };
-    let order: Vec<_> = before.iter().filter_map(stand_in).chain(forwards.iter().copied()).collect();
-    graph.reschedule(&order).map_err(|cycle| {
-        match plan.forwards.iter().find(|forward| !forward.is_input) {
-            Some(forward) => {
-                forward.mistake(graph, pass, &format!("may depend on it once all are fused: {cycle}"))
-            }
-            None => pass.failed_check(cycle),
+    let order: Vec<_> =
+        graph.schedule().iter().filter_map(stand_in).chain(fused.forwards.iter().copied()).collect();
+    let Err(cycle) = graph.reschedule(&order) else { return Ok(()) };
+    Err(match forwards.iter().find(|forward| !forward.is_input) {
+        Some(forward) => {
+            forward.mistake(graph, pass, &format!("may depend on it once all are fused: {cycle}"))
         }
-    })?;
-    Ok(Fused { before, nodes, forwards })
+        None => pass.failed_check(cycle),
+    })
 }
 
-fn add_fused_nodes(graph: &mut Graph, subgraphs: &Subgraphs, plan: &mut Plan, pass: &Pass) -> Vec<NodeId> {
-    let call = Op::new(&format!("{}{}", Op::PARTITION_DOMAIN, pass.name), "Partition");
-    let (mut operands, mut results) = (Vec::new(), Vec::new());
-    let mut wires = std::mem::take(&mut plan.inputs).into_iter();
-    graph.reserve(plan.nodes.len(), wires.len() + plan.outputs.total_len());
-    let mut add = |(planned, ports): (plan::Node, &[_])| {
+fn add_fused_nodes(
+    graph: &mut Graph,
+    subgraphs: &Subgraphs,
+    answers: &mut Answers,
+    pass: &Pass,
+) -> Vec<NodeId> {
+    let call = Op::new(&format!("{}{}", Op::PARTITION_DOMAIN, pass.name()), "Partition");
+    graph.reserve(answers.nodes.len(), answers.inputs.len() + answers.outputs.total_len());
+    let mut nodes = Vec::with_capacity(answers.nodes.len());
+    let mut wires = answers.inputs.drain(..);
+    let mut operands = Vec::new();
+    let mut results = Vec::new();
+    for (answer, ports) in answers.nodes.drain(..).zip(answers.outputs.iter()) {
         operands.clear();
-        operands.extend(wires.by_ref().take(planned.operands as usize).map(|wire| match wire {
+        operands.extend(wires.by_ref().take(answer.operands as usize).map(|wire| match wire {
             InputWire::Value(value) => Some(value),
             InputWire::Constant(name, tensor) => Some(graph.add_initializer(&name, tensor)),
             InputWire::Omitted => None,
         }));
-        results.clear();
-        results.extend_from_slice(ports);
-        let operator = planned.node.operator.as_deref();
+        ports.clone_into(&mut results);
+        let operator = answer.node.operator.as_deref();
         if let Some(operator) = operator.filter(|_| ports.iter().any(Option::is_some)) {
             graph.import(operator.op.domain(), operator.opset);
             // An operator's outputs need not be optional, so unused ports get values.
-            results
-                .iter_mut()
-                .for_each(|port| _ = port.get_or_insert_with(|| graph.add_value("unused", Type::Unknown)));
+            for port in results.iter_mut().filter(|port| port.is_none()) {
+                *port = Some(graph.add_value("unused", Type::Unknown));
+            }
         }
-        let (members, inputs, outputs) = subgraphs.parts(planned.subgraph as usize);
+        let (members, inputs, outputs) = subgraphs.parts(answer.subgraph as usize);
         let fusion =
             NewFusion { backend: pass.backend, members, inputs, outputs, is_call: operator.is_none() };
         let op = operator.map_or(&call, |operator| &operator.op);
-        graph.add_fused(NewNode::new(op, &operands, &results).with(planned.node.attributes), fusion)
-    };
-    plan.nodes.drain(..).zip(plan.outputs.iter()).map(&mut add).collect()
+        nodes.push(
+            graph.add_fused(NewNode::new(op, &operands, &results).with(answer.node.attributes), fusion),
+        );
+    }
+    nodes
 }

@@ -5,18 +5,15 @@ use hashbrown::HashSet;
 use super::Fused;
 use crate::graph::{Graph, NodeId, ValueId};
 
-pub(in crate::partition) fn tidy(graph: &mut Graph, fused: &Fused) {
-    bypass(graph, fused);
-    drop_replaced_constants(graph, fused);
-}
-
 /// Makes the readers of each forwarded value read its source. An output of the graph keeps its name, and
 /// so its `Identity`. Members of the same subgraph are not repointed, since the source may be no port of it.
-fn bypass(graph: &mut Graph, fused: &Fused) {
+pub(super) fn bypass_forwards(graph: &mut Graph, fused: &Fused) {
     if fused.forwards.is_empty() {
         return;
     }
-    fused.nodes.iter().for_each(|&node| graph.detach_outputs(node));
+    for &node in &fused.nodes {
+        graph.detach_outputs(node);
+    }
     let forwards: HashSet<_> = fused.forwards.iter().collect();
     let mut sources = graph.value_table(None::<ValueId>);
     let mut needless = HashSet::new();
@@ -31,7 +28,7 @@ fn bypass(graph: &mut Graph, fused: &Fused) {
 }
 
 /// Drops the constants that only replaced nodes read, such as weights that a backend folded into others.
-fn drop_replaced_constants(graph: &mut Graph, fused: &Fused) {
+pub(super) fn drop_replaced_constants(graph: &mut Graph, fused: &Fused) {
     let replacements = graph.node_views(&fused.nodes).filter_map(|node| {
         node.fusion().filter(|fusion| !fusion.is_call() || node.results().next().is_none())
     });
@@ -40,8 +37,8 @@ fn drop_replaced_constants(graph: &mut Graph, fused: &Fused) {
 }
 
 /// Drops the constants that only replaced nodes read, in the bodies of `nodes`.
-pub(in crate::partition) fn tidy_captures(graph: &mut Graph, nodes: impl Iterator<Item = NodeId>) {
-    let released: Vec<_> = nodes.flat_map(|node| graph.release_captures(node)).collect();
+pub(crate) fn release_captures(graph: &mut Graph, nodes: &[NodeId]) {
+    let released: Vec<_> = nodes.iter().flat_map(|&node| graph.release_captures(node)).collect();
     drop_unused(graph, &released);
 }
 

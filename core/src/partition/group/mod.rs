@@ -2,7 +2,6 @@
 
 mod connected;
 mod contraction;
-pub(super) mod levels;
 mod order;
 mod patterns;
 mod selectors;
@@ -10,9 +9,9 @@ mod selectors;
 pub(super) use contraction::Contraction;
 pub(super) use patterns::{Chain, match_chain};
 
-use super::dag::{Atom, Claims};
 use super::{Error, Pass, Problem, boundary};
 use crate::graph::Lists;
+use crate::levels::{self, Atom, Claims};
 use crate::property::{Match, Style};
 
 #[derive(Default)]
@@ -28,11 +27,11 @@ pub(super) fn group(problem: &Problem<'_>, claims: &Claims, pass: &Pass) -> Resu
     let Problem { graph, dag, .. } = *problem;
     let atoms = match problem.style {
         Style::Merged => {
-            let mut ranks = levels::earliest(&dag.predecessors, |atom| claims[atom]);
+            let mut tiers = levels::earliest(&dag.predecessors, |atom| claims[atom]);
             if problem.settings.cheap_boundaries {
-                boundary::place(problem, &mut ranks);
+                boundary::place(problem, &mut tiers);
             }
-            levels::regions(&ranks)
+            levels::groups(&tiers)
         }
         Style::Connected => connected::regions(dag, claims, problem.limits.max_nodes),
         Style::Patterns(patterns) => return Ok(patterns::regions(graph, dag, claims, patterns)),

@@ -3,7 +3,7 @@
 use super::Regions;
 use super::contraction::Contraction;
 use crate::graph::{Graph, NodeView};
-use crate::partition::dag::{Claims, Dag};
+use crate::levels::{Claims, Dag};
 use crate::property::{Match, Pattern, Step};
 
 /// Each matched node with its step.
@@ -15,7 +15,7 @@ pub(super) fn regions(graph: &Graph, dag: &Dag, claims: &Claims, patterns: &[Pat
     let (mut regions, mut chain, mut atoms) = (Regions::default(), Chain::new(), Vec::new());
     for seed in graph.nodes() {
         for pattern in patterns {
-            if !match_chain(pattern, seed, &|node| free[dag.atom(node) as usize], &mut chain) {
+            if !match_chain(pattern, seed, &|node| free[dag.atom(node)], &mut chain) {
                 continue;
             }
             atoms.clear();
@@ -25,7 +25,9 @@ pub(super) fn regions(graph: &Graph, dag: &Dag, claims: &Claims, patterns: &[Pat
             if !contraction.merge_all(&atoms) {
                 continue;
             }
-            atoms.iter().for_each(|&atom| free[atom as usize] = false);
+            for &atom in &atoms {
+                free[atom] = false;
+            }
             regions.atoms.push(atoms.iter().copied());
             let captures =
                 chain.iter().map(|&(step, node)| (step.capture.as_str().into(), node.id())).collect();

@@ -6,10 +6,10 @@
 
 use std::collections::VecDeque;
 
+use super::Regions;
 use super::contraction::Contraction;
-use super::{Regions, levels};
-use crate::graph::{Graph, Id, NodeView};
-use crate::partition::dag::{Atom, Claims, Dag};
+use crate::graph::{Graph, Id, NodeView, Table};
+use crate::levels::{self, Atom, Claims, Dag};
 use crate::property::{Match, SubgraphSelector};
 
 /// Attempts in which the selector is offered atoms that may not be able to join. The attempt after them
@@ -40,7 +40,7 @@ struct Growth<'a> {
     graph: &'a Graph,
     dag: &'a Dag,
     contraction: Contraction<'a>,
-    states: Vec<State>,
+    states: Table<Atom, State>,
     queue: VecDeque<Atom>,
     /// Atoms that have waited, each with the way back to the region.
     waiting: Vec<(Atom, Direction)>,
@@ -54,12 +54,12 @@ pub(super) fn regions(
     make: &dyn Fn() -> Box<dyn SubgraphSelector>,
 ) -> Result<Regions, (usize, String)> {
     let states =
-        claims.iter().map(|&is_claimed| if is_claimed { State::Free } else { State::Closed }).collect();
+        claims.values().map(|&is_claimed| if is_claimed { State::Free } else { State::Closed }).collect();
     let contraction = Contraction::new(&dag.predecessors).bounded();
     let mut growth = Growth { graph, dag, contraction, states, queue: VecDeque::new(), waiting: Vec::new() };
     let mut regions = Regions::default();
     for seed in graph.nodes() {
-        if growth.states[dag.atom(seed) as usize] != State::Free {
+        if growth.states[dag.atom(seed)] != State::Free {
             continue;
         }
         let mut selector = make();
@@ -69,7 +69,7 @@ pub(super) fn regions(
                 .filter(dag.atom(seed), &mut *selector)
                 .map_err(|mistake| (regions.atoms.len(), mistake))?;
             for piece in pieces {
-                piece.iter().for_each(|&atom| growth.states[atom as usize] = State::Closed);
+                growth.set(&piece, State::Closed);
                 regions.atoms.push(piece);
                 regions.matches.push(Match { token: selector.token(), ..Match::default() });
             }
@@ -88,7 +88,7 @@ impl<'a> Growth<'a> {
                 self.waiting
                     .drain(..)
                     .map(|(atom, _)| atom)
-                    .filter(|&atom| self.states[atom as usize] == State::Waiting),
+                    .filter(|&atom| self.states[atom] == State::Waiting),
             );
             if banned.len() == already_banned {
                 break;
@@ -108,7 +108,7 @@ impl<'a> Growth<'a> {
             if let Some(atom) = self.queue.pop_front() {
                 self.offer_neighbours(atom, selector, is_hopeful);
             } else if let Some(&(atom, back)) = self.waiting.get(detours_tried) {
-                if self.states[atom as usize] == State::Waiting {
+                if self.states[atom] == State::Waiting {
                     self.detour(seed, atom, back, selector);
                 }
                 detours_tried += 1;
@@ -125,10 +125,10 @@ impl<'a> Growth<'a> {
             for (member, other) in neighbours(self.graph, self.dag, atom, direction) {
                 let candidate = self.dag.atom(other);
                 let mut is_wanted = || ask(selector, member, other, direction);
-                let has_joined = match self.states[candidate as usize] {
+                let has_joined = match self.states[candidate] {
                     State::Free if !is_hopeful => self.contraction.merge_if(atom, candidate, is_wanted),
                     State::Free if is_wanted() => {
-                        self.states[candidate as usize] = State::Waiting;
+                        self.states[candidate] = State::Waiting;
                         self.waiting.push((candidate, back));
                         self.contraction.merge(atom, candidate)
                     }
@@ -149,10 +149,10 @@ impl<'a> Growth<'a> {
         while let Some(&atom) = gathered.get(next) {
             for (member, other) in neighbours(self.graph, self.dag, atom, back).take(DETOUR) {
                 let candidate = self.dag.atom(other);
-                let is_on_the_way = self.states[candidate as usize] == State::Free
+                let is_on_the_way = self.states[candidate] == State::Free
                     && self.contraction.precedes(seed, candidate) == (back == Direction::Inputs);
                 if gathered.len() <= DETOUR && is_on_the_way && ask(selector, member, other, back) {
-                    self.states[candidate as usize] = State::Waiting;
+                    self.states[candidate] = State::Waiting;
                     gathered.push(candidate);
                 }
             }
@@ -162,13 +162,15 @@ impl<'a> Growth<'a> {
         gathered.sort_unstable_by(|a, b| if back == Direction::Inputs { a.cmp(b) } else { b.cmp(a) });
         let joined: Vec<_> =
             gathered.into_iter().filter(|&atom| self.contraction.merge(seed, atom)).collect();
-        joined.iter().for_each(|&atom| self.join(atom));
+        for &atom in &joined {
+            self.join(atom);
+        }
         // Either `start` joins or the attempt is repeated, so what it gathered in vain needs no ban.
         let stranded = extra.into_iter().filter(|atom| !joined.contains(atom));
         if joined.contains(&start) {
             self.waiting.extend(stranded.map(|atom| (atom, back)));
         } else {
-            stranded.for_each(|atom| self.states[atom as usize] = State::Free);
+            self.set(&Vec::from_iter(stranded), State::Free);
         }
     }
 
@@ -200,12 +202,14 @@ impl<'a> Growth<'a> {
     }
 
     fn join(&mut self, atom: Atom) {
-        self.states[atom as usize] = State::Member;
+        self.states[atom] = State::Member;
         self.queue.push_back(atom);
     }
 
     fn set(&mut self, atoms: &[Atom], state: State) {
-        atoms.iter().for_each(|&atom| self.states[atom as usize] = state);
+        for &atom in atoms {
+            self.states[atom] = state;
+        }
     }
 }
 

@@ -3,8 +3,8 @@
 use hashbrown::HashSet;
 
 use crate::graph::ValueView;
+use crate::levels::Atom;
 use crate::partition::Problem;
-use crate::partition::dag::Atom;
 use crate::property::{Reason, ReasonKind};
 
 /// The atoms of `region` that must go, each with its reason, given the region's `ports`.

@@ -1,8 +1,8 @@
 //! Measuring a region against the maximums, one atom at a time, to find where to cut it.
 
 use crate::graph::{NodeId, NodeView, Table, ValueId, ValueView};
+use crate::levels::Atom;
 use crate::partition::Problem;
-use crate::partition::dag::Atom;
 
 /// Outputs fall as well as rise while a piece grows. This is how far past the last fit a cut is sought.
 const LOOKAHEAD: usize = 64;

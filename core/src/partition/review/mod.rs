@@ -9,12 +9,12 @@ mod worth;
 
 use hashbrown::HashSet;
 
-use super::dag::{Atom, Claims};
-use super::group::{Regions, group, levels};
+use super::group::{Regions, group};
 use super::ports::{PortFinder, Subgraphs};
 use super::{Error, Pass, Problem, Refused};
 use crate::graph::{Attribute, NodeId};
-use crate::property::{Match, Reason, ReasonKind, Style, Subgraph, Verdict};
+use crate::levels::{self, Atom, Claims};
+use crate::property::{Match, Reason, ReasonKind, Subgraph, Verdict};
 use meter::Meter;
 
 #[derive(Default)]
@@ -36,14 +36,14 @@ pub(super) fn settle(
 ) -> Result<Reviewed, Error> {
     let mut give_back = |losses: &[(Atom, Reason)], claims: &mut Claims| {
         for (atom, reason) in losses {
-            claims[*atom as usize] = false;
+            claims[*atom] = false;
             refused.extend(problem.dag.members(*atom).iter().map(|&node| (node, reason.clone())));
         }
     };
-    let groups_freely = matches!(problem.style, Style::Merged | Style::Connected);
+    let groups_freely = problem.style.is_free();
     if groups_freely && problem.limits.restricts_boundary() {
         // What crosses between the backend and the host does so in any grouping.
-        let claimed: Vec<_> = problem.dag.all().filter(|&atom| claims[atom as usize]).collect();
+        let claimed: Vec<_> = problem.dag.all().filter(|&atom| claims[atom]).collect();
         let nodes: Vec<_> = problem.dag.nodes(&claimed).collect();
         let mut finder = PortFinder::new(problem.graph);
         let whole = finder.subgraph(0, &nodes);
@@ -61,7 +61,7 @@ pub(super) fn settle(
     if groups_freely && !reviewed.trimmed.is_empty() {
         // Pieces of different regions may now fit together. One more try bounds the time.
         let mut claims = claims.clone();
-        reviewed.trimmed.iter().for_each(|(atom, _)| claims[*atom as usize] = false);
+        reviewed.trimmed.iter().for_each(|(atom, _)| claims[*atom] = false);
         let mut regrouped = review(problem, &group(problem, &claims, pass)?, pass)?;
         let (old, new) = (&reviewed.subgraphs, &regrouped.subgraphs);
         if (new.node_count(), old.len()) > (old.node_count(), new.len()) {
@@ -77,12 +77,11 @@ pub(super) fn settle(
 
 fn unmatched(claims: &Claims, regions: &Regions) -> Vec<(Atom, Reason)> {
     let mut left = claims.clone();
-    regions.atoms.iter().flatten().for_each(|&atom| left[atom as usize] = false);
-    (0..)
-        .zip(left)
-        .filter(|&(_, is_left)| is_left)
-        .map(|(atom, _)| (atom, Reason::of(ReasonKind::Unmatched)))
-        .collect()
+    for &atom in regions.atoms.iter().flatten() {
+        left[atom] = false;
+    }
+    let atoms = left.ids().filter(|&atom| left[atom]);
+    atoms.map(|atom| (atom, Reason::of(ReasonKind::Unmatched))).collect()
 }
 
 /// Enforces the maximum of partitions, of which other scopes have used `made` already.
@@ -209,7 +208,7 @@ impl Reviewed {
         levels::split(problem.dag, region, |atom| !lost.contains(&atom), problem.wants_connected())
     }
 
-    /// Cuts `region` into stretches of its order, each within the maximums.
+    /// Cuts `region` into ranges of its order, each within the maximums.
     fn cut(&mut self, problem: &Problem<'_>, mut region: &[Atom], meter: &mut Meter<'_>) -> Vec<Vec<Atom>> {
         let mut pieces = Vec::new();
         while let Some(&first) = region.first() {

@@ -72,11 +72,6 @@ impl Graph {
         self.set_tensor(value, Some(tensor));
     }
 
-    /// Keeps `node` from every backend.
-    pub(crate) fn keep_on_host(&mut self, node: NodeId) {
-        self.nodes[node].stays_on_host = true;
-    }
-
     /// Schedules the original nodes that the fused nodes stand for, in their place.
     pub(crate) fn dissolve_fusions(&mut self) {
         let leaves: Vec<_> = self.nodes().flat_map(|node| node.leaves()).map(NodeId::from).collect();

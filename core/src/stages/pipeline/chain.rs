@@ -2,7 +2,6 @@
 
 use crate::graph::{Graph, Id, Lists, Model, NodeId, NodeView, Tensor, ValueView};
 use crate::infer::Sizes;
-use crate::partition::live_nodes;
 
 /// The cost of cutting through a value that no file can declare: more than all others together.
 pub(super) const UNDECLARABLE: i128 = 1 << 90;
@@ -105,7 +104,7 @@ impl Chain {
 
 /// The schedule, except that a node that only prepares weights waits for its first reader.
 fn order(graph: &Graph) -> Vec<NodeId> {
-    let live = live_nodes(graph);
+    let live = graph.live_nodes();
     let runs = graph.nodes().filter(|node| live[node.id()] && !node.is_constant());
     let mut nodes: Vec<_> = runs.map(NodeId::from).collect();
     let mut places = graph.node_table(usize::MAX);

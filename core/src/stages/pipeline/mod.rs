@@ -9,9 +9,9 @@ mod cuts;
 use std::num::NonZeroUsize;
 
 use super::Stage;
-use super::ports::PortFinder;
 use crate::graph::Model;
 use crate::infer::Sizes;
+use crate::partition::PortFinder;
 use chain::Chain;
 
 /// The pipeline that is wanted.

@@ -1,9 +1,8 @@
-//! Asking a backend what becomes of each subgraph, and checking its answers.
+//! Asking a backend what becomes of each subgraph, and validating its answers. The graph does not change.
 
 use hashbrown::{HashMap, HashSet};
 
 use crate::graph::{Graph, Id, Lists, NodeId, Table, ValueId};
-use crate::partition::ports::Subgraphs;
 use crate::partition::{Error, Pass, Refused};
 use crate::property::{FusedNode, Hook, InputWire, InputWiring, OutputWire, OutputWiring, Reason, Subgraph};
 
@@ -14,14 +13,28 @@ const INPUTS: Hook = "connect_subgraph_inputs";
 /// How many more ports than values a fused node may have, so that a stray number cannot exhaust memory.
 const MAX_UNUSED_PORTS: usize = 1 << 16;
 
-/// The checked answers for every subgraph that the backend keeps.
+/// The validated answers for the subgraphs of a proposal.
 #[derive(Default)]
-pub(super) struct Plan {
+pub(crate) struct Answers {
+    /// One for each subgraph that the backend keeps.
     pub(super) nodes: Vec<Node>,
     /// The operands of all nodes, one after another.
     pub(super) inputs: Vec<InputWire>,
+    /// For each node, the value on each port.
     pub(super) outputs: Lists<Option<ValueId>>,
     pub(super) forwards: Vec<Forward>,
+    pub(super) refused: Refused,
+    scratch: Scratch,
+}
+
+/// Memory that serves one subgraph after another.
+#[derive(Default)]
+struct Scratch {
+    outputs: OutputWiring,
+    inputs: InputWiring,
+    ports: Vec<Option<ValueId>>,
+    /// The positions in the schedule, once a forward needs them.
+    positions: Option<Table<NodeId, u32>>,
 }
 
 pub(super) struct Node {
@@ -45,65 +58,66 @@ impl Forward {
     }
 }
 
-impl Plan {
-    pub(super) fn ask(
-        graph: &Graph,
-        subgraphs: &Subgraphs,
-        pass: &mut Pass,
-        refused: &mut Refused,
-    ) -> Result<Self, Error> {
-        let mut plan = Self { nodes: Vec::with_capacity(subgraphs.len()), ..Self::default() };
-        let (mut outputs, mut inputs, mut ports) =
-            (OutputWiring::default(), InputWiring::default(), Vec::new());
-        let mut positions = None;
-        for index in 0..subgraphs.len() {
-            let subgraph = subgraphs.get(graph, index);
-            let node = match create(&subgraph, pass)? {
-                Ok(node) => node,
-                Err(reason) => {
-                    refused.extend(subgraph.nodes.iter().map(|&node| (node, reason.clone())));
-                    continue;
-                }
-            };
-
-            outputs.wires.clear();
-            let answer = pass.property.connect_subgraph_outputs(&subgraph, &mut outputs);
-            answer.map_err(|error| Error::hook(&pass.name, OUTPUTS, error))?;
-            assign_ports(&subgraph, &node, &outputs, &mut ports)
-                .map_err(|mistake| pass.mistake(index, OUTPUTS, mistake))?;
-            for &(value, wire) in &outputs.wires {
-                if let OutputWire::Forward(outer) = wire {
-                    let positions = positions.get_or_insert_with(|| graph.positions());
-                    let is_input = subgraph.is_input(outer);
-                    let forward = Forward { subgraph: index, value, outer, is_input };
-                    if graph.value(value).ty().contradicts(graph.value(outer).ty()) {
-                        return Err(forward.mistake(graph, pass, "has another type"));
-                    }
-                    if !is_input && depends_on(&subgraph, outer, positions) {
-                        return Err(forward.mistake(graph, pass, "depends on the subgraph"));
-                    }
-                    plan.forwards.push(forward);
-                }
-            }
-            plan.outputs.push(ports.drain(..));
-
-            let answer = pass.property.connect_subgraph_inputs(&subgraph, &mut inputs);
-            answer.map_err(|error| Error::hook(&pass.name, INPUTS, error))?;
-            check_operands(&subgraph, &node, &inputs)
-                .map_err(|mistake| pass.mistake(index, INPUTS, mistake))?;
-            plan.nodes.push(Node { subgraph: index as u32, operands: inputs.wires.len() as u32, node });
-            plan.inputs.append(&mut inputs.wires);
+impl Pass {
+    /// The node that the backend puts in place of `subgraph`, or its reason to decline.
+    pub(crate) fn create(&mut self, subgraph: &Subgraph<'_>) -> Result<Result<FusedNode, Reason>, Error> {
+        let answer = self.property.create_subgraph_node(subgraph);
+        if let Ok(node) = &answer {
+            check_node(subgraph, node).map_err(|mistake| self.mistake(subgraph.index(), CREATE, mistake))?;
         }
-        Ok(plan)
+        Ok(answer)
     }
 }
 
-fn create(subgraph: &Subgraph<'_>, pass: &mut Pass) -> Result<Result<FusedNode, Reason>, Error> {
-    let answer = pass.property.create_subgraph_node(subgraph);
-    let Ok(node) = &answer else { return Ok(answer) };
-    check_node(subgraph, node).map_err(|mistake| pass.mistake(subgraph.index(), CREATE, mistake))?;
-    let objection = pass.gate.as_mut().map_or(Ok(None), |gate| gate(subgraph, node))?;
-    Ok(objection.map_or(answer, Err))
+impl Answers {
+    pub(crate) fn with_capacity(subgraphs: usize) -> Self {
+        Self { nodes: Vec::with_capacity(subgraphs), ..Self::default() }
+    }
+
+    pub(crate) fn refuse(&mut self, subgraph: &Subgraph<'_>, reason: &Reason) {
+        self.refused.extend(subgraph.nodes.iter().map(|&node| (node, reason.clone())));
+    }
+
+    /// Asks how `node` is wired in place of `subgraph`.
+    pub(crate) fn connect(
+        &mut self,
+        subgraph: &Subgraph<'_>,
+        node: FusedNode,
+        pass: &mut Pass,
+    ) -> Result<(), Error> {
+        let index = subgraph.index();
+        let Scratch { outputs, inputs, ports, positions } = &mut self.scratch;
+
+        outputs.wires.clear();
+        pass.property
+            .connect_subgraph_outputs(subgraph, outputs)
+            .map_err(|error| pass.failure(OUTPUTS, error))?;
+        assign_ports(subgraph, &node, outputs, ports)
+            .map_err(|mistake| pass.mistake(index, OUTPUTS, mistake))?;
+        self.outputs.push(ports.drain(..));
+        for &(value, wire) in &outputs.wires {
+            let OutputWire::Forward(outer) = wire else { continue };
+            let graph = subgraph.graph();
+            let forward = Forward { subgraph: index, value, outer, is_input: subgraph.is_input(outer) };
+            if graph.value(value).ty().contradicts(graph.value(outer).ty()) {
+                return Err(forward.mistake(graph, pass, "has another type"));
+            }
+            if !forward.is_input
+                && depends_on(subgraph, outer, positions.get_or_insert_with(|| graph.positions()))
+            {
+                return Err(forward.mistake(graph, pass, "depends on the subgraph"));
+            }
+            self.forwards.push(forward);
+        }
+
+        pass.property
+            .connect_subgraph_inputs(subgraph, inputs)
+            .map_err(|error| pass.failure(INPUTS, error))?;
+        check_operands(subgraph, &node, inputs).map_err(|mistake| pass.mistake(index, INPUTS, mistake))?;
+        self.nodes.push(Node { subgraph: index as u32, operands: inputs.wires.len() as u32, node });
+        self.inputs.append(&mut inputs.wires);
+        Ok(())
+    }
 }
 
 fn check_node(subgraph: &Subgraph<'_>, node: &FusedNode) -> Result<(), String> {

@@ -1,0 +1,74 @@
+//! One property of one backend, as it goes through the graphs of a model.
+
+use super::{Error, Settings};
+use crate::graph::{Graph, NodeView};
+use crate::property::{Grouping, Hook, HookError, LazyGraph, Limits, Reason, Style, SubgraphProperty};
+
+pub(crate) struct Pass {
+    /// The position of its backend, in priority order.
+    pub(crate) backend: usize,
+    name: String,
+    pub(super) property: Box<dyn SubgraphProperty>,
+    /// How many partitions it has made, in all graphs so far.
+    pub(crate) partitions: usize,
+}
+
+/// A property's grouping and limits for one graph, tightened by the user's.
+pub(crate) struct Terms {
+    pub(crate) grouping: Grouping,
+    pub(super) limits: Limits,
+}
+
+impl Pass {
+    pub(crate) fn new(backend: usize, name: &str, property: Box<dyn SubgraphProperty>) -> Self {
+        Self { backend, name: name.into(), property, partitions: 0 }
+    }
+
+    /// A pass of the same backend that gives every hook's default answer, and has no side effects.
+    pub(crate) fn stand_in(&self) -> Self {
+        Self::new(self.backend, &self.name, Box::new(Defaults))
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Shows the property a graph that it is about to partition.
+    pub(crate) fn begin(&mut self, graph: &Graph, settings: &Settings) -> Result<Terms, Error> {
+        self.property.pre_partition(graph).map_err(|error| self.failure("pre_partition", error))?;
+        let mut grouping = self.property.grouping();
+        if settings.connected && matches!(grouping.style, Style::Merged) {
+            grouping.style = Style::Connected;
+        }
+        let mut limits = self.property.limits();
+        limits.min_nodes = limits.min_nodes.max(settings.min_nodes);
+        limits.max_nodes = limits.max_nodes.into_iter().chain(settings.max_nodes).min();
+        Ok(Terms { grouping, limits })
+    }
+
+    /// Shows the property the graph as it leaves it.
+    pub(crate) fn end(&mut self, graph: &Graph) -> Result<(), Error> {
+        let answer = self.property.post_partition(LazyGraph::new(&|| graph));
+        answer.map_err(|error| self.failure("post_partition", error))
+    }
+
+    pub(crate) fn failure(&self, hook: Hook, error: HookError) -> Error {
+        Error::hook(&self.name, hook, error)
+    }
+
+    pub(super) fn mistake(&self, subgraph: usize, hook: Hook, mistake: String) -> Error {
+        Error::Mistake { backend: self.name.clone(), subgraph, hook, mistake }
+    }
+
+    pub(crate) fn failed_check(&self, fault: impl ToString) -> Error {
+        Error::Check { backend: self.name.clone(), fault: fault.to_string() }
+    }
+}
+
+struct Defaults;
+
+impl SubgraphProperty for Defaults {
+    fn supports(&self, _: NodeView<'_>) -> Result<(), Reason> {
+        Ok(())
+    }
+}

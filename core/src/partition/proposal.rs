@@ -1,0 +1,65 @@
+//! From the nodes that a pass may take to the subgraphs that it would fuse.
+
+use super::pass::Terms;
+use super::ports::Subgraphs;
+use super::select::Selection;
+use super::{Error, Pass, Refused, Settings, review, units};
+use crate::graph::Graph;
+use crate::levels::Dag;
+use crate::property::{Limits, Style, Subgraph};
+
+/// The subgraphs that one pass would fuse in one graph, with their ports.
+pub(crate) struct Proposal {
+    pub(super) subgraphs: Subgraphs,
+    pub(super) refused: Refused,
+    /// Whether the graph may hold copies that were made for units.
+    pub(super) has_units: bool,
+}
+
+/// What stays fixed while one pass chooses its subgraphs in one graph.
+pub(super) struct Problem<'a> {
+    pub(super) graph: &'a Graph,
+    pub(super) dag: &'a Dag,
+    pub(super) style: &'a Style,
+    pub(super) limits: &'a Limits,
+    pub(super) settings: &'a Settings,
+}
+
+/// Groups and reviews the selected nodes. The graph is left as the later hooks are to see it.
+pub(crate) fn propose(
+    graph: &mut Graph,
+    Selection { mut supported, mut refused }: Selection,
+    Terms { grouping, limits }: &Terms,
+    pass: &mut Pass,
+    settings: &Settings,
+) -> Result<Proposal, Error> {
+    let dag = units::atoms(graph, &grouping.units, settings, &mut supported, &mut refused);
+    let claims = dag.all().map(|atom| supported[dag.members(atom)[0]]).collect();
+    let problem = Problem { graph, dag: &dag, style: &grouping.style, limits, settings };
+    let mut reviewed = review::settle(&problem, claims, pass, &mut refused)?;
+
+    for (node, attribute) in reviewed.adjustments {
+        graph.set_attribute(node, attribute);
+    }
+    let has_units = !grouping.units.is_empty();
+    if has_units {
+        units::reunite_in_subgraphs(graph, &mut reviewed.subgraphs);
+    }
+    Ok(Proposal { subgraphs: reviewed.subgraphs, refused, has_units })
+}
+
+impl Proposal {
+    pub(crate) fn len(&self) -> usize {
+        self.subgraphs.len()
+    }
+
+    pub(crate) fn subgraphs<'a>(&'a self, graph: &'a Graph) -> impl Iterator<Item = Subgraph<'a>> {
+        (0..self.len()).map(|index| self.subgraphs.get(graph, index))
+    }
+}
+
+impl Problem<'_> {
+    pub(super) fn wants_connected(&self) -> bool {
+        !matches!(self.style, Style::Merged)
+    }
+}
