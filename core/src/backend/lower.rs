@@ -40,5 +40,7 @@ pub fn compile(
     settings: &Settings,
 ) -> Result<(Partitioned, Kernels), Error> {
     let settings = Settings { bodies: false, ..settings.clone() };
-    Planner::new(model, backends, &settings)?.commit_best(Goal::Kernels)
+    let planner = Planner::new(model, backends, &settings)?;
+    let plan = planner.best_plan()?;
+    planner.commit(plan, Goal::Kernels)
 }

@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use lower::{LowerError, compile, lower};
-pub(crate) use plan::{Comparison, Planner, Premises};
+pub(crate) use plan::{Forecast, Planner};
 pub(crate) use run::Goal;
 
 use crate::graph::Model;
@@ -23,7 +23,9 @@ pub fn partition(
     backends: &[Arc<dyn Backend>],
     settings: &Settings,
 ) -> Result<Partitioned, Error> {
-    let (partitioned, _) = Planner::new(model, backends, settings)?.commit_best(Goal::Model)?;
+    let planner = Planner::new(model, backends, settings)?;
+    let plan = planner.best_plan()?;
+    let (partitioned, _) = planner.commit(plan, Goal::Model)?;
     Ok(partitioned)
 }
 

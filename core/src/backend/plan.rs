@@ -23,31 +23,27 @@ pub(crate) struct Planner<'a> {
 
 /// All that tells one plan from another. The backends' answers decide the rest.
 #[derive(Clone, Default)]
-pub(crate) struct Premises {
-    pub(crate) bridges: bool,
+pub(super) struct Premises {
+    pub(super) bridges: bool,
     /// A backend, and operators that it counts as supporting whatever it says. Advice is tried so.
-    pub(crate) assumed: Option<(usize, Vec<Op>)>,
+    assumed: Option<(usize, Vec<Op>)>,
 }
 
 /// A choice of partitions. The default is that of the backends alone.
 #[derive(Default)]
 pub(crate) struct Plan {
-    pub(crate) premises: Premises,
+    premises: Premises,
     /// The choice itself, if it is of one step and the backend has been asked nothing since. Otherwise the
     /// commit decides again, so that a backend's state always belongs to the subgraphs that it is given.
     opening: Option<Opening>,
+    /// For a bridged plan, the partitions of the one that it beat.
+    unbridged: Option<usize>,
 }
 
 /// A plan, with the number of partitions that it gives if the commit refuses none.
 pub(crate) struct Forecast {
     pub(crate) plan: Plan,
     pub(crate) partitions: usize,
-}
-
-/// The plan without bridging, and the one with it if that has fewer partitions.
-pub(crate) struct Comparison {
-    pub(crate) plain: Forecast,
-    pub(crate) bridged: Option<Forecast>,
 }
 
 impl<'a> Planner<'a> {
@@ -75,7 +71,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Whether the settings ask for bridging, and the model allows it.
-    pub(crate) fn bridges(&self) -> bool {
+    fn bridges(&self) -> bool {
         self.settings.bridge && self.can_bridge()
     }
 
@@ -83,57 +79,65 @@ impl<'a> Planner<'a> {
         self.settings.infer && self.model.is_onnx()
     }
 
-    pub(crate) fn forecast(&self, premises: Premises) -> Result<Forecast, Error> {
+    /// The plan that the settings ask for.
+    pub(crate) fn best_plan(&self) -> Result<Plan, Error> {
+        Ok(if self.bridges() { self.best_forecast(None)?.plan } else { Plan::default() })
+    }
+
+    /// The plan that the settings ask for, if a backend also supports some `assumed` operators.
+    pub(crate) fn best_forecast(&self, assumed: Option<(usize, Vec<Op>)>) -> Result<Forecast, Error> {
+        let mut plain = self.forecast(Premises { bridges: false, assumed })?;
+        let rival = if self.bridges() { self.bridged_rival(&mut plain)? } else { None };
+        Ok(rival.unwrap_or(plain))
+    }
+
+    /// The same plan with bridging, if that has fewer partitions. Rewrites are chosen by levels alone, so limits,
+    /// reviews and other backends may undo their gain.
+    pub(crate) fn bridged_rival(&self, plain: &mut Forecast) -> Result<Option<Forecast>, Error> {
+        if plain.partitions <= 1 || !self.can_bridge() {
+            return Ok(None);
+        }
+        plain.plan.opening = None;
+        let mut bridged = self.forecast(Premises { bridges: true, ..plain.plan.premises.clone() })?;
+        if bridged.partitions < plain.partitions {
+            bridged.plan.unbridged = Some(plain.partitions);
+            return Ok(Some(bridged));
+        }
+        // With no rewrite it is the same choice, and the last that was asked for.
+        plain.plan.opening = bridged.plan.opening.filter(|opening| !opening.has_rewrites());
+        Ok(None)
+    }
+
+    fn forecast(&self, premises: Premises) -> Result<Forecast, Error> {
         let run = self.run(&premises);
         let opening = run.open(self.model.clone())?;
         let (partitions, opening) = match opening.final_count(self.settings) {
             Some(partitions) => (partitions, Some(opening)),
             None => (run.finish(opening, Goal::Rehearsal)?.0.partitions().count(), None),
         };
-        Ok(Forecast { plan: Plan { premises, opening }, partitions })
+        Ok(Forecast { plan: Plan { premises, opening, unbridged: None }, partitions })
     }
 
-    /// Rewrites are chosen by levels alone. Limits, reviews and other backends may undo the gain, so the
-    /// bridged plan must earn its place.
-    pub(crate) fn compare(&self, assumed: Option<(usize, Vec<Op>)>) -> Result<Comparison, Error> {
-        let mut plain = self.forecast(Premises { bridges: false, assumed: assumed.clone() })?;
-        if plain.partitions <= 1 || !self.can_bridge() {
-            return Ok(Comparison { plain, bridged: None });
-        }
-        plain.plan.opening = None;
-        let bridged = self.forecast(Premises { bridges: true, assumed })?;
-        if bridged.partitions < plain.partitions {
-            return Ok(Comparison { plain, bridged: Some(bridged) });
-        }
-        plain.plan.opening = bridged.plan.opening.filter(|opening| !opening.has_rewrites());
-        Ok(Comparison { plain, bridged: None })
+    /// The result of `plan`, if the commit makes a call of every subgraph.
+    pub(crate) fn rehearse(&self, plan: &mut Plan) -> Result<Partitioned, Error> {
+        let run = self.run(&plan.premises);
+        let opening = plan.opening.take().map_or_else(|| run.open(self.model.clone()), Ok)?;
+        Ok(run.finish(opening, Goal::Rehearsal)?.0)
     }
 
-    /// The result of a plan with these premises, if the commit makes a call of every subgraph.
-    pub(crate) fn rehearse(&self, premises: &Premises) -> Result<Partitioned, Error> {
-        let run = self.run(premises);
-        Ok(run.finish(run.open(self.model.clone())?, Goal::Rehearsal)?.0)
-    }
-
-    /// Commits the plan that the settings ask for.
-    pub(crate) fn commit_best(self, goal: Goal) -> Result<(Partitioned, Kernels), Error> {
-        if !self.bridges() {
-            return self.commit(Plan::default(), goal);
-        }
-        let Comparison { plain, bridged } = self.compare(None)?;
-        let unbridged = bridged.is_some().then_some(plain.partitions);
-        let (mut partitioned, kernels) = self.commit(bridged.unwrap_or(plain).plan, goal)?;
-        partitioned.unbridged = unbridged.or_else(|| Some(partitioned.partitions().count()));
-        Ok((partitioned, kernels))
-    }
-
+    /// Asks each hook that may not be repeated, once.
     pub(crate) fn commit(self, plan: Plan, goal: Goal) -> Result<(Partitioned, Kernels), Error> {
         assert!(plan.premises.assumed.is_none(), "a backend is never given what it has not claimed");
+        let was_compared = self.bridges();
         let Self { model, backends, settings, rulings } = self;
         let analysis = Analysis::new(model.functions.clone());
         let run = Run { backends, settings, rulings: &rulings, premises: &plan.premises, analysis };
         let opening = plan.opening.map_or_else(|| run.open(model), Ok)?;
-        run.finish(opening, goal)
+        let (mut partitioned, kernels) = run.finish(opening, goal)?;
+        if was_compared {
+            partitioned.unbridged = plan.unbridged.or_else(|| Some(partitioned.partitions().count()));
+        }
+        Ok((partitioned, kernels))
     }
 
     fn run<'r>(&'r self, premises: &'r Premises) -> Run<'r> {

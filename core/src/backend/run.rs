@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use hashbrown::HashSet;
 
-use super::{Backend, Premises};
+use super::Backend;
+use super::plan::Premises;
 use crate::bridge::{Analysis, Exactness, bridge};
 use crate::graph::{Graph, Model, NodeId};
 use crate::partition::{

@@ -63,6 +63,7 @@ pub(crate) fn bridge(
 }
 
 /// The new nodes that compute the results of `node` from old values, those that it shares with others too.
+/// The search follows values, since a new node may also read what an earlier rewrite has come to compute.
 fn replacements(graph: &Graph, node: NodeId, is_new: impl Fn(ValueId) -> bool) -> Vec<NodeId> {
     let mut found = HashSet::new();
     let mut waiting: Vec<_> = graph.node(node).results().filter_map(|value| value.producer()).collect();
@@ -79,15 +80,16 @@ fn replacements(graph: &Graph, node: NodeId, is_new: impl Fn(ValueId) -> bool) -
 
 /// Removes what the rewrites left without a use. What had none before stays as the user wrote it.
 fn drop_unread(graph: &mut Graph, was_live: &Table<NodeId, bool>, was_used: impl Fn(ValueId) -> bool) {
-    let (mut is_read, mut is_kept) = (graph.value_table(false), graph.node_table(false));
-    graph.outputs().for_each(|value| is_read[value.id()] = true);
+    let mut is_read = graph.value_table(false);
+    let mut is_kept = graph.node_table(false);
+    is_read.set_each(graph.outputs(), true);
     for node in graph.nodes().rev() {
         if was_live.get(node.id()) == Some(&false) || node.results().any(|value| is_read[value.id()]) {
             is_kept[node.id()] = true;
-            node.reads().for_each(|value| is_read[value.id()] = true);
+            is_read.set_each(node.reads(), true);
         }
     }
-    graph.inputs().for_each(|value| is_read[value.id()] = true);
+    is_read.set_each(graph.inputs(), true);
     graph.unschedule(|node| !is_kept[node]);
     graph.retain_initializers(|value| is_read[value] || !was_used(value));
 }

@@ -81,6 +81,15 @@ impl<I: Id, T> Table<I, T> {
         self.items.get(id.index())
     }
 
+    pub(crate) fn set_each(&mut self, ids: impl IntoIterator<Item = impl Into<I>>, item: T)
+    where
+        T: Copy,
+    {
+        for id in ids {
+            self[id.into()] = item;
+        }
+    }
+
     pub(crate) fn truncate(&mut self, len: usize) {
         self.items.truncate(len);
     }

@@ -33,7 +33,9 @@ impl Subgraphs {
     pub(super) fn replace_nodes(&mut self, graph: &Graph, regions: &[Vec<NodeId>]) {
         *self = Self { matches: std::mem::take(&mut self.matches), ..Self::default() };
         let mut finder = PortFinder::new(graph);
-        regions.iter().for_each(|region| self.push(&finder.subgraph(0, region)));
+        for region in regions.iter() {
+            self.push(&finder.subgraph(0, region));
+        }
         // A captured copy may have given way to another of the same node.
         for (found, region) in self.matches.iter_mut().zip(regions) {
             for (_, captured) in &mut found.captures {
@@ -77,7 +79,8 @@ struct Tally {
 
 impl<'g> PortFinder<'g> {
     pub(crate) fn new(graph: &'g Graph) -> Self {
-        let (uses, tallies) = (graph.use_counts(), graph.value_table(Tally::default()));
+        let uses = graph.use_counts();
+        let tallies = graph.value_table(Tally::default());
         Self { graph, uses, tallies, visit: 0, inputs: Vec::new(), outputs: Vec::new() }
     }
 

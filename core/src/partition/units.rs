@@ -34,7 +34,9 @@ pub(super) fn atoms(
     }
     let _span = tracing::info_span!("units").entered();
     let mut dead = graph.node_table(false);
-    refused.iter().for_each(|(node, reason)| dead[*node] = reason.kind() == ReasonKind::Dead);
+    for (node, reason) in refused.iter() {
+        dead[*node] = reason.kind() == ReasonKind::Dead;
+    }
     let mut found = find(graph, units, &dead);
     copy_shared(graph, &mut found, &dead, settings, supported, refused);
     let dag = Dag::new(graph);
@@ -65,7 +67,8 @@ fn find(graph: &Graph, units: &[Unit], dead: &Table<NodeId, bool>) -> Vec<Found>
     // A dead node stays on the host, and would keep its unit there.
     let mut taken = dead.clone();
     let mut leads = graph.node_table(false);
-    let (mut found, mut chain) = (Vec::new(), Chain::new());
+    let mut found = Vec::new();
+    let mut chain = Chain::new();
     for seed in graph.nodes() {
         for unit in units {
             let is_free =
@@ -90,8 +93,8 @@ fn find(graph: &Graph, units: &[Unit], dead: &Table<NodeId, bool>) -> Vec<Found>
             let is_whole = leading.is_empty() == unit.leading.is_empty()
                 && trailing.is_empty() == unit.trailing.is_empty();
             if is_whole && !rest.iter().any(|&node| leads[node]) {
-                leading.iter().for_each(|&node| leads[node] = true);
-                rest.iter().for_each(|&node| taken[node] = true);
+                leads.set_each(leading.iter().copied(), true);
+                taken.set_each(rest.iter().copied(), true);
                 found.push(Found { leading, rest });
             }
         }
@@ -116,24 +119,26 @@ fn copy_shared(
     refused: &mut Refused,
 ) {
     let mut uses = graph.use_counts();
-    graph
-        .nodes()
-        .filter(|node| dead[node.id()])
-        .flat_map(NodeView::reads)
-        .for_each(|value| uses[value.id()] -= 1);
+    for value in graph.nodes().filter(|node| dead[node.id()]).flat_map(NodeView::reads) {
+        uses[value.id()] -= 1;
+    }
     found.retain(|unit| !refuse_if_stuck(graph, unit, &uses, settings, supported, refused));
 
     let mut copies: HashMap<NodeId, Vec<NodeId>> = HashMap::new();
     for Found { leading, rest } in found {
         for leader in leading {
             let Some(own_reads) = reads_if_shared(graph, *leader, rest, &uses) else { continue };
-            own_reads.iter().for_each(|&value| uses[value] -= 1);
+            for &value in own_reads.iter() {
+                uses[value] -= 1;
+            }
             let results: Vec<_> = graph.node(*leader).results().map(ValueId::from).collect();
             let copy = graph.copy_node(*leader);
             let copied: Vec<_> = graph.node(copy).results().map(ValueId::from).collect();
             let replace =
                 |value| results.iter().position(|&result| result == value).map_or(value, |slot| copied[slot]);
-            rest.iter().for_each(|&node| graph.repoint(node, replace));
+            for &node in rest.iter() {
+                graph.repoint(node, replace);
+            }
             supported.push(supported[*leader]);
             copies.entry(std::mem::replace(leader, copy)).or_default().push(copy);
         }
@@ -195,9 +200,13 @@ fn is_known_to_be_pure(node: NodeView<'_>) -> bool {
 pub(super) fn reunite_in_subgraphs(graph: &mut Graph, subgraphs: &mut Subgraphs) {
     let positions = graph.positions();
     let mut regions: Vec<_> = (0..subgraphs.len()).map(|index| subgraphs.parts(index).0.to_vec()).collect();
-    regions.iter_mut().for_each(|region| region.sort_by_key(|&node| positions[node]));
+    for region in regions.iter_mut() {
+        region.sort_by_key(|&node| positions[node]);
+    }
     let needless = reunite(graph, &regions);
-    regions.iter_mut().for_each(|region| region.retain(|node| !needless.contains(node)));
+    for region in regions.iter_mut() {
+        region.retain(|node| !needless.contains(node));
+    }
     subgraphs.replace_nodes(graph, &regions);
 }
 
@@ -221,9 +230,9 @@ fn reunite(graph: &mut Graph, places: &[Vec<NodeId>]) -> HashSet<NodeId> {
         for node in originals.into_iter().chain(copies) {
             let first = *kept.entry(node.original().id()).or_insert(node);
             if first != node {
-                node.results()
-                    .zip(first.results())
-                    .for_each(|(old, new)| replacements[old.id()] = Some(new.id()));
+                for (old, new) in node.results().zip(first.results()) {
+                    replacements[old.id()] = Some(new.id());
+                }
                 needless.insert(node.id());
             }
         }

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 
 use super::Advice;
 use super::paths::Paths;
-use crate::backend::{Comparison, Planner, Premises};
+use crate::backend::{Forecast, Planner};
 use crate::graph::{Op, Table};
 use crate::levels::Atom;
-use crate::partition::{Error, Partitioned};
+use crate::partition::Partitioned;
 use crate::property::ReasonKind;
 
 /// The operators with the most host nodes that are tried alone, and those that are tried in pairs.
@@ -20,16 +20,17 @@ const MOST_PAIRED: usize = 16;
 const MOST_SINGLES: usize = 5;
 const MOST_PAIRS: usize = 3;
 
-pub(super) fn advise(planner: &Planner<'_>) -> Result<Vec<Advice>, Error> {
+/// `expected` is the result of the plan that is to be committed.
+pub(super) fn advise(planner: &Planner<'_>, expected: &Partitioned) -> Vec<Advice> {
     let _span = tracing::info_span!("advise").entered();
-    let bridges = planner.bridges() && planner.compare(None)?.bridged.is_some();
-    let expected = planner.rehearse(&Premises { bridges, assumed: None })?;
     let now = expected.partitions().count();
     let mut advice: Vec<Advice> = Vec::new();
     for backend in 0..expected.backends().len() {
-        for ops in Search::new(&expected, backend).promising() {
+        for ops in Search::new(expected, backend).promising() {
             // A backend's hooks may well fail on an operator that it never claimed.
-            let Ok(partitions) = count_if_supported(planner, backend, ops.clone()) else { continue };
+            let Ok(Forecast { partitions, .. }) = planner.best_forecast(Some((backend, ops.clone()))) else {
+                continue;
+            };
             let support: Vec<_> = ops.iter().map(Op::to_string).collect();
             let is_as_good = |other: &Advice| {
                 other.backend == backend
@@ -42,16 +43,7 @@ pub(super) fn advise(planner: &Planner<'_>) -> Result<Vec<Advice>, Error> {
         }
     }
     advice.sort_by_key(|advice| (advice.support.len(), advice.partitions));
-    Ok(advice)
-}
-
-fn count_if_supported(planner: &Planner<'_>, backend: usize, ops: Vec<Op>) -> Result<usize, Error> {
-    let assumed = Some((backend, ops));
-    if !planner.bridges() {
-        return Ok(planner.forecast(Premises { bridges: false, assumed })?.partitions);
-    }
-    let Comparison { plain, bridged } = planner.compare(assumed)?;
-    Ok(bridged.unwrap_or(plain).partitions)
+    advice
 }
 
 struct Search<'g> {
@@ -97,7 +89,9 @@ impl<'g> Search<'g> {
 
     fn fewest(&self, set: &[usize]) -> usize {
         let mut is_in = vec![false; self.ops.len()];
-        set.iter().for_each(|&op| is_in[op] = true);
+        for &op in set {
+            is_in[op] = true;
+        }
         self.scopes
             .iter()
             .map(|(paths, gains)| paths.fewest(|node| gains[node].is_some_and(|op| is_in[op])))
@@ -106,7 +100,8 @@ impl<'g> Search<'g> {
 
     /// Sets of operators, each of which does better than any that it contains. Smaller sets come first.
     fn promising(&self) -> Vec<Vec<Op>> {
-        let (now, all) = (self.fewest(&[]), Vec::from_iter(0..self.ops.len()));
+        let now = self.fewest(&[]);
+        let all = Vec::from_iter(0..self.ops.len());
         let floor = self.fewest(&all);
         if floor >= now {
             return Vec::new();

@@ -34,7 +34,8 @@ pub fn describe(partitioned: &Partitioned, backends: &[Arc<dyn Backend>], sizes:
     for scope in partitioned.scopes() {
         let graph = scope.graph();
         report.scopes.push(owners.get(&std::ptr::from_ref(graph)).copied());
-        let (nodes, values) = (graph.node_table(None), graph.value_table(None));
+        let nodes = graph.node_table(None);
+        let values = graph.value_table(None);
         let mut describer =
             Describer { scope: report.scopes.len() - 1, report: &mut report, graph, sizes, nodes, values };
         describer.scope(scope);
@@ -62,16 +63,16 @@ struct Describer<'a> {
 impl Describer<'_> {
     fn scope(&mut self, scope: Scope<'_>) {
         let graph = self.graph;
-        graph
-            .nodes()
-            .filter(|node| !node.is_constant())
-            .flat_map(NodeView::leaves)
-            .for_each(|node| self.node(node));
+        for node in graph.nodes().filter(|node| !node.is_constant()).flat_map(NodeView::leaves) {
+            self.node(node);
+        }
         if self.scope == 0 {
             self.report.inputs = graph.inputs().map(|value| self.value(value)).collect();
             self.report.outputs = graph.outputs().map(|value| self.value(value)).collect();
         }
-        stages(graph).into_iter().for_each(|stage| self.part(stage));
+        for stage in stages(graph) {
+            self.part(stage);
+        }
         self.refusals(scope);
         for rewrite in scope.rewrites() {
             let (node, nodes) = (
@@ -114,11 +115,9 @@ impl Describer<'_> {
             enclosed: if is_whole { enclosed_names(node) } else { Vec::new() },
             ..NodeReport::default()
         };
-        described
-            .outputs
-            .iter()
-            .flatten()
-            .for_each(|&value| self.report.values[value].producer = Some(position));
+        for &value in described.outputs.iter().flatten() {
+            self.report.values[value].producer = Some(position);
+        }
         let backend =
             node.outermost().fusion().map(|fusion| &mut self.report.backends[fusion.backend()].taken);
         for coverage in
@@ -159,19 +158,22 @@ impl Describer<'_> {
                 .map(|port| port.bytes)
                 .fold(0, u64::saturating_add)
         };
-        let (boundary_bytes, weight_bytes) = (bytes(false), bytes(true));
+        let boundary_bytes = bytes(false);
+        let weight_bytes = bytes(true);
         let arithmetic = nodes.iter().map(|&node| report.nodes[node].arithmetic).fold(0, u64::saturating_add);
         let step = report.partitions.len() + report.host_stretches.len();
         let (name, parts) = match backend.map(|backend| &mut report.backends[backend]) {
             Some(backend) => {
-                nodes.iter().for_each(|&node| report.nodes[node].partition = Some(report.partitions.len()));
+                for &node in nodes.iter() {
+                    report.nodes[node].partition = Some(report.partitions.len());
+                }
                 backend.partitions += 1;
                 (format!("{}#{}", backend.name, backend.partitions - 1), &mut report.partitions)
             }
             None => {
-                nodes
-                    .iter()
-                    .for_each(|&node| report.nodes[node].host_stretch = Some(report.host_stretches.len()));
+                for &node in nodes.iter() {
+                    report.nodes[node].host_stretch = Some(report.host_stretches.len());
+                }
                 (format!("host#{}", report.host_stretches.len()), &mut report.host_stretches)
             }
         };
@@ -212,7 +214,8 @@ impl Describer<'_> {
 }
 
 fn enclosed_names(node: NodeView<'_>) -> Vec<String> {
-    let (mut names, mut pending) = (Vec::new(), Vec::from_iter(node.bodies()));
+    let mut names = Vec::new();
+    let mut pending = Vec::from_iter(node.bodies());
     while let Some(body) = pending.pop() {
         for inner in body.graph.nodes().flat_map(NodeView::leaves) {
             names.push(inner.label().to_owned());
@@ -226,7 +229,8 @@ fn enclosed_names(node: NodeView<'_>) -> Vec<String> {
 }
 
 fn host_groups(nodes: &[NodeReport]) -> Vec<HostGroup> {
-    let (mut groups, mut positions) = (Vec::new(), HashMap::new());
+    let mut groups = Vec::new();
+    let mut positions = HashMap::new();
     for (position, node) in nodes.iter().enumerate().filter(|(_, node)| node.partition.is_none()) {
         let group = *positions.entry((&node.op, &node.refusals)).or_insert_with(|| {
             groups.push(HostGroup {

@@ -13,7 +13,7 @@ pub use schema::{
     ValueReport,
 };
 
-use crate::backend::{Backend, Comparison, Goal, Planner};
+use crate::backend::{Backend, Forecast, Goal, Planner};
 use crate::graph::Model;
 use crate::partition::{Error, Partitioned, Settings};
 
@@ -27,8 +27,13 @@ pub fn explain(
     settings: &Settings,
 ) -> Result<(Partitioned, Report), Error> {
     let planner = Planner::new(model, backends, settings)?;
-    let mut advice = advice::advise(&planner)?;
-    let (partitioned, bridged_partitions) = commit_with_hint(planner, settings)?;
+    let mut plan = planner.best_plan()?;
+    let expected = planner.rehearse(&mut plan)?;
+    let mut advice = advice::advise(&planner, &expected);
+    let forecast = Forecast { plan, partitions: expected.partitions().count() };
+    drop(expected);
+
+    let (partitioned, bridged_partitions) = commit_with_hint(planner, forecast, settings)?;
     let partitions = partitioned.partitions().count();
     advice.retain(|advice| advice.partitions < partitions);
 
@@ -45,20 +50,20 @@ pub fn partition_with_hint(
     backends: &[Arc<dyn Backend>],
     settings: &Settings,
 ) -> Result<(Partitioned, Option<usize>), Error> {
-    commit_with_hint(Planner::new(model, backends, settings)?, settings)
+    let planner = Planner::new(model, backends, settings)?;
+    let forecast = planner.best_forecast(None)?;
+    commit_with_hint(planner, forecast, settings)
 }
 
 fn commit_with_hint(
     planner: Planner<'_>,
+    mut forecast: Forecast,
     settings: &Settings,
 ) -> Result<(Partitioned, Option<usize>), Error> {
     // A failure of bridging is not the user's concern: they did not ask for it.
-    let comparison = if settings.bridge { None } else { planner.compare(None).ok() };
-    let Some(Comparison { plain, bridged }) = comparison else {
-        return Ok((planner.commit_best(Goal::Model)?.0, None));
-    };
-    let hint = bridged.map(|bridged| bridged.partitions);
-    let (partitioned, _) = planner.commit(plain.plan, Goal::Model)?;
-    let hint = hint.unwrap_or_else(|| partitioned.partitions().count());
-    Ok((partitioned, Some(hint)))
+    let rival = if settings.bridge { None } else { planner.bridged_rival(&mut forecast).ok() };
+    let fewer = rival.map(|rival| rival.map(|bridged| bridged.partitions));
+    let (partitioned, _) = planner.commit(forecast.plan, Goal::Model)?;
+    let hint = fewer.map(|fewer| fewer.unwrap_or_else(|| partitioned.partitions().count()));
+    Ok((partitioned, hint))
 }

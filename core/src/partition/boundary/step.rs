@@ -93,7 +93,8 @@ impl<'a> Mover<'a> {
             };
         }
         for &(earlier, later) in &slack.edges {
-            let (earlier, later) = (self.offers[earlier], self.offers[later]);
+            let earlier = self.offers[earlier];
+            let later = self.offers[later];
             if earlier.high > later.low {
                 self.cut.high_implies(earlier.choice, later.choice);
             }

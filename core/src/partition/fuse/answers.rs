@@ -1,6 +1,7 @@
 //! Asking a backend what becomes of each subgraph, and validating its answers. The graph does not change.
 
 use hashbrown::{HashMap, HashSet};
+use petgraph::visit::{Dfs, NodeFiltered, Reversed};
 
 use crate::graph::{Graph, Id, Lists, NodeId, Table, ValueId};
 use crate::partition::{Error, Pass, Refused};
@@ -53,7 +54,8 @@ pub(super) struct Forward {
 
 impl Forward {
     pub(super) fn mistake(&self, graph: &Graph, pass: &Pass, problem: &str) -> Error {
-        let (value, outer) = (graph.value(self.value), graph.value(self.outer));
+        let value = graph.value(self.value);
+        let outer = graph.value(self.outer);
         pass.mistake(self.subgraph, OUTPUTS, format!("replaced {value} by {outer}, which {problem}"))
     }
 }
@@ -231,15 +233,11 @@ fn check_operands(subgraph: &Subgraph<'_>, node: &FusedNode, wiring: &InputWirin
 fn depends_on(subgraph: &Subgraph<'_>, value: ValueId, positions: &Table<NodeId, u32>) -> bool {
     let members: HashSet<_> = subgraph.nodes.iter().collect();
     let first = subgraph.nodes.iter().map(|&node| positions[node]).min();
-    let mut seen = HashSet::new();
-    let mut stack = Vec::from_iter(subgraph.graph().value(value).producer());
-    while let Some(node) = stack.pop() {
-        if members.contains(&node.id()) {
-            return true;
-        }
-        stack.extend(node.predecessors().filter(|p| Some(positions[p.id()]) >= first && seen.insert(p.id())));
-    }
-    false
+    // Nothing before the first member can lead to it. A set, unlike a table, costs only what is visited.
+    let upstream = NodeFiltered(Reversed(subgraph.graph()), |node| Some(positions[node]) >= first);
+    let start = subgraph.graph().value(value).producer().map(NodeId::from);
+    let mut search = Dfs::from_parts(Vec::from_iter(start), HashSet::new());
+    std::iter::from_fn(|| search.next(&upstream)).any(|node| members.contains(&node))
 }
 
 /// Names a value whose id came from a hook, and so may belong to another graph.

@@ -12,7 +12,9 @@ pub(in crate::partition) type Chain<'p, 'g> = Vec<(&'p Step, NodeView<'g>)>;
 pub(super) fn regions(graph: &Graph, dag: &Dag, claims: &Claims, patterns: &[Pattern]) -> Regions {
     let mut contraction = Contraction::new(&dag.predecessors);
     let mut free = claims.clone();
-    let (mut regions, mut chain, mut atoms) = (Regions::default(), Chain::new(), Vec::new());
+    let mut regions = Regions::default();
+    let mut chain = Chain::new();
+    let mut atoms = Vec::new();
     for seed in graph.nodes() {
         for pattern in patterns {
             if !match_chain(pattern, seed, &|node| free[dag.atom(node)], &mut chain) {

@@ -176,7 +176,8 @@ impl<'a> Growth<'a> {
 
     /// Lets the selector drop nodes from the region of `seed`, and returns the regions that are left.
     fn filter(&mut self, seed: Atom, selector: &mut dyn SubgraphSelector) -> Result<Vec<Vec<Atom>>, String> {
-        let (graph, dag) = (self.graph, self.dag);
+        let graph = self.graph;
+        let dag = self.dag;
         let region = self.contraction.atoms(seed);
         let mut kept: Vec<_> = dag.nodes(&region).map(|node| graph.node(node)).collect();
         let mut offered: Vec<_> = kept.iter().map(|node| node.id().index()).collect();

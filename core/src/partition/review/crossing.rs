@@ -18,7 +18,8 @@ pub(super) fn losses<'g>(
     let Problem { graph, dag, limits, .. } = *problem;
     let mut stack: Vec<_> = ports.filter(|&value| !limits.may_cross(value)).collect();
     let mut seen: HashSet<_> = stack.iter().map(|value| value.id()).collect();
-    let (mut losses, mut lost) = (Vec::new(), HashSet::new());
+    let mut losses = Vec::new();
+    let mut lost = HashSet::new();
     while let Some(value) = stack.pop() {
         let reason =
             Reason::detailed(ReasonKind::Boundary, format!("{} may not cross a boundary", describe(value)));

@@ -49,10 +49,9 @@ impl<'a> Meter<'a> {
             return None;
         }
         let mut has_copies = graph.node_table(false);
-        graph
-            .nodes()
-            .filter(|&node| node.original() != node)
-            .for_each(|copy| has_copies[copy.original().id()] = true);
+        for copy in graph.nodes().filter(|&node| node.original() != node) {
+            has_copies[copy.original().id()] = true;
+        }
         Some(Self {
             problem,
             uses: graph.use_counts(),
@@ -66,7 +65,9 @@ impl<'a> Meter<'a> {
 
     pub(super) fn fits(&mut self, region: &[Atom]) -> bool {
         self.restart();
-        region.iter().for_each(|&atom| self.add(atom));
+        for &atom in region.iter() {
+            self.add(atom);
+        }
         self.hopeless_excess().or_else(|| self.excess_outputs()).is_none()
     }
 
@@ -76,7 +77,9 @@ impl<'a> Meter<'a> {
     pub(super) fn next_cut(&mut self, atoms: &[Atom]) -> Result<usize, String> {
         self.restart();
         let least = self.problem.limits.min_nodes.unwrap_or(0);
-        let (mut fitting, mut preferred, mut first_excess) = (None, None, None);
+        let mut fitting = None;
+        let mut preferred = None;
+        let mut first_excess = None;
         for (&atom, len) in atoms.iter().zip(1..) {
             self.add(atom);
             if len == 1 {
@@ -104,7 +107,8 @@ impl<'a> Meter<'a> {
 
     /// A maximum that is exceeded, and that adding atoms cannot meet again.
     fn hopeless_excess(&self) -> Option<(u64, u64, &'static str)> {
-        let (totals, limits) = (&self.totals, self.problem.limits);
+        let totals = &self.totals;
+        let limits = self.problem.limits;
         excess(totals.nodes as u64, limits.max_nodes.map(|max| max as u64), "nodes")
             .or_else(|| excess(totals.inputs as u64, limits.max_inputs.map(|max| max as u64), "inputs"))
             .or_else(|| excess(totals.held.saturating_add(totals.peak), limits.max_memory, "bytes of memory"))
@@ -120,11 +124,15 @@ impl<'a> Meter<'a> {
     }
 
     fn add(&mut self, atom: Atom) {
-        self.problem.dag.views(self.problem.graph, atom).for_each(|node| self.add_node(node));
+        for node in self.problem.dag.views(self.problem.graph, atom) {
+            self.add_node(node);
+        }
     }
 
     fn add_node(&mut self, node: NodeView<'_>) {
-        let (limits, sizes, totals) = (self.problem.limits, &self.problem.settings.sizes, &mut self.totals);
+        let limits = self.problem.limits;
+        let sizes = &self.problem.settings.sizes;
+        let totals = &mut self.totals;
         let bytes = |value: ValueView<'_>| limits.max_memory.map_or(0, |_| sizes.bytes(value.ty()));
         // Copies become one node, whose results may then live as long as the last of theirs.
         let is_new =
@@ -150,7 +158,8 @@ impl<'a> Meter<'a> {
             }
         }
         for value in node.results() {
-            let (size, uses_left) = (if is_new { bytes(value) } else { 0 }, self.uses[value.id()]);
+            let size = if is_new { bytes(value) } else { 0 };
+            let uses_left = self.uses[value.id()];
             let frees = if is_shared { 0 } else { size };
             self.values[value.id()] = Seen { measurement: self.measurement, uses_left, frees };
             totals.live = totals.live.saturating_add(size);

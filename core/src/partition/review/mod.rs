@@ -1,6 +1,6 @@
-//! Holding regions to the limits and to the backend's review, until all rules hold together.
+//! Holding regions to the limits and to the backend's review, until all of them hold together.
 //!
-//! A region that breaks a rule is replaced by smaller ones inside it, which are judged afresh. That keeps
+//! A region that fails one is replaced by smaller ones inside it, which are judged afresh. That keeps
 //! the graph acyclic, and ends, since every piece is smaller than what it came from.
 
 mod crossing;
@@ -61,9 +61,12 @@ pub(super) fn settle(
     if groups_freely && !reviewed.trimmed.is_empty() {
         // Pieces of different regions may now fit together. One more try bounds the time.
         let mut claims = claims.clone();
-        reviewed.trimmed.iter().for_each(|(atom, _)| claims[*atom] = false);
+        for (atom, _) in reviewed.trimmed.iter() {
+            claims[*atom] = false;
+        }
         let mut regrouped = review(problem, &group(problem, &claims, pass)?, pass)?;
-        let (old, new) = (&reviewed.subgraphs, &regrouped.subgraphs);
+        let old = &reviewed.subgraphs;
+        let new = &regrouped.subgraphs;
         if (new.node_count(), old.len()) > (old.node_count(), new.len()) {
             regrouped.trimmed.append(&mut reviewed.trimmed);
             reviewed = regrouped;
@@ -120,7 +123,8 @@ struct Reviewer<'a> {
 
 fn review(problem: &Problem<'_>, regions: &Regions, pass: &mut Pass) -> Result<Reviewed, Error> {
     let _span = tracing::info_span!("review").entered();
-    let (finder, meter) = (PortFinder::new(problem.graph), Meter::new(problem));
+    let finder = PortFinder::new(problem.graph);
+    let meter = Meter::new(problem);
     let mut reviewer = Reviewer { problem, finder, meter, nodes: Vec::new(), reviewed: Reviewed::default() };
     for (index, region) in regions.atoms.iter().enumerate() {
         let found = regions.matches.get(index);
@@ -148,7 +152,9 @@ impl Reviewer<'_> {
     ) -> Result<Vec<Vec<Atom>>, Error> {
         let Self { problem, reviewed, .. } = self;
         self.nodes.clear();
-        problem.dag.nodes(region).for_each(|node| self.nodes.push(node));
+        for node in problem.dag.nodes(region) {
+            self.nodes.push(node);
+        }
         let mut subgraph = self.finder.subgraph(reviewed.subgraphs.len(), &self.nodes);
         subgraph.found = found;
 

@@ -5,7 +5,8 @@ use crate::partition::{Problem, arithmetic};
 use crate::property::{Reason, ReasonKind, Subgraph};
 
 pub(super) fn check(problem: &Problem<'_>, subgraph: &Subgraph<'_>) -> Result<(), Reason> {
-    let (limits, sizes) = (problem.limits, &problem.settings.sizes);
+    let limits = problem.limits;
+    let sizes = &problem.settings.sizes;
     let leaves = || subgraph.nodes().flat_map(NodeView::leaves);
     if let Some(least) = limits.min_nodes {
         let mut originals = hashbrown::HashSet::new();

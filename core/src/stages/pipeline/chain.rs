@@ -29,7 +29,8 @@ pub(super) struct Room {
 
 impl Chain {
     pub(super) fn new(model: &Model, sizes: &Sizes) -> Self {
-        let (graph, functions) = (model.graph(), &model.functions);
+        let graph = model.graph();
+        let functions = &model.functions;
         let nodes = order(graph);
         let mut bytes: Vec<_> = graph.all_values().map(|value| value.stored().map_or(0, size)).collect();
         let first_function = bytes.len();
@@ -79,7 +80,9 @@ impl Chain {
     /// For each end of a range, from 0 to the chain's length, the earliest start that `room` allows.
     pub(super) fn strict_starts(&self, room: Room) -> Vec<usize> {
         let mut readers = vec![0u32; self.bytes.len()];
-        let (mut start, mut load, mut bytes) = (0, 0, 0);
+        let mut start = 0;
+        let mut load = 0;
+        let mut bytes = 0;
         let mut starts = vec![0];
         for link in 0..self.len() {
             for &weight in &self.weights[link] {
@@ -128,7 +131,9 @@ fn order(graph: &Graph) -> Vec<NodeId> {
 fn costs(graph: &Graph, nodes: &[NodeId], sizes: &Sizes) -> Vec<i128> {
     let mut last_reader = graph.value_table(0);
     for (link, node) in graph.node_views(nodes).enumerate() {
-        node.reads().for_each(|value| last_reader[value.id()] = link);
+        for value in node.reads() {
+            last_reader[value.id()] = link;
+        }
     }
     let mut costs = vec![0; nodes.len() + 2];
     for (link, node) in graph.node_views(nodes).enumerate() {
@@ -138,7 +143,9 @@ fn costs(graph: &Graph, nodes: &[NodeId], sizes: &Sizes) -> Vec<i128> {
             costs[last_reader[value.id()] + 1] -= cost;
         }
     }
-    (1..costs.len()).for_each(|link| costs[link] += costs[link - 1]);
+    for link in 1..costs.len() {
+        costs[link] += costs[link - 1];
+    }
     costs
 }
 

@@ -15,7 +15,8 @@ pub(super) fn fewest(chain: &Chain, bytes: u64) -> usize {
 /// Divides the chain into `stages` ranges, which is from [`fewest`] to the number of links.
 pub(super) fn choose(chain: &Chain, stages: usize, bytes: u64) -> Vec<usize> {
     let tightest = |load| greedy(&chain.starts(Room { load, share: load, bytes }));
-    let (mut low, mut share) = (0, chain.total_load());
+    let mut low = 0;
+    let mut share = chain.total_load();
     while low < share {
         let middle = low.midpoint(share);
         if tightest(middle).len() <= stages + 1 { share = middle } else { low = middle + 1 }
@@ -68,7 +69,8 @@ fn cheapest(chain: &Chain, even: &[usize], earliest: &[usize], too_late: &[usize
     let mut layers = vec![vec![(0, Way { cost: 0, drift: 0, from: 0 })]];
     for stage in 1..=stages {
         let first = if stage == stages { chain.len() } else { even[stage.saturating_sub(REACH)] + 1 };
-        let (mut waiting, mut queue) = (layers[stage - 1].iter().peekable(), VecDeque::<Way>::new());
+        let mut waiting = layers[stage - 1].iter().peekable();
+        let mut queue = VecDeque::<Way>::new();
         let mut layer = Vec::new();
         for end in first..=even[stages.min(stage + REACH)] {
             while let Some(&(from, way)) = waiting.next_if(|(start, _)| *start < too_late[end]) {
@@ -80,7 +82,8 @@ fn cheapest(chain: &Chain, even: &[usize], earliest: &[usize], too_late: &[usize
             if let Some(&Way { cost, drift, from }) = queue.front()
                 && chain.costs[end] < UNDECLARABLE
             {
-                let (cost, drift) = (cost + chain.costs[end], drift + end.abs_diff(even[stage]));
+                let cost = cost + chain.costs[end];
+                let drift = drift + end.abs_diff(even[stage]);
                 layer.push((end, Way { cost, drift, from }));
             }
         }

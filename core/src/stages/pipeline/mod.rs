@@ -61,8 +61,10 @@ impl Pipeline {
     /// the last has room for the constants that are outputs.
     pub fn cut(&self, model: &Model, sizes: &Sizes) -> Result<Vec<Stage>, PipelineError> {
         let _span = tracing::info_span!("balance").entered();
-        let (graph, chain) = (model.graph(), Chain::new(model, sizes));
-        let (links, most) = (chain.len(), self.max_bytes.unwrap_or(u64::MAX));
+        let graph = model.graph();
+        let chain = Chain::new(model, sizes);
+        let links = chain.len();
+        let most = self.max_bytes.unwrap_or(u64::MAX);
         if let Some(link) = (0..links).find(|&link| chain.bytes_of(link) > most) {
             let subject = chain.nodes.get(link).map(|&node| format!("node {}", graph.node(node)));
             let subject = subject.unwrap_or_else(|| "the list of outputs".into());
