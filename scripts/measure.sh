@@ -1,8 +1,8 @@
 # Sourced by the scripts that measure: fetches the models, and lets later steps run when one fails.
 source "$(dirname "${BASH_SOURCE[0]}")/env.sh"
 
-python tests/models.py target/models
-ORT_DYLIB_PATH=$(cd tests && python -c 'import command; print(command.onnxruntime_library())')
+python -m tests.support.models target/models
+ORT_DYLIB_PATH=$(python -c 'from tests.support import command; print(command.onnxruntime_library())')
 export ORT_DYLIB_PATH
 
 failed=()

@@ -7,9 +7,7 @@ import numpy as np
 import pytest
 from onnx.backend.test.case.node import collect_testcases
 
-import command
-import judge
-import models
+from tests.support import ROOT, command, judge, models
 
 
 def pytest_configure():
@@ -29,16 +27,14 @@ def pytest_addoption(parser):
 
 @pytest.fixture(scope="session")
 def subgraft():
-    """The command: the one that SUBGRAFT names, or else a fresh build."""
-    given = os.environ.get("SUBGRAFT")
-    return command.Command(Path(given).resolve()) if given else command.build()
+    return command.given_or_built()
 
 
 @pytest.fixture
 def examples(tmp_path, monkeypatch):
     """Works in a directory with copies of the example model and its capability files."""
     for name in ("residual.onnx", "npu.json", "dsp.toml"):
-        shutil.copy(command.ROOT / "examples" / name, tmp_path)
+        shutil.copy(ROOT / "examples" / name, tmp_path)
     monkeypatch.chdir(tmp_path)
 
 

@@ -2,11 +2,11 @@
 
 import json
 from collections import defaultdict
+from pathlib import Path
 
 import onnx
 
-from command import ROOT
-
+ROOT = Path(__file__).resolve().parents[2]
 TABLE = ROOT / "backends/src/capability/attributes.txt"
 # An older opset behaves as a new attribute's default says, except for these.
 CHANGED_BEHAVIOUR = {"coordinate_transformation_mode", "nearest_mode"}

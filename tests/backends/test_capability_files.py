@@ -7,7 +7,7 @@ import tomllib
 import onnx
 import pytest
 
-from models import from_text
+from tests.support.models import from_text
 
 MODEL = """
 g (float[1, 1, 4, 4] image, float[n, 4] rows, int32[4] ints, float[1, 1, 1, 1] free) => (float[n, 4] soft,

@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 import pytest
 
-import command
+from tests.support import ROOT, command
 
-EXAMPLE = (command.ROOT / "examples/c_plugin.c").read_text()
-CROSSED = command.ROOT / "tests/plugins/crossed.c"
+EXAMPLE = (ROOT / "examples/c_plugin.c").read_text()
+CROSSED = ROOT / "tests/plugins/crossed.c"
 IN_KERNEL = "const bool *has_relu = self;"
 
 
@@ -58,7 +58,7 @@ def test_the_c_example_passes_even_if_it_prints(check, plugin):
 
 def test_the_rust_example_passes(check):
     line = ["cargo", "build", "--example", "rust_plugin", "--message-format=json-render-diagnostics"]
-    messages = subprocess.run(line, cwd=command.ROOT, stdout=subprocess.PIPE, check=True).stdout.splitlines()
+    messages = subprocess.run(line, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout.splitlines()
     built = [json.loads(message) for message in messages]
     (library,) = (one["filenames"][0] for one in built if one.get("target", {}).get("name") == "rust_plugin")
     assert "stood in" not in check(library, "--graphs", 60).stdout

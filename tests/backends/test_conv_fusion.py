@@ -6,8 +6,7 @@ import onnxruntime
 import pytest
 from onnx import numpy_helper
 
-import judge
-import models
+from tests.support import judge, models
 
 WEIGHTS = {"w": (4, 4, 3, 3), "grouped": (4, 2, 3, 3), "deep": (4, 1, 3, 3), "point": (4, 4, 1, 1)}
 WEIGHTS |= {"row": (4, 1, 1), **dict.fromkeys(["b", "scale", "shift", "mean", "var"], (4,))}

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-import judge
+from tests.support import judge
 
 LIMITS = np.finfo(np.float32)
 EDGES = [0, 1e-42, LIMITS.tiny, 1e-20, 0.5, 1, 1.5, 2, 2.5, 3, 20, 88, 100, 47999, 123456.7, 1e9, 1e30]

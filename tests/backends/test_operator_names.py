@@ -4,9 +4,9 @@ import onnx
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
-from command import ROOT
-from judge import partitions
-from models import from_text
+from tests.support import ROOT
+from tests.support.judge import partitions
+from tests.support.models import from_text
 
 LIST = ROOT / "backends/src/capability/operators.txt"
 VENDOR = """

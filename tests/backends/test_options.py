@@ -6,8 +6,9 @@ import onnxruntime
 import pytest
 
 import subgraft as package
-from command import ROOT, build_libraries, compile_c
 from subgraft import provider
+from tests.support import ROOT
+from tests.support.command import build_libraries, compile_c
 
 MODEL = ROOT / "examples/residual.onnx"
 SOURCE = ROOT / "tests/plugins/options.c"

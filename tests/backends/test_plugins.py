@@ -10,14 +10,11 @@ import numpy as np
 import onnx
 import pytest
 
-import judge
-import models
-from command import ROOT, build_libraries, compile_c
+from tests.support import ROOT, judge, models
+from tests.support.c_example import EXAMPLE, SUMS
+from tests.support.command import build_libraries, compile_c
 
-EXAMPLE = ROOT / "examples/c_plugin.c"
 FROZEN = ROOT / "tests/plugins/1.0"
-SUMS = """g (float[n, 1, 3] x, float[2, 1] y) => (float[n, 2, 3] z) <float[3] w = {1, -2, 3}> {
-    a = Add(x, x) b = Relu(a) c = Add(b, y) z = Add(w, c) }"""
 
 
 @pytest.fixture(scope="session")

@@ -6,10 +6,9 @@ import tomllib
 import onnx
 import pytest
 
-import judge
-from command import ROOT
-from models import fixed_dims, inputs_of
-from operator_tables import TABLES, table
+from tests.support import ROOT, judge
+from tests.support.models import fixed_dims, inputs_of
+from tests.support.operator_tables import TABLES, table
 
 
 @pytest.mark.parametrize("preset", TABLES)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-import models
+from tests.support import models
 
 SUPPORTED = "Add,Concat,DequantizeLinear,Gather,Mul,QuantizeLinear,Relu,Reshape,Sum"
 VECTOR = "float[n, 4]"

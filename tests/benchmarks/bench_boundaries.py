@@ -14,8 +14,8 @@ import onnx
 import onnxruntime
 from scipy import optimize, sparse
 
-import command
-from operator_tables import TABLES, table
+from tests.support import command
+from tests.support.operator_tables import TABLES, table
 
 Group = list[onnx.NodeProto]
 
@@ -136,7 +136,7 @@ def our_bytes(binary: Path, path: Path, ops: set[str], sizes: dict[str, int]) ->
 
 
 def main(directory: Path) -> None:
-    binary = command.build("release").path
+    binary = command.given_or_built("release").path
     print(
         "| Model | List | ONNX Runtime | Optimum | Subgraft | Over the optimum |\n|---|---|--:|--:|--:|--:|"
     )

@@ -9,9 +9,8 @@ import onnx
 import onnxruntime
 from onnxruntime.tools.mobile_helpers import usability_checker
 
-import command
-import judge
-from operator_tables import TABLES, table
+from tests.support import command, judge
+from tests.support.operator_tables import TABLES, table
 
 
 def optimise(path: Path, output: Path) -> onnx.GraphProto:
@@ -37,7 +36,7 @@ def our_count(subgraft: command.Command, path: Path, ops: list[str], output: Pat
 
 
 def main(directory: Path) -> None:
-    subgraft, ratios = command.build("release"), []
+    subgraft, ratios = command.given_or_built("release"), []
     print("| Model | List | Unbridged | ONNX Runtime | Bridged | Times fewer |\n|---|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as name:
         output = Path(name) / "out.onnx"

@@ -1,20 +1,16 @@
 """Times the whole command against its floors: copying the file, and onnx.load with onnx.save. Linux only."""
 
 import argparse
-import re
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import onnx
 
-import command
-import models
+from tests.benchmarks.measuring import Line, peak_megabytes, race, report, seconds
+from tests.support import command, models
 
 OPS = "Add,Cast,Concat,Conv,Div,Gemm,LayerNormalization,MatMul,Mul,Relu,Reshape,Sin,Slice,Softmax,Transpose"
 LOAD_AND_SAVE = """
@@ -23,35 +19,6 @@ start = time.perf_counter()
 onnx.save(onnx.load(sys.argv[1]), sys.argv[2])
 print(time.perf_counter() - start)
 """
-Line = Sequence[str | Path]
-
-
-def seconds(line: Line) -> float:
-    start = time.perf_counter()
-    subprocess.run(line, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - start
-
-
-def race(contenders: Sequence[Callable[[], float]], output: Path, rounds: int) -> list[float]:
-    """Median times. Turns alternate, so that drift hits all alike, and the first only warms the cache."""
-    times: list[list[float]] = [[] for _ in contenders]
-    for _ in range(rounds + 1):
-        for contender, own in zip(contenders, times, strict=True):
-            output.unlink(missing_ok=True)
-            own.append(contender())
-    return [statistics.median(own[1:]) for own in times]
-
-
-def peak_megabytes(line: Line, field: str) -> float:
-    """Polled, since the kernel keeps no high-water mark of the heap alone."""
-    peak = 0
-    with subprocess.Popen(line, stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            if found := re.search(rf"{field}:\s+(\d+) kB", status):
-                peak = max(peak, int(found[1]))
-    assert process.returncode == 0 and peak
-    return peak * 1024 / 1e6
 
 
 def write_blocks(path: Path, nodes: int, width: int) -> None:
@@ -75,12 +42,6 @@ def write_blocks(path: Path, nodes: int, width: int) -> None:
         trunk = value
     graph.output[0].name = trunk
     onnx.save(model, path)
-
-
-def report(what: str, figure: float, limit: float, detail: str) -> bool:
-    verdict = "met" if figure <= limit else "MISSED"
-    print(f"{what:44}{figure:8.2f}  at most {limit:<6}{verdict:8}{detail}", flush=True)
-    return figure <= limit
 
 
 def benchmark(subgraft: Path, kokoro: Path, scratch: Path) -> bool:
@@ -124,4 +85,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         # A copy, so that both contenders read and write on one file system.
         local = Path(shutil.copy(kokoro, scratch))
-        sys.exit(not benchmark(command.build("release").path, local, Path(scratch)))
+        sys.exit(not benchmark(command.given_or_built("release").path, local, Path(scratch)))

@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from fx_models import export
-from fx_support import supporting
 from torch.fx import Graph, GraphModule
 from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner as Theirs
 
 from subgraft.fx import CapabilityBasedPartitioner as Ours
+from tests.support.fx_models import export
+from tests.support.fx_support import supporting
 
 LAYERS, COPIES, ROUNDS = 30, 20, 5
 LEAST_SPEED_UP, MOST_MICROSECONDS = 100, 3

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import onnx
 
-import awkward_graphs
-import command
-from bench_peers import SUPPORTED, symbol
+from tests.benchmarks import awkward_graphs
+from tests.benchmarks.mxnet_symbols import SUPPORTED, symbol
+from tests.support import ROOT, command
 
 OPS = ["--ops", awkward_graphs.SUPPORTED]
 OUT = ["-o", "out.onnx"]
@@ -52,7 +52,7 @@ def subgraft(verb: str, *arguments: str, is_heavy: bool = False) -> Job:
 
 
 def python(job: str, is_heavy: bool = False) -> Job:
-    script = str(command.ROOT / "tests/python_jobs.py")
+    script = str(Path(__file__).with_name("python_jobs.py"))
     return Job([sys.executable, script, job, "{model}", awkward_graphs.SUPPORTED], is_heavy)
 
 
@@ -89,7 +89,7 @@ def prepare(scratch: Path) -> None:
         document = {"name": name, "ops": awkward_graphs.SUPPORTED.split(","), **keys}
         (scratch / f"{name}.json").write_text(json.dumps(document))
     line = ["cc", "-O2", "-shared", "-fPIC", "-I", "plugin-api/include", "examples/c_plugin.c", "-o"]
-    subprocess.run([*line, scratch / "plugin.so"], cwd=command.ROOT, check=True)
+    subprocess.run([*line, scratch / "plugin.so"], cwd=ROOT, check=True)
 
 
 def measure(job: Job, program: Path, model: Path) -> tuple[float, float] | str:
@@ -153,9 +153,11 @@ if __name__ == "__main__":
         "--shapes", nargs="+", choices=awkward_graphs.SHAPES, default=list(awkward_graphs.SHAPES)
     )
     parser.add_argument("--size", type=int, default=250_000, help="the nodes of the larger graph")
-    parser.add_argument("--program", type=Path, help="the command to time; by default, a release build")
+    parser.add_argument(
+        "--program", type=Path, help="the command to time; by default, SUBGRAFT or a release build"
+    )
     parser.add_argument("--keep", type=Path, help="a directory in which to keep the graphs")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        program = (given.program or command.build("release").path).resolve()
+        program = (given.program or command.given_or_built("release").path).resolve()
         main(given.jobs, given.shapes, given.size, program, (given.keep or Path(temporary)).resolve())

@@ -5,17 +5,17 @@ import tempfile
 import time
 from pathlib import Path
 
-import awkward_graphs
-import command
-from browser import chromium
-from operator_tables import table
+from tests.benchmarks import awkward_graphs
+from tests.support import command
+from tests.support.browser import chromium
+from tests.support.operator_tables import table
 
 OPS = ",".join(sorted(table("nnapi") - {"Neg"}))
 PAINTED = "() => new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
 def main(models: list[Path], scratch: Path) -> None:
-    subgraft, path = command.build("release"), scratch / "page.html"
+    subgraft, path = command.given_or_built("release"), scratch / "page.html"
     models += [awkward_graphs.write(shape, 100_000, scratch) for shape in ("partitions", "braid")]
     with chromium() as browser:
         for model in models:

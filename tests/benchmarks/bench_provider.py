@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-import models
 from subgraft import provider
+from tests.support import models
 
 SECONDS_EACH = 4
 LEAST_ROUNDS = 5

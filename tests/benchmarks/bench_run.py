@@ -8,8 +8,7 @@ from pathlib import Path
 
 import onnxruntime
 
-import command
-import models
+from tests.support import command, models
 
 SECONDS_EACH = 0.5
 
@@ -36,8 +35,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
     os.environ.setdefault("ORT_DYLIB_PATH", str(command.onnxruntime_library()))
-    given = os.environ.get("SUBGRAFT")
-    subgraft = command.Command(Path(given)) if given else command.build("release")
+    subgraft = command.given_or_built("release")
 
     print("| Model | Calls | Arena, bytes | Over peak | Lazy | Subgraft, ms | ONNX Runtime, ms | Ratio |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")

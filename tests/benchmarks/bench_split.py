@@ -10,10 +10,9 @@ from pathlib import Path
 
 import onnx
 
-import command
-import models
-from bench_command import Line, peak_megabytes, report, seconds
-from stages import manifest_of
+from tests.benchmarks.measuring import Line, peak_megabytes, report, seconds
+from tests.support import command, models
+from tests.support.stages import manifest_of
 
 # The peer reads the whole model again for each piece, so few pieces are its best case.
 STAGES = "4"
@@ -63,7 +62,7 @@ def heap(subgraft: Path, scratch: Path) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path, nargs="+")
-    paths, subgraft = parser.parse_args().models, command.build("release").path
+    paths, subgraft = parser.parse_args().models, command.given_or_built("release").path
     with tempfile.TemporaryDirectory() as scratch:
         met = [against_peer(subgraft, path, Path(scratch)) for path in paths]
         sys.exit(not all([*met, heap(subgraft, Path(scratch))]))

@@ -4,8 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-import judge
-import models
+from tests.support import judge, models
 
 ROTARY = "g (float[4] x) => (float[4] y) { a = Relu(x) b = Neg(a) y = Relu(b) }"
 

@@ -5,13 +5,12 @@ import onnx
 import pytest
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
-from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
-import judge
 import subgraft as sg
-from test_bridge_rules import bridge, load
+from tests.support import judge
+from tests.support.bridging import bridge
+from tests.support.sessions import REFUSALS, load
 
-REFUSALS = (errors.InvalidArgument, errors.Fail, errors.RuntimeException)
 MULTIPLES = np.arange(7, 7 * 17, 7, dtype=np.float32)
 NORM = "ReduceMean Sub Mul Add Sqrt Div"
 TRAINED = np.random.default_rng(0).normal(size=(16, 16)).astype(np.float32)

@@ -4,21 +4,19 @@ A case stands between two supported nodes, so that only a rewrite can leave one 
 types share a model, and the result runs at several sizes, with extreme values among the data.
 """
 
-import warnings
 import zlib
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
-from onnx.backend.test.case.node import collect_testcases
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
-import judge
-import models
-from rule_cases import CASES, REFUSED, Case, Typed, ints
-from test_node_cases import arrays
+from tests.support import judge, models
+from tests.support.bridging import bridge
+from tests.support.models import arrays
+from tests.support.rule_cases import CASES, REFUSED, Case, Typed, ints
+from tests.support.sessions import load
 
 TOLERANCES = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-7}
 NEWEST_OPSET = 25
@@ -58,13 +56,6 @@ def fence_of(case):
     return "Concat" if case.op == "Identity" else "Identity"
 
 
-def load(model):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level, options.intra_op_num_threads = 4, 1
-    return onnxruntime.InferenceSession(model.SerializeToString(), options)
-
-
 def has_kernel(model):
     try:
         load(model)
@@ -99,13 +90,6 @@ def feeds_for(model, random, size, is_extreme):
         dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
         feeds[value.name] = data(random, dtype, shape, is_extreme)
     return feeds
-
-
-def bridge(subgraft, tmp_path, model, supported):
-    onnx.save(model, tmp_path / "in.onnx")
-    ops = ",".join(supported)
-    subgraft("partition", tmp_path / "in.onnx", "--ops", ops, "--bridge", "-o", tmp_path / "out.onnx")
-    return onnx.load(tmp_path / "out.onnx")
 
 
 def require_match(got, wanted, match):
@@ -227,12 +211,11 @@ def test_reflection_along_a_dynamic_axis(subgraft, tmp_path):
             session.run(None, {"in_float32_0": np.float32([0, 1])})
 
 
-def test_node_cases(subgraft, tmp_path):
+def test_node_cases(subgraft, node_cases, tmp_path):
     """ONNX's own tests of the operators that have rules, for a backend that lacks only the one."""
     operators = {case.op for case in CASES}
     supported = {"Identity", *(op for case in CASES for op in case.supported.split())}
-    with warnings.catch_warnings(action="ignore"):
-        tests = [test for test in collect_testcases(None) if len(test.model.graph.node) == 1]
+    tests = [test for test in node_cases if len(test.model.graph.node) == 1]
     rewritten = 0
     for test in tests:
         graph, opset = test.model.graph, min(test.model.opset_import[0].version, NEWEST_OPSET)

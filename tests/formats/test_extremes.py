@@ -11,7 +11,7 @@ import onnx
 import pytest
 from onnx import helper
 
-from models import from_text
+from tests.support.models import from_text
 
 LOCAL = '<domain: "local", opset_import: ["": 20, "local": 1]>'
 HUGE = 1 << 20

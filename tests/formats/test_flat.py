@@ -5,9 +5,8 @@ import itertools
 import onnx
 import pytest
 
-import judge
-import models
 import subgraft as sg
+from tests.support import judge, models
 
 CHAIN = (
     "g (float[2] x) => (float[2] y) { a = Neg(x) s = Sin(x) b = Abs(a) c = Sin(b) d = Add(c, s) y = Neg(d) }"

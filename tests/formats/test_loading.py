@@ -4,10 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
-import contrib_cases
-import judge
-import models
 import subgraft as sg
+from tests.support import contrib_cases, judge, models
 
 
 def wholly_partitioned(model):

@@ -1,4 +1,4 @@
-"""The command on MXNet symbols. MXNet itself judges the results in peers/test_mxnet.py."""
+"""The command on MXNet symbols. MXNet itself judges the results in tests/peers/test_mxnet.py."""
 
 import json
 from pathlib import Path

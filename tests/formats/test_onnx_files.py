@@ -8,7 +8,7 @@ import pytest
 from onnx import numpy_helper
 from onnx.external_data_helper import set_external_data
 
-from judge import run
+from tests.support.judge import run
 
 FEEDS = {"x": np.array([-1, 2, -3, 4], np.float32), "c": np.array(True)}
 HEADER = '<ir_version: 10, opset_import: ["": 20, "local": 1]>'

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from judge import descend, judge, partitions, require_same_outputs, run
+from tests.support.judge import descend, judge, partitions, require_same_outputs, run
 
 X = np.array([-1, 2, -3, 4], np.float32)
 FEEDS = {"x": X}

@@ -11,8 +11,9 @@ import onnxruntime
 import pytest
 from onnx import numpy_helper
 
-import judge
 import subgraft as sg
+from tests.support import judge
+from tests.support.sessions import load
 
 
 def to_value(data):
@@ -30,10 +31,7 @@ def to_value(data):
 
 
 def outputs(model, data):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level, options.intra_op_num_threads = 4, 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, enable_fallback=False)
+    session = load(model)
     feeds = {info.name: to_value(each) for info, each in zip(model.graph.input, data, strict=False)}
     elems = [info.type.tensor_type.elem_type or onnx.TensorProto.FLOAT for info in model.graph.output]
     if all(onnx.helper.tensor_dtype_to_np_dtype(elem).type.__module__ == "numpy" for elem in elems):

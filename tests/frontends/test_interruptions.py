@@ -15,7 +15,7 @@ import numpy as np
 import onnx
 import pytest
 
-import command
+from tests.support import ROOT, command
 
 LINES = [
     "partition residual.onnx --ops Conv -o out.onnx",
@@ -118,7 +118,7 @@ def test_files_are_written_whatever_becomes_of_the_terminal(subgraft, line):
 
 
 def test_a_fault_that_cannot_be_saved_is_still_reported(subgraft):
-    library = command.compile_c(command.ROOT / "tests/plugins/crossed.c", Path.cwd(), "-DCROSSED=1")
+    library = command.compile_c(ROOT / "tests/plugins/crossed.c", Path.cwd(), "-DCROSSED=1")
     before = files()
     done = subgraft("check-backend", library, status=1, preexec_fn=room(10), restore_signals=False)
     assert "wrong result" in done.stderr and "File too large" in done.stderr

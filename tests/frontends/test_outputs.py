@@ -14,9 +14,8 @@ import numpy as np
 import onnx
 import pytest
 
-import command
-import models
-from weights import WIDTH, export, listing, weight_of
+from tests.support import ROOT, models
+from tests.support.weights import WIDTH, export, listing, weight_of
 
 OPS = ["--ops", "MatMul"]
 SYMBOL = {"arg_nodes": [0], "heads": [[0, 0]], "nodes": [{"op": "null", "name": "x", "inputs": []}]}
@@ -174,7 +173,7 @@ def test_a_private_model_does_not_take_over_a_public_output(subgraft, partition)
         Path(source).chmod(0o600)
         Path(output).touch()
         Path(output).chmod(0o664)
-        subgraft("partition", source, "--backend", command.ROOT / "examples/npu.json", "-o", output)
+        subgraft("partition", source, "--backend", ROOT / "examples/npu.json", "-o", output)
         assert mode(output) == 0o600
 
 

@@ -10,10 +10,10 @@ import onnxruntime
 import pytest
 from numpy.linalg import norm
 
-import models
-from command import ROOT
 from subgraft import provider
-from test_plugins import EXAMPLE, SUMS, compile_c
+from tests.support import ROOT, models
+from tests.support.c_example import EXAMPLE, SUMS
+from tests.support.command import compile_c
 
 WAVE = """g (float[n, 3] x) => (float[n, 3] y, float[n, 3] a) <float[3] w = {1, -2, 3}> {
     a = Mul(x, w) b = Sin(a) c = LeakyRelu<alpha = 0.25>(b) y = Add(c, x) }"""

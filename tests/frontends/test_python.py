@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 import pytest
 
-import judge
 import subgraft as sg
+from tests.support import judge
 
 pytestmark = [pytest.mark.usefixtures("examples"), pytest.mark.filterwarnings("ignore:ONNX Runtime stands")]
 

@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 import subgraft as sg
-from weights import export, listing, weight_of
+from tests.support.weights import export, listing, weight_of
 
 MATMUL = sg.Ops("MatMul")
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from command import ROOT
+from tests.support import ROOT
 
 
 def test_each_command_shows_an_example(subgraft):

@@ -6,21 +6,16 @@ import itertools
 import json
 import operator
 import random
-import warnings
 from collections import Counter
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
-from onnx.backend.test.case.node import collect_testcases
-from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
-import command
-import models
+from tests.support import command, models
+from tests.support.sessions import REFUSALS, exposed, results, undeclared
 
-REFUSALS = (errors.Fail, errors.InvalidArgument, errors.RuntimeException)
 OPERATIONS = {
     "Add": operator.add,
     "Mul": operator.mul,
@@ -79,32 +74,6 @@ def contradictions(facts, values):
     return [f"{name} has {real}, not {dim}" for name, dim, real in seen if evaluate(dim, symbols) != real]
 
 
-def results(model):
-    return [name for node in model.graph.node if node.op_type != "Constant" for name in node.output if name]
-
-
-def undeclared(model):
-    """A copy that says nothing of any result."""
-    bare = onnx.ModelProto()
-    bare.CopyFrom(model)
-    del bare.graph.value_info[:]
-    for output in bare.graph.output:
-        output.ClearField("type")
-    return bare
-
-
-def exposed(model):
-    """A session that gives every result, and that computes each as the model says."""
-    bare = undeclared(model)
-    listed = {output.name for output in bare.graph.output}
-    bare.graph.output.extend(onnx.ValueInfoProto(name=name) for name in results(model) if name not in listed)
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 4
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(bare.SerializeToString(), options)
-
-
 def observe(session, feeds):
     outputs = [output.name for output in session.get_outputs()]
     return feeds | dict(zip(outputs, session.run(None, feeds), strict=True))
@@ -130,7 +99,7 @@ def resolved(model, facts):
 
 
 @pytest.fixture(scope="session")
-def node_tests():
+def node_tests(node_cases):
     """ONNX's node tests, with the values that ONNX Runtime gives or, failing that, that ONNX expects."""
 
     def named(values, arrays):
@@ -138,10 +107,8 @@ def node_tests():
         arrays = [np.asarray(a) if isinstance(a, np.generic | int | float) else a for a in arrays]
         return {value.name: array for value, array in zip(values, arrays, strict=False)}
 
-    with warnings.catch_warnings(action="ignore"):
-        cases = collect_testcases(None)
     tests = []
-    for case in cases:
+    for case in node_cases:
         inputs, outputs = case.data_sets[0]
         feeds, expected = named(case.model.graph.input, inputs), named(case.model.graph.output, outputs)
         try:

@@ -8,11 +8,8 @@ import onnx
 import onnxruntime
 import pytest
 
-import command
-import judge
-import models
-import stages
-from test_inference import REFUSALS, exposed
+from tests.support import command, judge, models, stages
+from tests.support.sessions import REFUSALS, exposed, load
 
 MOST = 2**63 - 1
 
@@ -32,10 +29,7 @@ def ones(*shape):
 
 def outcome(path, feeds):
     """The outputs as the nodes compute them, or None for an error."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(path, options)
+    session = load(path)
     try:
         return session.run(None, feeds)
     except REFUSALS:

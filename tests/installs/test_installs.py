@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import judge
-from command import ROOT, onnxruntime_library
-from manual import NEEDS, Reader, blocks
+from tests.support import ROOT, judge
+from tests.support.command import onnxruntime_library
+from tests.support.manual import NEEDS, Reader, blocks
 
 MODEL = ROOT / "examples/residual.onnx"
 GUIDE, PROVIDER = "docs/writing-a-backend.md", "docs/onnx-runtime-provider.md"

@@ -1,31 +1,11 @@
 """The graphs of cases.toml, through the command and ONNX Runtime."""
 
-import tomllib
-from itertools import product
-from pathlib import Path
-
-import numpy as np
 import onnx
 import pytest
 
-import judge
-from models import from_text
-
-CASES = tomllib.loads(Path(__file__).with_name("cases.toml").read_text())
-
-
-def all_feeds(graph):
-    """Random numbers, with each condition both ways, and each default both kept and replaced."""
-    random, defaults = np.random.default_rng(0), {tensor.name for tensor in graph.initializer}
-    choices = []
-    for value in graph.input:
-        tensor = value.type.tensor_type
-        if tensor.elem_type == onnx.TensorProto.BOOL:
-            arrays = [np.array(True), np.array(False)]
-        else:
-            arrays = [random.uniform(-1, 1, [dim.dim_value for dim in tensor.shape.dim]).astype(np.float32)]
-        choices.append([(value.name, array) for array in arrays] + [None] * (value.name in defaults))
-    return [dict(filter(None, chosen)) for chosen in product(*choices)]
+from tests.support import judge
+from tests.support.cases import CASES
+from tests.support.models import all_feeds, from_text
 
 
 @pytest.mark.parametrize("name", CASES)

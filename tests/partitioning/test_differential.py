@@ -6,9 +6,8 @@ import numpy as np
 import onnx
 import pytest
 
-import judge
-import random_models
 import subgraft as sg
+from tests.support import judge, random_models
 
 TARGETS = [
     "Add",

@@ -8,9 +8,8 @@ import numpy as np
 import onnx
 import pytest
 
-import judge
-from command import ROOT
-from models import from_text
+from tests.support import ROOT, judge
+from tests.support.models import from_text
 
 RESIDUAL = ROOT / "examples/residual.onnx"
 IMAGE = {"image": np.random.default_rng(0).standard_normal((2, 3, 16, 16), np.float32)}

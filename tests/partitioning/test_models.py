@@ -5,14 +5,8 @@ import json
 import onnx
 import pytest
 
-import judge
-import models
-
-ARITHMETIC = ["Add", "Concat", "Conv", "Div", "Gemm", "MatMul", "Mul", "Relu", "Reshape", "Softmax", "Sub"]
-CAPABILITIES = {
-    "narrow": ["Conv", "MatMul", "Relu"],
-    "wide": [*ARITHMETIC, "BatchNormalization", "Cast", "MaxPool", "Pow", "ReduceMean", "Slice", "Transpose"],
-}
+from tests.support import judge, models
+from tests.support.models import CAPABILITIES
 
 
 def partition(subgraft, model, capabilities, directory):

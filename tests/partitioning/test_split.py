@@ -9,12 +9,10 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-import judge
-import models
-from command import ROOT
-from stages import judge_split, manifest_of
-from test_cases import CASES, all_feeds
-from test_models import CAPABILITIES
+from tests.support import ROOT, judge, models
+from tests.support.cases import CASES
+from tests.support.models import CAPABILITIES, all_feeds
+from tests.support.stages import judge_split, manifest_of
 
 RESIDUAL = ROOT / "examples/residual.onnx"
 IMAGE = {"image": np.random.default_rng(0).standard_normal((2, 3, 16, 16), np.float32)}

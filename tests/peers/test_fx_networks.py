@@ -1,11 +1,11 @@
 """`subgraft.fx` against torch's partitioner, on exported networks."""
 
 import pytest
-from fx_models import export
-from fx_support import all_but, assert_alike, clone
 from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner as Theirs
 
 from subgraft.fx import CapabilityBasedPartitioner as Ours
+from tests.support.fx_models import export
+from tests.support.fx_support import all_but, assert_alike, clone
 
 
 @pytest.fixture(scope="module", params=["llama", "bert", "vit", "resnet", "mobilenet_v2"])

@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import mxnet as mx
@@ -13,9 +12,9 @@ import numpy as np
 import pytest
 from mxnet import sym
 
-import manual
+from tests.support import manual
+from tests.support.cases import CASES
 
-CASES = tomllib.loads((Path(__file__).parent.parent / "cases.toml").read_text())
 ADD, IMAGE = "elemwise_add", (2, 3, 10, 10)
 NAMES = {"Add": ADD, "Sub": "elemwise_sub", "Mul": "elemwise_mul"}
 

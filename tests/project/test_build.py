@@ -1,6 +1,6 @@
 """Cargo's build of the workspace."""
 
-from command import artifacts
+from tests.support.command import artifacts
 
 
 def test_a_second_build_compiles_nothing():

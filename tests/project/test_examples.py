@@ -5,8 +5,7 @@ import runpy
 import numpy as np
 import onnx
 
-import judge
-from command import ROOT
+from tests.support import ROOT, judge
 
 MODEL = ROOT / "examples/residual.onnx"
 

@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
-import judge
-from models import from_text
+from tests.support import judge
+from tests.support.models import from_text
 
 ORIGINAL = "g (float[4] x) => (float[4] y) { u = Erf(x) a = Sub(x, u) y = Add(a, x) }"
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-import manual
-from command import ROOT, artifacts
-from manual import PAGES, Block, Reader, blocks, flags
+from tests.support import ROOT, manual
+from tests.support.command import artifacts
+from tests.support.manual import PAGES, Block, Reader, blocks, flags
 
 
 @pytest.fixture

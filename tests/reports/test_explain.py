@@ -6,7 +6,7 @@ import subprocess
 import onnx
 import pytest
 
-import models
+from tests.support import models
 
 BOTH = ["--backend", "npu.json", "--backend", "dsp.toml"]
 

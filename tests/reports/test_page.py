@@ -4,9 +4,8 @@ import onnx
 import pytest
 from playwright.sync_api import expect
 
-import models
-from browser import chromium
-from command import ROOT
+from tests.support import ROOT, models
+from tests.support.browser import chromium
 
 RESIDUAL = ROOT / "examples/residual.onnx"
 

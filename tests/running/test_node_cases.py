@@ -6,28 +6,13 @@ import re
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
 
-import command
-import judge
-import models
+from tests.support import command, judge, models
+from tests.support.models import arrays
 
 # ONNX Runtime passes these only by keeping float16 values in float32 between nodes, and a cut rounds them.
 # They are verified when cut, and their outputs are compared when whole.
 NEEDS_ONE_CALL = re.compile(r"(attention_4d_causal_fp16|small_log_probability_float16_axis_-?\d)_expanded")
-
-
-def arrays(declared, values):
-    """By name, if all are tensors of NumPy's own types."""
-    named = {}
-    for info, value in zip(declared, values, strict=False):
-        if value is None or isinstance(value, list):
-            return None
-        array = numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
-        if array.dtype.type.__module__ != "numpy":
-            return None
-        named[info.name] = array
-    return named
 
 
 def require_close(case, outputs, expected):

@@ -7,8 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-import judge
-import models
+from tests.support import judge, models
 
 CHAIN = "g (float[2,N,4] x) => (float[2,N,4] y) { a = Relu(x) b = Softmax(a) y = Add(b, x) }"
 X = np.random.default_rng(0).standard_normal((2, 3, 4), np.float32)

@@ -7,7 +7,8 @@ import sys
 import numpy as np
 import pytest
 
-from command import ROOT, compile_c
+from tests.support import ROOT
+from tests.support.command import compile_c
 
 MODEL = ROOT / "examples/residual.onnx"
 VARIABLE = "ORT_DISABLE_TELEMETRY"

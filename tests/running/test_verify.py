@@ -4,9 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-import command
-import judge
-import models
+from tests.support import command, judge, models
 
 # Rounding alone moves the outputs of these: one quantizes at run time, the other integrates a phase.
 SENSITIVE = {"minilm_q", "kokoro"}

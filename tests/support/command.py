@@ -1,6 +1,7 @@
 """Builds and runs the `subgraft` command."""
 
 import json
+import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import onnxruntime
 
-ROOT = Path(__file__).resolve().parent.parent
+from tests.support import ROOT
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ def build(profile: str = "dev", example: str | None = None) -> Command:
     target = ["--example", example] if example else ["--bin", "subgraft"]
     (path,) = filter(None, (artifact["executable"] for artifact in artifacts(*target, "--profile", profile)))
     return Command(Path(path))
+
+
+def given_or_built(profile: str = "dev") -> Command:
+    """The command that SUBGRAFT names, or else a fresh build."""
+    given = os.environ.get("SUBGRAFT")
+    return Command(Path(given).resolve()) if given else build(profile)
 
 
 def build_libraries() -> dict[str, Path]:

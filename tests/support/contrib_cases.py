@@ -8,7 +8,7 @@ import onnx
 from onnx import helper
 from onnxruntime.capi import _pybind_state as registry
 
-import models
+from tests.support import models
 
 SCALED = "float, uint8"
 HIDDEN = "float[2,3,8]"

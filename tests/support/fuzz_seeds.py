@@ -12,16 +12,16 @@ import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 
-import manual
-from command import ROOT
-from models import from_text
+from tests.support import ROOT, manual
+from tests.support.cases import CASES
+from tests.support.models import from_text
 
 MOST_BYTES = 4096
 TEXT_TESTS = ROOT / "core/src/graph/text/tests.rs"
 
 
 def onnx_models() -> Iterator[onnx.ModelProto]:
-    for case in tomllib.loads((ROOT / "tests/cases.toml").read_text()).values():
+    for case in CASES.values():
         yield from_text(case["graph"])
     with warnings.catch_warnings(action="ignore"):
         cases = collect_testcases(None)

@@ -1,10 +1,12 @@
 """What the tests of `subgraft.fx` share."""
 
 import copy
+import random
 from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch.fx import GraphModule
 from torch.fx.passes.operator_support import create_op_support
 
@@ -35,3 +37,40 @@ def outcome(module: Any, *inputs: Any) -> Any:
 
 def assert_alike(first: Any, second: Any, *inputs: Any) -> None:
     torch.testing.assert_close(outcome(first, *inputs), outcome(second, *inputs), rtol=0, atol=0)
+
+
+STEPS: list[Callable[..., Any]] = [
+    lambda a, b: a + b,
+    lambda a, b: torch.sin(a),
+    lambda a, b: a.t(),
+    lambda a, b: a[:],
+    lambda a, b: a[[1, 0]],
+    lambda a, b: a.float().contiguous(),
+    lambda a, b: a.mul_(0.5),
+    lambda a, b: a.add_(torch.cos(b)),
+    lambda a, b: torch.neg(b.clone(), out=a),
+    lambda a, b: F.relu(a, inplace=True),
+    lambda a, b: F.dropout(a, training=True),
+    lambda a, b: F.dropout(a, training=False),
+    lambda a, b: torch.rand_like(a),
+    lambda a, b: a.uniform_(),
+    lambda a, b: torch.sort(a)[0],
+]
+
+
+class Program(torch.nn.Module):  # type: ignore[misc]
+    """A seeded series of steps, many of them in place or random."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self.seed = seed
+        self.layers = torch.nn.ModuleList(
+            [torch.nn.ReLU(inplace=True), torch.nn.Dropout(), torch.nn.Identity()]
+        )
+
+    def forward(self, x: Any, y: Any) -> list[Any]:
+        choose, values = random.Random(self.seed).choice, [x, y]
+        steps = STEPS + [lambda a, b, layer=layer: layer(a) for layer in self.layers]
+        for _ in range(16):
+            values.append(choose(steps)(choose(values), choose(values)))
+        return values[::2]

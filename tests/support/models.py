@@ -2,7 +2,8 @@
 
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,13 @@ PUBLISHED = {
     "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm_q": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
     "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+}
+
+# The operators of two backends, to cut those networks for.
+ARITHMETIC = ["Add", "Concat", "Conv", "Div", "Gemm", "MatMul", "Mul", "Relu", "Reshape", "Softmax", "Sub"]
+CAPABILITIES = {
+    "narrow": ["Conv", "MatMul", "Relu"],
+    "wide": [*ARITHMETIC, "BatchNormalization", "Cast", "MaxPool", "Pow", "ReduceMean", "Slice", "Transpose"],
 }
 
 
@@ -45,6 +53,33 @@ def fixed_dims(model: Path) -> list[str]:
 
 def save_inputs(model: Path, inputs: dict[str, Any]) -> None:
     np.savez(model.with_suffix(".inputs.npz"), **inputs)
+
+
+def all_feeds(graph: onnx.GraphProto) -> list[dict[str, Any]]:
+    """Random numbers, with each condition both ways, and each default both kept and replaced."""
+    random, defaults = np.random.default_rng(0), {tensor.name for tensor in graph.initializer}
+    choices = []
+    for value in graph.input:
+        tensor = value.type.tensor_type
+        if tensor.elem_type == onnx.TensorProto.BOOL:
+            arrays = [np.array(True), np.array(False)]
+        else:
+            arrays = [random.uniform(-1, 1, [dim.dim_value for dim in tensor.shape.dim]).astype(np.float32)]
+        choices.append([(value.name, array) for array in arrays] + [None] * (value.name in defaults))
+    return [dict(filter(None, chosen)) for chosen in product(*choices)]
+
+
+def arrays(declared: Iterable[onnx.ValueInfoProto], values: Iterable[Any]) -> dict[str, Any] | None:
+    """By name, if all are tensors of NumPy's own types."""
+    named = {}
+    for info, value in zip(declared, values, strict=False):
+        if value is None or isinstance(value, list):
+            return None
+        array = numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+        if array.dtype.type.__module__ != "numpy":
+            return None
+        named[info.name] = array
+    return named
 
 
 def write_zoo(name: str, directory: Path) -> Path:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-import models
+from tests.support import models
 
 UNARY = ["Abs", "Neg", "Relu", "Sigmoid", "Tanh", "Softsign", "HardSigmoid", "LeakyRelu", "Softmax", "Elu"]
 BINARY = ["Add", "Sub", "Mul", "Max", "Min"]

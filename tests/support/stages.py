@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-import judge
+from tests.support import judge
 
 
 def manifest_of(folder: Path) -> dict[str, Any]:

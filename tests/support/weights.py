@@ -7,8 +7,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-import judge
-import models
+from tests.support import judge, models
 
 WIDTH = 64
 

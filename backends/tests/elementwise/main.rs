@@ -1,4 +1,5 @@
-//! The `elementwise` backend on its own. `tests/test_elementwise.py` holds it against ONNX Runtime.
+//! The `elementwise` backend on its own.
+//! `tests/backends/test_elementwise.py` holds it against ONNX Runtime.
 
 mod functions;
 mod refusals;

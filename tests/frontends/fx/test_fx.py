@@ -10,14 +10,14 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
-from fx_support import all_but, assert_alike, clone, names, supporting
 from torch.fx import GraphModule, symbolic_trace
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner as Theirs
 
-import manual
 from subgraft.fx import CapabilityBasedPartitioner as Ours
 from subgraft.fx import Partition
+from tests.support import manual
+from tests.support.fx_support import Program, all_but, assert_alike, clone, names, supporting
 
 
 def unpacking(x):
@@ -63,41 +63,6 @@ def test_without_horizontal_fusion_there_are_no_more_partitions_than_in_torch():
             for kind in (Ours, Theirs)
         )
         assert len(ours.propose_partitions()) <= len(theirs.propose_partitions()), seed
-
-
-STEPS = [
-    lambda a, b: a + b,
-    lambda a, b: torch.sin(a),
-    lambda a, b: a.t(),
-    lambda a, b: a[:],
-    lambda a, b: a[[1, 0]],
-    lambda a, b: a.float().contiguous(),
-    lambda a, b: a.mul_(0.5),
-    lambda a, b: a.add_(torch.cos(b)),
-    lambda a, b: torch.neg(b.clone(), out=a),
-    lambda a, b: F.relu(a, inplace=True),
-    lambda a, b: F.dropout(a, training=True),
-    lambda a, b: F.dropout(a, training=False),
-    lambda a, b: torch.rand_like(a),
-    lambda a, b: a.uniform_(),
-    lambda a, b: torch.sort(a)[0],
-]
-
-
-class Program(torch.nn.Module):
-    def __init__(self, seed):
-        super().__init__()
-        self.seed = seed
-        self.layers = torch.nn.ModuleList(
-            [torch.nn.ReLU(inplace=True), torch.nn.Dropout(), torch.nn.Identity()]
-        )
-
-    def forward(self, x, y):
-        choose, values = random.Random(self.seed).choice, [x, y]
-        steps = STEPS + [lambda a, b, layer=layer: layer(a) for layer in self.layers]
-        for _ in range(16):
-            values.append(choose(steps)(choose(values), choose(values)))
-        return values[::2]
 
 
 @pytest.mark.parametrize("connected", [False, True])

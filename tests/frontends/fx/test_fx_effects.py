@@ -6,13 +6,13 @@ import itertools
 import pytest
 import torch
 import torch.nn.functional as F
-from fx_support import all_but, assert_alike, supporting
 from torch import nn
 from torch.fx import Graph, GraphModule, symbolic_trace
 from torch.fx.passes.operator_support import create_op_support
 from torch.nn.modules import module as global_hooks
 
 from subgraft.fx import CapabilityBasedPartitioner as Ours
+from tests.support.fx_support import all_but, assert_alike, supporting
 
 
 def two_calls(call, root=None):

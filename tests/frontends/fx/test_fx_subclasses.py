@@ -6,14 +6,13 @@ import runpy
 
 import pytest
 import torch
-from fx_support import all_but, assert_alike, clone, names, supporting
-from test_fx import Program
 from torch.fx import symbolic_trace
 from torch.fx.passes.infra import partitioner as torch_partitioner
 from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner as Theirs
 
 from subgraft.fx import CapabilityBasedPartitioner as Ours
 from subgraft.fx import Partition
+from tests.support.fx_support import Program, all_but, assert_alike, clone, names, supporting
 
 
 class Net(torch.nn.Module):

@@ -1,4 +1,4 @@
-//! What the command cannot reach. `tests/test_onnx_*.py` check the rest against ONNX's own tools.
+//! What the command cannot reach. `tests/formats` checks the rest against ONNX's own tools.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
