@@ -58,10 +58,9 @@ fn objection_to_functions(model: &Model) -> Option<String> {
     let mut calls = 0;
     let mut sufferer = None;
     each_graph(model.graph(), &mut |graph| {
-        for node in graph.all_nodes() {
-            calls += usize::from(is_call(node));
-            sufferer = sufferer.or(loadable::suffers_beside_functions(node).then_some(node));
-        }
+        calls += graph.all_nodes().filter(|&node| is_call(node)).count();
+        let mut leaves = graph.nodes().flat_map(NodeView::leaves);
+        sufferer = sufferer.or_else(|| leaves.find(|&node| loadable::suffers_beside_functions(node)));
     });
     match sufferer {
         _ if calls == 0 => None,
