@@ -8,8 +8,7 @@ use bytes::Bytes;
 
 pub use crate::backend::{check_backend_name, compile};
 pub use crate::bridge::is_trained_layer;
-pub use crate::graph::excerpt::excerpt;
-pub use crate::graph::mirror::{Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, revision};
+pub use crate::graph::mirror::{Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, excerpt, revision};
 pub use crate::graph::tensor::Loan;
 use crate::graph::{Arithmetic, Attribute, Dim, ElemType, Graph, NodeId, Op, Tensor, ValueId};
 use crate::property::{FusedNode, InputWiring, Match, OutputWiring, Reason, Subgraph};

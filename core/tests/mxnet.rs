@@ -310,6 +310,8 @@ fn operators_are_not_taken_for_those_of_onnx() {
     assert_eq!(softmax.output(0).unwrap().ty(), &Type::Unknown);
     assert_eq!(softmax.attr("kernel").and_then(Attr::ints), Some(&[3, 3][..]));
     assert!(onnx::to_bytes(&model).unwrap_err().to_string().contains("MXNet"));
+    let reparsed: subgraft::Model = model.to_string().parse().unwrap();
+    assert_eq!(reparsed.dialect(), subgraft::graph::Dialect::Mxnet);
 }
 
 #[test]

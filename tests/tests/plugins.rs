@@ -18,6 +18,7 @@ const VARIED: &str = "g (f32[n, 20] x, bool c) => (y, z, same, flat) <f32[1] w =
     z = Reshape(a, size)
 }";
 const BROKEN: &str = "g (f32[20] x) => (y) { a = Relu(x) b: f32[20] = Foreign(a) y = Relu(b) }";
+const SYMBOL: &str = "<dialect: mxnet, opset_import: []> g (x) => (y) { y = Relu(x) }";
 const WEIGHTED: &str = "g (f32[2] x) => (y) <f32[2] w = {3.0, 4.0}> { y = Add(x, w) }";
 
 fn settings(options: &[(&str, &str)]) -> Settings {
@@ -40,7 +41,7 @@ fn outcome(model: &Model, backend: Arc<dyn Backend>, settings: &Settings) -> Str
 #[test]
 fn every_hook_sees_and_says_the_same() {
     let mut models = Family::ALL.map(|family| Model::from(family.graph(30))).to_vec();
-    models.extend([VARIED, BROKEN].map(|text| text.parse::<Model>().unwrap()));
+    models.extend([VARIED, BROKEN, SYMBOL].map(|text| text.parse::<Model>().unwrap()));
     let (plugin, mut all) = (loaded(), String::new());
     assert_eq!((plugin.name(), plugin.caveat()), ("probe", Some("only for tests")));
     for model in &models {

@@ -13,7 +13,8 @@ use super::{Access, SignalHold};
 /// The most that is written at once. It bounds both the buffer and the wait after Ctrl-C.
 const BLOCK: usize = 1 << 18;
 
-/// Writes a file beside `path` and renames it, so that a failure leaves what was there before.
+/// Writes a file beside `path` and renames it, so that a failure leaves what was there before. The
+/// file allows no more than `access`.
 ///
 /// A file that is replaced passes on its permissions, and a read-only one is refused. A symbolic link is
 /// replaced, not followed, since its target may be shared. A device or a pipe is written directly.
@@ -21,18 +22,10 @@ const BLOCK: usize = 1 << 18;
 /// ```
 /// # let folder = tempfile::tempdir()?;
 /// # let path = folder.path().join("report.json");
-/// subgraft::format::write_atomically(&path, |out| out.write_all(b"{}"))?;
+/// subgraft::format::write_atomically(&path, Default::default(), |out| out.write_all(b"{}"))?;
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub fn write_atomically(
-    path: impl AsRef<Path>,
-    contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> io::Result<()> {
-    write_atomically_with(path.as_ref(), Access::ANYONE, contents)
-}
-
-/// [`write_atomically`] for a file that allows no more than `access`.
-pub fn write_atomically_with(
     path: &Path,
     access: Access,
     contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,

@@ -12,7 +12,7 @@ mod source;
 #[doc(hidden)]
 pub use {
     access::Access,
-    atomic::{write_atomically, write_atomically_with},
+    atomic::write_atomically,
     lock::FolderLock,
     paths::{FileId, Stream},
     signals::SignalHold,

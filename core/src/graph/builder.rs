@@ -22,7 +22,7 @@ use super::{Attr, Attribute, Graph, GraphError, NewNode, NodeId, Opsets, Source,
 /// ```
 #[derive(Debug)]
 pub struct GraphBuilder {
-    pub(super) graph: Graph,
+    pub(crate) graph: Graph,
     /// Each named value with part of its name's hash, so that growing the table reads no names.
     named: HashTable<(u32, ValueId)>,
     hasher: DefaultHashBuilder,
@@ -77,8 +77,7 @@ impl GraphBuilder {
             self.define(value, Source::Initializer);
             self.declare(value, tensor.ty());
         }
-        self.graph.set_tensor(value, Some(tensor));
-        self.graph.initializers.push(value);
+        self.graph.store(value, tensor);
         value
     }
 
@@ -107,11 +106,9 @@ impl GraphBuilder {
         });
         let id = self.graph.add_node(node, &captured);
         if let Some((value, first)) = clash {
-            self.redefined(
-                value,
-                if first == Source::Capture { Source::Node(id) } else { first },
-                Source::Node(id),
-            );
+            // A value that had no definition clashes with another result of this node.
+            let first = if first == Source::Capture { Source::Node(id) } else { first };
+            self.redefined(value, first, Source::Node(id));
         }
         let node = self.graph.node(id);
         if node.is_constant()
@@ -147,11 +144,6 @@ impl GraphBuilder {
         let used = undefined.filter(|value| value.is_output() || value.readers().len() > 0);
         graph.captures = used.map(ValueId::from).collect();
         Ok(graph)
-    }
-
-    /// Attaches the graph's record in its file.
-    pub(crate) fn carry(&mut self, record: Bytes) {
-        self.graph.carry(record);
     }
 
     fn define(&mut self, value: ValueId, source: Source) {

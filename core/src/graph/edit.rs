@@ -2,9 +2,10 @@
 
 use bytes::Bytes;
 
+use super::view::{INPUTS, OUTPUTS};
 use super::{
-    Attribute, FusionData, Graph, NodeData, NodeDetails, NodeId, Op, Source, Span, Tensor, Type, ValueData,
-    ValueId, ValueView,
+    Attribute, FusionData, Graph, NodeData, NodeDetails, NodeId, Op, Opsets, Source, Span, Tensor, Type,
+    ValueData, ValueId,
 };
 
 /// A node to add to a graph.
@@ -47,37 +48,23 @@ pub(crate) struct NewFusion<'a> {
 impl Graph {
     /// Adds a value whose name is only a hint. It counts as captured until something defines it.
     pub(crate) fn add_value(&mut self, hint: &str, ty: Type) -> ValueId {
-        let (name, ty) = (self.add_name(hint), self.types.intern(&ty));
+        let name = self.add_name(hint);
+        let ty = self.types.intern(&ty, Type::lengths);
         self.sources.push(Source::Capture);
         self.values.push(ValueData { name, generated: true, ty, tensor: None, elements: None })
-    }
-
-    /// Adds an undefined value with all that is known of `value`, which is of another graph.
-    pub(super) fn add_value_like(&mut self, value: ValueView<'_>) -> ValueId {
-        let copy = self.add_value(value.name(), Type::Unknown);
-        self.values[copy].generated = value.has_generated_name();
-        self.set_fact(copy, value.graph.fact(value.id));
-        self.set_tensor(copy, value.constant().cloned());
-        copy
-    }
-
-    /// Defines `value` as an initializer if it has contents, and otherwise as an input.
-    pub(super) fn supply(&mut self, value: ValueId) -> Source {
-        let (source, list) = match self.values[value].tensor {
-            Some(_) => (Source::Initializer, &mut self.initializers),
-            None => (Source::Input, &mut self.inputs),
-        };
-        list.push(value);
-        self.sources[value] = source;
-        source
     }
 
     pub(crate) fn add_initializer(&mut self, hint: &str, tensor: Tensor) -> ValueId {
         let value = self.add_value(hint, tensor.ty());
         self.sources[value] = Source::Initializer;
+        self.store(value, tensor);
+        value
+    }
+
+    /// Stores `tensor` in the model, as the contents of an initializer or as the default of an input.
+    pub(crate) fn store(&mut self, value: ValueId, tensor: Tensor) {
         self.set_tensor(value, Some(tensor));
         self.initializers.push(value);
-        value
     }
 
     /// Adds an unscheduled node, which becomes the producer of its outputs. `captured` holds the outer
@@ -89,7 +76,7 @@ impl Graph {
             self.slots.extend_from_slice(slots);
             *end = self.slots.len() as u32;
         }
-        let op = self.ops.intern(node.op);
+        let op = self.ops.intern(node.op, |_| &[]);
         let has_bodies = node.attributes.iter().any(|attribute| !attribute.value.graphs().is_empty());
         let id = self.nodes.push(NodeData::new(op, node.op, bounds, has_bodies));
         let name = self.add_name(node.name);
@@ -126,9 +113,11 @@ impl Graph {
     /// Adds an unscheduled copy of `node`, which has no bodies, with results of its own.
     pub(crate) fn copy_node(&mut self, node: NodeId) -> NodeId {
         let view = self.node(node);
-        let (op, inputs, attributes) =
-            (view.op().clone(), view.slots(0, 1).to_vec(), view.attributes().to_vec());
-        let (original, mut outputs) = (view.original().id, view.slots(2, 3).to_vec());
+        let op = view.op().clone();
+        let attributes = view.attributes().to_vec();
+        let original = view.original().id;
+        let inputs = view.slots(INPUTS).to_vec();
+        let mut outputs = view.slots(OUTPUTS).to_vec();
         for value in outputs.iter_mut().flatten() {
             self.sources.push(Source::Capture);
             let copy = ValueData { generated: true, ..self.values[*value] };
@@ -179,7 +168,9 @@ impl Graph {
         let mut runs = self.node_table(false);
         self.schedule.iter().for_each(|&node| runs[node] = true);
         let mut after = std::mem::take(&mut self.after);
-        after.values_mut().for_each(|earlier| earlier.retain(|&node| runs[self.node(node).outermost().id]));
+        for earlier in after.values_mut() {
+            earlier.retain(|&node| runs[self.node(node).outermost().id]);
+        }
         self.after = after;
         self.note_edit();
     }
@@ -187,7 +178,8 @@ impl Graph {
     /// Imports `domain` at `version`, unless it is imported already.
     pub(crate) fn import(&mut self, domain: &str, version: i64) {
         if self.opsets.version(domain).is_none() {
-            self.opsets = self.opsets.iter().chain([(domain, version)]).collect();
+            let imports = self.opsets.iter().chain([(domain, version)]);
+            self.opsets = Opsets::new(self.opsets.dialect(), imports);
         }
     }
 
@@ -201,38 +193,22 @@ impl Graph {
     }
 
     pub(crate) fn set_type(&mut self, value: ValueId, ty: Type) {
-        self.values[value].ty = self.types.intern(&ty);
+        self.values[value].ty = self.types.intern(&ty, Type::lengths);
     }
 
     pub(super) fn set_tensor(&mut self, value: ValueId, tensor: Option<Tensor>) {
         self.values[value].tensor = tensor.map(|tensor| self.tensors.push(tensor));
     }
 
-    /// Gives a value with a generated name the name that it is written under, which no other value has.
-    pub(crate) fn settle_name(&mut self, value: ValueId, name: &str) {
-        let name = self.add_name(name);
-        (self.values[value].name, self.values[value].generated) = (name, false);
+    /// Gives `value` a name that is more than a hint, and that no other value has.
+    pub(crate) fn set_name(&mut self, value: ValueId, name: &str) {
+        self.values[value].name = self.add_name(name);
+        self.values[value].generated = false;
     }
 
-    /// Gives the input at `position` a default.
-    pub(crate) fn set_default(&mut self, position: usize, tensor: Tensor) {
-        self.set_tensor(self.inputs[position], Some(tensor));
-        self.initializers.push(self.inputs[position]);
-    }
-
-    pub(crate) fn set_output(&mut self, position: usize, value: ValueId) {
-        self.outputs[position] = value;
+    pub(crate) fn outputs_mut(&mut self) -> &mut Vec<ValueId> {
         self.note_edit();
-    }
-
-    pub(crate) fn truncate_outputs(&mut self, count: usize) {
-        self.outputs.truncate(count);
-        self.uses.take();
-    }
-
-    /// Attaches the graph's record in its file.
-    pub(crate) fn carry(&mut self, record: Bytes) {
-        self.carried = record;
+        &mut self.outputs
     }
 
     /// The bodies of `node`, in the order of [`NodeView::bodies`](super::NodeView::bodies).
@@ -249,7 +225,7 @@ impl Graph {
         self.revision += 1;
     }
 
-    pub(super) fn add_name(&mut self, name: &str) -> Span {
+    fn add_name(&mut self, name: &str) -> Span {
         let start = self.names.len();
         self.names.push_str(name);
         Span::new(start..self.names.len())

@@ -2,7 +2,7 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use super::{Graph, Model, NewNode, NodeId, NodeView, Source, ValueId, ValueView};
+use super::{Graph, Model, NewNode, NodeId, NodeView, Source, Type, ValueId, ValueView};
 
 /// Part of a model, which stands alone.
 #[derive(Clone, Debug)]
@@ -20,10 +20,7 @@ impl Model {
     /// Each other value that they read becomes an input, in order of first use, unless it is a constant.
     /// A call of a partition gives way to its members.
     pub fn extract(&self, nodes: &[NodeId], outputs: &[ValueId]) -> Extract {
-        let graph =
-            Graph { name: self.graph.name.clone(), opsets: self.graph.opsets.clone(), ..Graph::default() };
-        let mut copier = Copier { graph, values: HashMap::new(), inputs: Vec::new() };
-        self.graph.expanded(nodes).for_each(|node| copier.node(node));
+        let mut copier = Copier::of(&self.graph, self.graph.expanded(nodes));
         copier.graph.outputs = self.graph.value_views(outputs).map(|value| copier.read(value)).collect();
         let functions = self.functions.needed_by(&copier.graph);
         let model = Self {
@@ -54,28 +51,31 @@ impl Graph {
     }
 
     /// `nodes` without constants, and with each call of a partition replaced by its members.
-    pub(crate) fn expanded<'g>(&'g self, nodes: &[NodeId]) -> impl Iterator<Item = NodeView<'g>> + use<'g> {
-        let mut waiting: Vec<_> = nodes.iter().rev().map(|&node| self.node(node)).collect();
-        std::iter::from_fn(move || {
-            loop {
-                let node = waiting.pop()?;
-                match node.fusion().filter(|fusion| fusion.is_call()) {
-                    Some(call) => waiting.extend(call.members().rev()),
-                    None if node.is_constant() => {}
-                    None => return Some(node),
-                }
-            }
-        })
+    pub(crate) fn expanded<'g>(&'g self, nodes: &'g [NodeId]) -> impl Iterator<Item = NodeView<'g>> {
+        self.node_views(nodes).flat_map(NodeView::steps).filter(|node| !node.is_constant())
     }
 }
 
-struct Copier {
-    graph: Graph,
+/// A copy of some nodes, with the constants that they read. Their other operands become inputs.
+pub(super) struct Copier {
+    pub(super) graph: Graph,
+    /// The copy of each value of the source.
     values: HashMap<ValueId, ValueId>,
+    /// For each input of the copy, the value of the source.
     inputs: Vec<ValueId>,
 }
 
 impl Copier {
+    /// Copies `nodes` of `source`, which are in running order.
+    pub(super) fn of<'g>(source: &Graph, nodes: impl Iterator<Item = NodeView<'g>>) -> Self {
+        let graph = Graph { name: source.name.clone(), opsets: source.opsets.clone(), ..Graph::default() };
+        let mut copier = Self { graph, values: HashMap::new(), inputs: Vec::new() };
+        for node in nodes {
+            copier.node(node);
+        }
+        copier
+    }
+
     fn node(&mut self, node: NodeView<'_>) {
         let inputs: Vec<_> = node.inputs().map(|slot| slot.map(|value| self.read(value))).collect();
         let captured: Vec<_> =
@@ -97,14 +97,23 @@ impl Copier {
             return self.values[&value.id];
         }
         let copy = self.value(value);
-        if self.graph.supply(copy) == Source::Input {
+        if value.constant().is_some() {
+            self.graph.sources[copy] = Source::Initializer;
+            self.graph.initializers.push(copy);
+        } else {
+            self.graph.sources[copy] = Source::Input;
+            self.graph.inputs.push(copy);
             self.inputs.push(value.id);
         }
         copy
     }
 
+    /// Adds a value that nothing defines yet, with all that is known of `value`.
     fn value(&mut self, value: ValueView<'_>) -> ValueId {
-        let copy = self.graph.add_value_like(value);
+        let copy = self.graph.add_value(value.name(), Type::Unknown);
+        self.graph.values[copy].generated = value.has_generated_name();
+        self.graph.set_fact(copy, value.graph.fact(value.id));
+        self.graph.set_tensor(copy, value.constant().cloned());
         self.values.insert(value.id, copy);
         copy
     }

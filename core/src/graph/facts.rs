@@ -1,8 +1,8 @@
-//! The edits that inference makes.
+//! What inference reads and sets.
 
 use std::sync::Arc;
 
-use super::{Attr, Dim, Graph, Id, NodeId, Op, Type, ValueId};
+use super::{Dim, Graph, Id, NodeId, Op, Type, ValueId};
 
 /// What is known of a value.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,7 +35,8 @@ impl Graph {
     #[inline]
     pub(crate) fn set_fact(&mut self, value: ValueId, fact: Fact) {
         self.set_type(value, fact.ty);
-        self.values[value].elements = fact.elements.map(|elements| self.elements.intern(&elements));
+        self.values[value].elements =
+            fact.elements.map(|elements| self.elements.intern(&elements, |list| list));
     }
 
     /// The distinct operators, in the order of [`Self::op_position`].
@@ -46,21 +47,5 @@ impl Graph {
     #[inline]
     pub(crate) fn op_position(&self, node: NodeId) -> usize {
         self.nodes[node].op.index()
-    }
-
-    /// Replaces a function's references to attributes with what a call gives, in bodies too.
-    pub(crate) fn bind_attributes<'a>(&mut self, given: &impl Fn(&str) -> Option<&'a Attr>) {
-        for attribute in self.attributes.iter_mut() {
-            let Attr::Reference(name) = &attribute.value else {
-                attribute.value.graphs_mut().iter_mut().for_each(|body| body.bind_attributes(given));
-                continue;
-            };
-            match given(name) {
-                None => attribute.name = "".into(),
-                // The node has no slots for what such a body captures.
-                Some(value) if !value.graphs().is_empty() => attribute.value = Attr::Opaque,
-                Some(value) => attribute.value = value.clone(),
-            }
-        }
     }
 }

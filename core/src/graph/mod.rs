@@ -14,7 +14,6 @@ mod dim;
 mod edit;
 mod elem;
 mod error;
-pub(crate) mod excerpt;
 mod extract;
 mod facts;
 mod functions;
@@ -50,7 +49,7 @@ pub use extract::Extract;
 pub use functions::Function;
 pub use ids::{Id, NodeId, ValueId};
 pub use model::Model;
-pub use op::{Op, Opsets};
+pub use op::{Dialect, Op, Opsets};
 pub use tensor::{Element, Tensor};
 pub use text::ParseError;
 pub use types::{Shape, Type};
@@ -64,8 +63,9 @@ use ids::{ElementsId, FusionId, OpId, TensorId, TypeId};
 pub(crate) use ids::{Table, id};
 pub(crate) use lists::Lists;
 use lists::Span;
+use mirror::lazy::{Deferred, Tensors};
 pub(crate) use model::{DataFile, Origin, SourceFile};
-use pools::{Deferred, Interned, Tensors};
+use pools::Interned;
 pub(crate) use text::attributes_text;
 
 /// A dataflow graph in which every value is defined once. Made by a [`GraphBuilder`], or by a format.
@@ -99,12 +99,12 @@ pub struct Graph {
     members: Vec<NodeId>,
     ports: Vec<ValueId>,
 
-    /// Counts edits, so that a copy can tell that it is out of date.
+    /// Counts edits, so that a copy can tell that it is out of date. See [`mirror::revision`].
     revision: u64,
     /// Built on first use, since a plain run needs only producers.
     uses: OnceLock<Uses>,
     /// The graph's record in its file; empty for one that was made here.
-    carried: Bytes,
+    pub(crate) carried: Bytes,
 }
 
 /// Where a value comes from.
@@ -263,8 +263,8 @@ impl Graph {
         positions
     }
 
-    /// For each node, whether its results reach an output. One sweep down the schedule needs no stack, which
-    /// makes it several times faster than a depth-first search.
+    /// For each node, whether its results reach an output. On the benchmarks' graphs, petgraph's `Dfs` takes 6 to
+    /// 7 times as long as this sweep up the schedule.
     pub(crate) fn live_nodes(&self) -> Table<NodeId, bool> {
         let mut live = self.node_table(false);
         for producer in self.outputs().filter_map(ValueView::producer) {
@@ -295,8 +295,15 @@ impl Graph {
         Table::filled(self.values.len(), item)
     }
 
-    pub(crate) fn carried(&self) -> &Bytes {
-        &self.carried
+    /// This graph and then its bodies, at any depth, whether or not their nodes are fused.
+    pub(crate) fn with_bodies(&self) -> impl Iterator<Item = &Self> {
+        let mut waiting = vec![self];
+        std::iter::from_fn(move || {
+            let graph = waiting.pop()?;
+            let holders = graph.all_nodes().filter(|node| node.has_bodies());
+            waiting.extend(holders.flat_map(NodeView::attributes).flat_map(|it| it.value.graphs()).rev());
+            Some(graph)
+        })
     }
 
     fn uses(&self) -> &Uses {

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Dim, Expr, Function, Functions, Graph, Opsets, Type, ValueId};
+use super::{Dialect, Dim, Expr, Function, Functions, Graph, Type, ValueId};
 
 /// A graph, its functions, and whatever else its file held.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Model {
     pub(crate) graph: Graph,
     pub(crate) functions: Arc<Functions>,
@@ -22,6 +22,8 @@ pub struct Model {
     pub(crate) file: Option<Arc<SourceFile>>,
     /// The other files that its record refers to, sorted by location.
     pub(crate) data_files: Vec<Arc<DataFile>>,
+
+    // What was done to it since. A writer needs these, and is given only the model.
     /// The named dimensions that were made static, and which its record may still mention.
     pub(crate) fixed_dims: BTreeMap<String, i64>,
     /// Whether it was cut out of another, so that its nodes may have a new order.
@@ -62,18 +64,7 @@ pub(crate) struct Origin {
 impl Model {
     /// A model of `graph`, which may call `functions`.
     pub fn new(graph: Graph, functions: Vec<Function>) -> Self {
-        Self {
-            graph,
-            functions: Functions::new(functions, Vec::new()).into(),
-            header: Bytes::new(),
-            training: Vec::new(),
-            file: None,
-            data_files: Vec::new(),
-            fixed_dims: BTreeMap::new(),
-            is_extract: false,
-            backends: Vec::new(),
-            is_flat: false,
-        }
+        Self { graph, functions: Functions::new(functions, Vec::new()).into(), ..Self::default() }
     }
 
     /// Whether it was partitioned, or cut out of another.
@@ -87,10 +78,14 @@ impl Model {
         self.fixed_dims.get(name.as_str()).copied().map(Dim::Fixed)
     }
 
-    /// Whether its operators are ONNX's. Those of an [MXNet symbol](crate::format::mxnet) are not, although
-    /// some have the same names.
+    /// Whose operators it holds.
+    pub fn dialect(&self) -> Dialect {
+        self.graph.opsets.dialect()
+    }
+
+    /// Whether its [dialect](Self::dialect) is ONNX's.
     pub fn is_onnx(&self) -> bool {
-        self.graph.opsets.version(Opsets::MXNET).is_none()
+        self.dialect() == Dialect::Onnx
     }
 
     /// The main graph.

@@ -73,13 +73,35 @@ impl fmt::Display for Op {
     }
 }
 
-/// The version of each domain that a graph uses.
+/// Whose operators a graph holds. Some of MXNet's have the names of ONNX's, and mean something else.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// ONNX's, in any domain.
+    #[default]
+    Onnx,
+    /// Those of an [MXNet symbol](crate::format::mxnet), which have no versions.
+    Mxnet,
+}
+
+/// The dialect of a graph, and the version of each domain that it uses.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Opsets(Arc<[(SmolStr, i64)]>);
+pub struct Opsets {
+    dialect: Dialect,
+    versions: Arc<[(SmolStr, i64)]>,
+}
 
 impl Opsets {
-    /// What a graph imports if its operators are MXNet's. No ONNX domain has a colon.
-    pub(crate) const MXNET: &str = ":mxnet";
+    /// Each domain in `imports`, at its version.
+    pub fn new<'a>(dialect: Dialect, imports: impl IntoIterator<Item = (&'a str, i64)>) -> Self {
+        let versions = imports.into_iter().map(|(domain, version)| (canonical(domain).into(), version));
+        Self { dialect, versions: versions.collect() }
+    }
+
+    /// Whose operators these are.
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
+    }
 
     /// Only the standard domain, at `version`.
     pub fn standard(version: i64) -> Self {
@@ -93,12 +115,12 @@ impl Opsets {
 
     /// Each domain with its version.
     pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
-        self.0.iter().map(|(domain, version)| (domain.as_str(), *version))
+        self.versions.iter().map(|(domain, version)| (domain.as_str(), *version))
     }
 }
 
 impl<'a> FromIterator<(&'a str, i64)> for Opsets {
     fn from_iter<I: IntoIterator<Item = (&'a str, i64)>>(imports: I) -> Self {
-        Self(imports.into_iter().map(|(domain, version)| (canonical(domain).into(), version)).collect())
+        Self::new(Dialect::Onnx, imports)
     }
 }

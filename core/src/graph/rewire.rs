@@ -2,6 +2,7 @@
 
 use hashbrown::{HashMap, HashSet};
 
+use super::view::CAPTURED;
 use super::{Graph, NodeId, Source, Span, ValueId};
 
 impl Graph {
@@ -63,7 +64,7 @@ impl Graph {
 
     /// Makes the bodies of `node` stop capturing the constants that they no longer use, and returns those.
     pub(crate) fn release_captures(&mut self, node: NodeId) -> Vec<ValueId> {
-        let mut given = self.node(node).slots(1, 2).to_vec().into_iter();
+        let mut given = self.node(node).slots(CAPTURED).to_vec().into_iter();
         let (mut kept, mut released) = (Vec::new(), Vec::new());
         for body in self.bodies_mut(node) {
             for (capture, outer) in std::mem::take(&mut body.captures).into_iter().zip(&mut given) {
@@ -82,7 +83,7 @@ impl Graph {
             self.slots.copy_within(outputs..end, captures + kept.len());
             data.bounds[2..].iter_mut().for_each(|bound| *bound -= released.len() as u32);
             data.edited = true;
-            self.uses.take();
+            self.note_edit();
         }
         released
     }

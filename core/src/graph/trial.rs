@@ -56,10 +56,9 @@ impl Graph {
 
     /// Makes the nodes added since `checkpoint` compute and read `old` in place of their result `new`.
     pub(crate) fn adopt(&mut self, checkpoint: Checkpoint, new: ValueId, old: ValueId) {
-        self.slots[checkpoint.slots..]
-            .iter_mut()
-            .filter(|slot| **slot == Some(new))
-            .for_each(|slot| *slot = Some(old));
+        for value in self.slots[checkpoint.slots..].iter_mut().flatten().filter(|value| **value == new) {
+            *value = old;
+        }
         self.sources[old] = std::mem::replace(&mut self.sources[new], Source::Capture);
         if let Some(tensor) = self.values[new].tensor.take() {
             self.values[old].tensor = Some(tensor);

@@ -83,6 +83,12 @@ impl Type {
         ty
     }
 
+    /// The axes of the [innermost](Self::innermost) tensor, or none.
+    #[inline]
+    pub(crate) fn lengths(&self) -> &[Dim] {
+        self.innermost().dims().unwrap_or_default()
+    }
+
     pub(crate) fn map_dims(&self, change: &mut impl FnMut(&Dim) -> Dim) -> Self {
         self.map_shape(|dims| Shape::Ranked(dims.iter().map(change).collect()))
     }

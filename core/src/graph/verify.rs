@@ -15,6 +15,7 @@
 use hashbrown::HashSet;
 
 use super::error::describe;
+use super::view::CAPTURED;
 use super::{Fusion, Graph, GraphError, NodeView, Source, ValueView};
 
 macro_rules! ensure {
@@ -117,7 +118,7 @@ fn order(graph: &Graph) -> Result<(), GraphError> {
 fn captures(node: NodeView<'_>) -> Result<(), GraphError> {
     let bodies = node.attributes().iter().flat_map(|attribute| attribute.value.graphs());
     let wanted: usize = bodies.map(|body| body.captures.len()).sum();
-    let given = node.slots(1, 2).iter().flatten().count();
+    let given = node.slots(CAPTURED).iter().flatten().count();
     ensure!(wanted == given, "the bodies of node {node} capture {wanted} values, but it gives them {given}");
     for body in node.bodies() {
         for (inner, outer) in body.graph.captures().zip(body.captured()) {

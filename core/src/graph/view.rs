@@ -1,12 +1,18 @@
 //! Borrowed, read-only views of nodes and values.
 
 use std::fmt;
+use std::ops::Range;
 
 use bytes::Bytes;
 
 use super::{
     Attr, Attribute, Dim, FusionData, Graph, Id, NodeData, NodeId, Op, Source, Tensor, Type, ValueId, Views,
 };
+
+// The runs of a node's slots, each as two positions in its `bounds`.
+pub(super) const INPUTS: Range<usize> = 0..1;
+pub(super) const CAPTURED: Range<usize> = 1..2;
+pub(super) const OUTPUTS: Range<usize> = 2..3;
 
 /// A node. It has any number of outputs, and no type of its own.
 #[derive(Clone, Copy)]
@@ -78,31 +84,33 @@ impl<'g> NodeView<'g> {
     /// The input slots. An omitted optional input keeps its slot.
     #[inline]
     pub fn inputs(self) -> impl Views<Option<ValueView<'g>>> {
-        self.slots(0, 1).iter().map(move |slot| slot.map(|id| self.graph.value(id)))
+        self.slots(INPUTS).iter().map(move |slot| slot.map(|id| self.graph.value(id)))
     }
 
     /// The output slots. An omitted optional output keeps its slot.
     #[inline]
     pub fn outputs(self) -> impl Views<Option<ValueView<'g>>> {
-        self.slots(2, 3).iter().map(move |slot| slot.map(|id| self.graph.value(id)))
+        self.slots(OUTPUTS).iter().map(move |slot| slot.map(|id| self.graph.value(id)))
     }
 
     /// The value in an input slot.
     #[inline]
     pub fn input(self, slot: usize) -> Option<ValueView<'g>> {
-        Some(self.graph.value((*self.slots(0, 1).get(slot)?)?))
+        Some(self.graph.value((*self.slots(INPUTS).get(slot)?)?))
     }
 
     /// The value in an output slot.
     #[inline]
     pub fn output(self, slot: usize) -> Option<ValueView<'g>> {
-        Some(self.graph.value((*self.slots(2, 3).get(slot)?)?))
+        Some(self.graph.value((*self.slots(OUTPUTS).get(slot)?)?))
     }
 
     /// Every value that the node reads, with repeats: its inputs, then what its bodies capture.
     #[inline]
     pub fn reads(self) -> impl DoubleEndedIterator<Item = ValueView<'g>> + Clone {
-        self.slots(0, 2).iter().filter_map(move |slot| slot.map(|id| self.graph.value(id)))
+        self.slots(INPUTS.start..CAPTURED.end)
+            .iter()
+            .filter_map(move |slot| slot.map(|id| self.graph.value(id)))
     }
 
     /// Every value that the node defines.
@@ -143,7 +151,7 @@ impl<'g> NodeView<'g> {
 
     /// The graphs that the node holds.
     pub fn bodies(self) -> impl Iterator<Item = Body<'g>> {
-        let mut rest = self.slots(1, 2);
+        let mut rest = self.slots(CAPTURED);
         let graphs =
             self.attributes().iter().flat_map(|a| a.value.graphs().iter().map(|graph| (a.name(), graph)));
         graphs.map(move |(attribute, graph)| {
@@ -167,11 +175,31 @@ impl<'g> NodeView<'g> {
 
     /// The original nodes that this one stands for, through any depth of fusion: itself, unless it is fused.
     pub fn leaves(self) -> impl Iterator<Item = Self> {
+        self.unfold(Self::fusion)
+    }
+
+    /// What the node stands for, if it is a partition that runs its members.
+    pub(crate) fn call(self) -> Option<Fusion<'g>> {
+        self.fusion().filter(|fusion| fusion.is_call())
+    }
+
+    /// The nodes that run for this one, through any depth of calls: itself, unless it is a call.
+    pub(crate) fn steps(self) -> impl Iterator<Item = Self> + Clone {
+        self.unfold(Self::call)
+    }
+
+    /// The nodes that run in its bodies, at any depth, with each fused one replaced by its leaves.
+    pub(crate) fn inner_nodes(self) -> impl Iterator<Item = Self> {
+        self.bodies().flat_map(|body| body.graph.with_bodies()).flat_map(Graph::nodes).flat_map(Self::leaves)
+    }
+
+    /// Replaces this node by its members, and so on, wherever `open` gives a fusion.
+    fn unfold(self, open: impl Fn(Self) -> Option<Fusion<'g>> + Clone) -> impl Iterator<Item = Self> + Clone {
         let (mut next, mut stack) = (Some(self), Vec::new());
         std::iter::from_fn(move || {
             loop {
                 let node = next.take().or_else(|| stack.pop())?;
-                let Some(fusion) = node.fusion() else { return Some(node) };
+                let Some(fusion) = open(node) else { return Some(node) };
                 stack.extend(fusion.members().rev());
             }
         })
@@ -213,9 +241,9 @@ impl<'g> NodeView<'g> {
     }
 
     #[inline]
-    pub(super) fn slots(self, from: usize, to: usize) -> &'g [Option<ValueId>] {
+    pub(super) fn slots(self, run: Range<usize>) -> &'g [Option<ValueId>] {
         let bounds = &self.data().bounds;
-        &self.graph.slots[bounds[from] as usize..bounds[to] as usize]
+        &self.graph.slots[bounds[run.start] as usize..bounds[run.end] as usize]
     }
 }
 

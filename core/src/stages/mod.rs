@@ -11,7 +11,7 @@ use crate::partition::PortFinder;
 use stretch::Peeler;
 
 /// One partition, or host nodes that run together.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stage {
     /// The position of the partition's backend; none for the host.

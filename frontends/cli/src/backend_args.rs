@@ -4,18 +4,15 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
-use clap::{ArgMatches, Args, Command, FromArgMatches};
+use clap::{ArgMatches, Args};
 use subgraft_driver::BackendChoice;
-
-/// The backends in priority order, which is their order on the command line.
-pub(crate) struct Backends(pub(crate) Vec<BackendChoice>);
 
 /// The id of the group of both flags, of which one is required.
 pub(crate) const GROUP: &str = "backends";
 
 #[derive(Args)]
 #[group(id = GROUP, required = true)]
-struct Flags {
+pub(crate) struct BackendFlags {
     /// A built-in backend, a capability file in JSON or TOML, or a plugin. Repeat it for several backends, in priority order
     #[arg(long, value_name = "NAME|FILE")]
     backend: Vec<PathBuf>,
@@ -25,9 +22,10 @@ struct Flags {
     ops: Vec<String>,
 }
 
-impl FromArgMatches for Backends {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let Flags { backend, mut ops } = Flags::from_arg_matches(matches)?;
+impl BackendFlags {
+    /// The backends in priority order, which is their order on the command line.
+    pub(crate) fn choices(self, matches: &ArgMatches) -> Result<Vec<BackendChoice>, clap::Error> {
+        let Self { backend, mut ops } = self;
         let mut choices: Vec<_> = backend.into_iter().map(BackendChoice::Named).collect();
         if let Some(position) = matches.index_of("ops") {
             ops.retain(|op| !op.trim().is_empty());
@@ -37,21 +35,7 @@ impl FromArgMatches for Backends {
             let files = matches.indices_of("backend").into_iter().flatten();
             choices.insert(files.filter(|&file| file < position).count(), BackendChoice::Ops(ops));
         }
-        Ok(Self(choices))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|backends| *self = backends)
-    }
-}
-
-impl Args for Backends {
-    fn augment_args(command: Command) -> Command {
-        Flags::augment_args(command)
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        Flags::augment_args_for_update(command)
+        Ok(choices)
     }
 }
 

@@ -6,7 +6,7 @@ use clap::{ArgMatches, Args, Command, FromArgMatches};
 use subgraft::{Rule, Settings};
 use subgraft_driver::Request;
 
-use crate::backend_args::Backends;
+use crate::backend_args::BackendFlags;
 
 /// Flatten this into a command's arguments.
 pub(crate) struct RequestArgs(pub(crate) Request);
@@ -14,7 +14,7 @@ pub(crate) struct RequestArgs(pub(crate) Request);
 #[derive(Args)]
 struct SharedFlags {
     #[command(flatten)]
-    backends: Backends,
+    backends: BackendFlags,
 
     /// Plan as if this symbolic dimension had this size; the model stays dynamic. Repeatable
     #[arg(long, value_name = "NAME=N", value_parser = dim)]
@@ -86,7 +86,7 @@ impl FromArgMatches for RequestArgs {
         settings.min_nodes = flags.min_nodes;
         settings.max_nodes = flags.max_nodes.map(usize::from);
         flags.dim.into_iter().for_each(|(name, size)| settings.sizes.insert(name, size));
-        Ok(Self(Request { backends: flags.backends.0, settings, fix_dims: flags.fix_dims }))
+        Ok(Self(Request { backends: flags.backends.choices(matches)?, settings, fix_dims: flags.fix_dims }))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -18,7 +18,8 @@ pub fn program_notes(program: &Program) -> Vec<String> {
     let mut notes = Vec::new();
     for (position, name) in backends.iter().enumerate().filter(|(_, name)| *name != onnxruntime::NAME) {
         let calls = program.calls().iter().filter(|call| call.backend == Some(position));
-        let (bare, all) = (calls.clone().filter(|call| call.kernel.is_none()).count(), calls.count());
+        let bare = calls.clone().filter(|call| call.kernel.is_none()).count();
+        let all = calls.count();
         if bare > 0 {
             notes.push(format!(
                 "ONNX Runtime stands in for {name}, with no kernel for {bare} of {all} partitions"
@@ -60,7 +61,9 @@ fn tally<'p>(
 ) -> BTreeMap<(usize, String), (NodeView<'p>, usize)> {
     let mut groups = BTreeMap::new();
     for refusal in refusals {
-        groups.entry((refusal.backend, refusal.reason.to_string())).or_insert((refusal.node, 0)).1 += 1;
+        let key = (refusal.backend, refusal.reason.to_string());
+        let (_, nodes) = groups.entry(key).or_insert((refusal.node, 0));
+        *nodes += 1;
     }
     groups
 }

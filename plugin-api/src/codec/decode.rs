@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use subgraft::adapter::{self, Mirror, MirrorPools, NodeRow, Span, ValueRow};
-use subgraft::graph::{Arithmetic, Attr, Attribute, Dim, ElemType, Graph, Op, Shape, Source, Tensor, Type};
+use subgraft::graph::{
+    Arithmetic, Attr, Attribute, Dialect, Dim, ElemType, Graph, Op, Opsets, Shape, Source, Tensor, Type,
+};
 use subgraft::{FusedNode, Options};
 
 use super::encode::arithmetic_kind;
-use super::{id, optional_id, terms, weights};
+use super::{MXNET_IMPORT, id, optional_id, terms, weights};
 use crate::abi::*;
 
 /// Reads what the other side has flattened.
@@ -27,7 +29,10 @@ pub(crate) enum Decoder {
 impl Decoder {
     /// The host's graph, with the same ids. Unlike its clones, it must not outlive `graph`.
     pub(crate) unsafe fn graph(graph: &SubgraftGraph) -> Graph {
-        let opsets = graph.opsets.get().iter().map(|opset| (opset.domain.get(), opset.version)).collect();
+        let mut imports = graph.opsets.get().iter().map(|it| (it.domain.get(), it.version)).peekable();
+        let dialect =
+            if imports.next_if_eq(&MXNET_IMPORT).is_some() { Dialect::Mxnet } else { Dialect::Onnx };
+        let opsets = Opsets::new(dialect, imports);
         let (names, attributes) = (ReadOnly(graph.names), ReadOnly(graph.attributes));
         let attribute = |flat| Self::InPlugin.attribute(flat).expect("the host's attributes are whole");
         let tensors = ReadOnly(graph.tensors);

@@ -6,12 +6,13 @@ use std::{ptr, slice};
 
 use subgraft::adapter::{NodeRow, Pools, Span, ValueRow};
 use subgraft::graph::{
-    Arithmetic, Attr, Attribute, Dim, Expr, Graph, Id, NodeView, Op, Shape, Source, Tensor, Type, ValueView,
+    Arithmetic, Attr, Attribute, Dialect, Dim, Expr, Graph, Id, NodeView, Op, Shape, Source, Tensor, Type,
+    ValueView,
 };
 use subgraft::{FusedNode, Options, Subgraph, adapter};
 
 use super::arena::Arena;
-use super::{Few, raw_id, weights};
+use super::{Few, MXNET_IMPORT, raw_id, weights};
 use crate::abi::*;
 
 /// Owns all that its results point to, so they are valid until it is cleared or dropped.
@@ -57,13 +58,14 @@ impl Encoder {
 
     pub(crate) fn graph(&self, graph: &Graph) -> SubgraftGraph {
         let opset = |(domain, version)| SubgraftOpset { domain: self.text(domain), version };
+        let dialect = (graph.opsets().dialect() == Dialect::Mxnet).then_some(MXNET_IMPORT);
         let pools = Pools::from(graph);
         let linked =
             graph.all_nodes().filter(|node| node.fusion().is_some() || node.after().next().is_some());
         SubgraftGraph {
             header: SubgraftHeader::of::<SubgraftGraph>(),
             name: self.text(graph.name()),
-            opsets: self.gather(graph.opsets().iter().map(opset)),
+            opsets: self.gather(dialect.into_iter().chain(graph.opsets().iter()).map(opset)),
             nodes: self.list(graph.all_nodes().map(|view| node(view.into()))),
             values: self.list(graph.all_values().map(|view| value(view.into()))),
             schedule: self.node_ids(graph.nodes()),

@@ -21,6 +21,9 @@ use crate::abi::{
     SubgraftText,
 };
 
+/// How the ABI says that a graph is in MXNet's dialect: it imports this first. No ONNX domain has a colon.
+const MXNET_IMPORT: (&str, i64) = (":mxnet", 1);
+
 /// A list that is on the stack while it is short.
 pub(crate) type Few<T> = smallvec::SmallVec<[T; 8]>;
 

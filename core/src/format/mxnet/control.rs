@@ -26,10 +26,9 @@ pub(super) fn rebind(node: &mut Node, body: usize, former: &[usize]) -> Result<(
     let look_up = |table: &[usize], keys: &[usize]| keys.iter().map(|&key| table.get(key).copied()).collect();
     for key in by_place.iter().chain(of_places) {
         let old = node.attrs.get(*key).and_then(|text| list::<usize>(text));
-        let new: Option<Vec<_>> =
-            old.and_then(
-                |old| if by_place.contains(key) { look_up(&old, former) } else { look_up(&places, &old) },
-            );
+        let mend =
+            |old: Vec<_>| if by_place.contains(key) { look_up(&old, former) } else { look_up(&places, &old) };
+        let new: Option<Vec<_>> = old.and_then(mend);
         let new = new.ok_or_else(|| Error::Invalid(format!("`{key}` of {node} does not fit its body")))?;
         node.attrs.insert((*key).into(), format!("{new:?}"));
     }

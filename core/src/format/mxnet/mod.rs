@@ -1,7 +1,7 @@
 //! Reading and writing MXNet's symbol JSON.
 //!
-//! Operators keep MXNet's names, and variables are inputs. The graph imports no ONNX operator set, which
-//! is how [`Model::is_onnx`] keeps ONNX's rules away from operators that merely share a name.
+//! Operators keep MXNet's names, and variables are inputs. The model's [dialect](Model::dialect) keeps
+//! inference and bridging from taking an operator for the ONNX one of the same name.
 //!
 //! ```
 //! use subgraft::format::mxnet;
@@ -26,9 +26,9 @@ mod writer;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Sources, source, write_atomically_with};
+use super::{Sources, source, write_atomically};
 use crate::Partitioned;
-use crate::graph::{GraphError, Model};
+use crate::graph::{Dialect, GraphError, Model};
 use symbol::Symbol;
 
 /// How deep subgraphs may lie within subgraphs.
@@ -96,7 +96,7 @@ pub fn write(partitioned: &Partitioned, path: impl AsRef<Path>) -> Result<()> {
     let path = path.as_ref();
     let _span = tracing::info_span!("write").entered();
     let written = symbol(partitioned).and_then(|symbol| {
-        Ok(write_atomically_with(path, Sources::of(partitioned.model()).access(), |out| {
+        Ok(write_atomically(path, Sources::of(partitioned.model()).access(), |out| {
             serde_json::to_writer_pretty(&mut *out, &symbol)?;
             writeln!(out)
         })?)
@@ -110,8 +110,9 @@ pub fn to_string(partitioned: &Partitioned) -> Result<String> {
 }
 
 fn symbol(partitioned: &Partitioned) -> Result<Symbol> {
-    if partitioned.model().is_onnx() {
+    if partitioned.model().dialect() != Dialect::Mxnet {
         return Err(Error::Foreign);
     }
-    Ok(writer::write(partitioned.model().graph(), partitioned.backends())?.0)
+    let (symbol, _) = writer::write(partitioned.model().graph(), partitioned.backends())?;
+    Ok(symbol)
 }

@@ -2,20 +2,20 @@
 
 use hashbrown::HashMap;
 
-use super::symbol::{BODY, CACHED_OP, Node, Symbol};
+use super::symbol::{BODY, CACHED_OP, Edge, Node, Symbol};
 use super::{Error, Result};
 
 /// The pairs of nodes whose order matters because one changes a variable that the other uses, earlier first.
 pub(super) fn orderings(symbol: &Symbol, depth: usize) -> Result<Vec<(usize, usize)>> {
     let mut pairs = Vec::new();
     let mut users = HashMap::<usize, (Option<usize>, Vec<usize>)>::new();
-    for index in symbol.walk().finished {
+    for index in symbol.walk() {
         let node = &symbol.nodes[index];
-        for (edge, mutates) in node.inputs.iter().zip(mutated_slots(node, depth)?) {
-            if !symbol.nodes[edge.0].is_variable() {
+        for (&Edge(operand, ..), mutates) in node.inputs.iter().zip(mutated_slots(node, depth)?) {
+            if !symbol.nodes[operand].is_variable() {
                 continue;
             }
-            let (writer, readers) = users.entry(edge.0).or_default();
+            let (writer, readers) = users.entry(operand).or_default();
             pairs.extend(writer.map(|writer| (writer, index)));
             if mutates {
                 pairs.extend(readers.drain(..).map(|reader| (reader, index)));
@@ -62,8 +62,9 @@ fn through_body(node: &Node, depth: usize) -> Result<Vec<bool>> {
     };
     let mut mutated = vec![false; body.nodes.len()];
     for inner in &body.nodes {
-        let slots = mutated_slots(inner, depth + 1)?;
-        inner.inputs.iter().zip(slots).for_each(|(edge, mutates)| mutated[edge.0] |= mutates);
+        for (&Edge(operand, ..), mutates) in inner.inputs.iter().zip(mutated_slots(inner, depth + 1)?) {
+            mutated[operand] |= mutates;
+        }
     }
     Ok(body.parameters().into_iter().map(|variable| mutated[variable]).collect())
 }

@@ -7,7 +7,7 @@ use hashbrown::HashSet;
 
 use super::symbol::{BACKEND, BODY, CACHED_OP, Edge, Node, Symbol, distinct_name};
 use super::{Error, Result, attribute, control, mutation};
-use crate::graph::{Attr, Attribute, Graph, GraphBuilder, NewNode, Op, Opsets, Type, ValueId};
+use crate::graph::{Attr, Attribute, Dialect, Graph, GraphBuilder, NewNode, Op, Opsets, Type, ValueId};
 
 /// How many more output slots than edges a file may have, so that a stray number cannot exhaust memory.
 const MAX_UNUSED_OUTPUTS: usize = 1 << 20;
@@ -15,9 +15,9 @@ const MAX_UNUSED_OUTPUTS: usize = 1 << 20;
 /// `unused` counts the file's unused output slots so far.
 pub(super) fn read(mut symbol: Symbol, depth: usize, unused: &mut usize) -> Result<Graph> {
     let orderings = mutation::orderings(&symbol, depth)?;
-    let mut builder = GraphBuilder::new("", Opsets::from_iter([(Opsets::MXNET, 1)]));
+    let mut builder = GraphBuilder::new("", Opsets::new(Dialect::Mxnet, []));
     let values = add_values(&symbol, &mut builder, unused)?;
-    let value = |edge: &Edge| values[edge.0][edge.1 as usize];
+    let value = |&Edge(node, output, _): &Edge| values[node][output as usize];
     let mut ids = vec![None; symbol.nodes.len()];
     for (index, node) in symbol.nodes.iter_mut().enumerate().filter(|(_, node)| !node.is_variable()) {
         let attrs = node.attrs.iter().filter(|(key, _)| node.op != CACHED_OP || *key != BODY);
@@ -27,7 +27,8 @@ pub(super) fn read(mut symbol: Symbol, depth: usize, unused: &mut usize) -> Resu
                 node.subgraphs.drain(..).map(|body| read(body, depth + 1, unused)).collect::<Result<_>>()?;
             attributes.push(Attribute::new("subgraphs", Attr::Graphs(bodies)));
         }
-        let (op, inputs) = (operator(node), Vec::from_iter(node.inputs.iter().map(value)));
+        let op = operator(node);
+        let inputs: Vec<_> = node.inputs.iter().map(value).collect();
         let new = NewNode::new(&op, &inputs, &values[index]).named(&node.name).with(attributes);
         ids[index] = Some(builder.node(new));
     }
@@ -37,7 +38,7 @@ pub(super) fn read(mut symbol: Symbol, depth: usize, unused: &mut usize) -> Resu
         builder.order(earlier, later);
     }
     symbol.heads.iter().filter_map(value).for_each(|head| builder.output(head));
-    builder.carry(serde_json::to_vec(&symbol)?.into());
+    builder.graph.carried = serde_json::to_vec(&symbol)?.into();
     Ok(builder.finish()?)
 }
 
@@ -64,12 +65,13 @@ fn add_values(
     };
     let mut values: Vec<_> = symbol.nodes.iter().enumerate().map(first_output).collect();
     for &Edge(index, output, _) in symbol.nodes.iter().flat_map(|node| &node.inputs).chain(&symbol.heads) {
-        let (node, outputs, output) = (&symbol.nodes[index], &mut values[index], output as usize);
+        let node = &symbol.nodes[index];
+        let outputs = &mut values[index];
+        let output = output as usize;
         *unused += output.saturating_sub(outputs.len());
         if *unused > MAX_UNUSED_OUTPUTS {
-            return Err(Error::Invalid(format!(
-                "an edge refers to output {output} of {node}, which is too high"
-            )));
+            let problem = format!("an edge refers to output {output} of {node}, which is too high");
+            return Err(Error::Invalid(problem));
         }
         outputs.resize(outputs.len().max(output + 1), None);
         outputs[output].get_or_insert_with(|| builder.fresh(&format!("{}_output{output}", node.name)));

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use hashbrown::HashSet;
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::{Dfs, DfsPostOrder, Walker};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, MAX_NESTING, Result};
@@ -54,14 +56,6 @@ pub(super) struct Node {
 #[serde(expecting = "an edge: [node, output] or [node, output, version]")]
 pub(super) struct Edge(pub(super) usize, pub(super) u32, #[serde(default)] pub(super) u32);
 
-/// The nodes that a depth-first walk reaches, inputs before control dependencies.
-#[derive(Default)]
-pub(super) struct Walk {
-    pub(super) entered: Vec<usize>,
-    /// The order in which MXNet runs operators and lists variables.
-    pub(super) finished: Vec<usize>,
-}
-
 impl Node {
     pub(super) fn new(op: &str, name: &str) -> Self {
         Self { op: op.into(), name: name.into(), ..Self::default() }
@@ -72,7 +66,11 @@ impl Node {
     }
 
     fn needs(&self) -> impl Iterator<Item = usize> {
-        self.inputs.iter().map(|edge| edge.0).chain(self.control_deps.iter().copied())
+        self.inputs.iter().map(|&Edge(node, ..)| node).chain(self.control_deps.iter().copied())
+    }
+
+    fn needs_mut(&mut self) -> impl Iterator<Item = &mut usize> {
+        self.inputs.iter_mut().map(|Edge(node, ..)| node).chain(&mut self.control_deps)
     }
 }
 
@@ -106,9 +104,9 @@ impl Symbol {
             }
         }
         for node in &mut self.nodes {
-            std::mem::take(&mut node.param)
-                .into_iter()
-                .for_each(|(k, v)| _ = node.attrs.entry(k).or_insert(v));
+            for (key, text) in std::mem::take(&mut node.param) {
+                node.attrs.entry(key).or_insert(text);
+            }
             node.subgraphs.iter_mut().try_for_each(|body| body.check(depth + 1))?;
         }
         Ok(())
@@ -118,9 +116,8 @@ impl Symbol {
         for &Edge(index, output, _) in edges {
             let node = self.node(user, index)?;
             if node.is_variable() && output > 0 {
-                return Err(Error::Invalid(format!(
-                    "{user} refers to output {output} of {node}, a variable"
-                )));
+                let problem = format!("{user} refers to output {output} of {node}, a variable");
+                return Err(Error::Invalid(problem));
             }
         }
         Ok(())
@@ -132,46 +129,55 @@ impl Symbol {
         self.nodes.get(index).ok_or_else(|| Error::Invalid(missing()))
     }
 
-    /// Walks from the heads.
-    pub(super) fn walk(&self) -> Walk {
-        self.walk_from(self.heads.iter().map(|head| head.0))
+    /// The nodes that the heads reach, as a depth-first walk leaves them. In that order MXNet runs operators and
+    /// lists variables.
+    pub(super) fn walk(&self) -> Vec<usize> {
+        self.walk_from(self.head_nodes())
     }
 
-    fn walk_from(&self, mut roots: impl Iterator<Item = usize>) -> Walk {
-        let (mut walk, mut seen, mut path) = (Walk::default(), vec![false; self.nodes.len()], Vec::new());
-        while let Some(root) = roots.find(|&root| !seen[root]) {
-            let mut next = Some(root);
-            loop {
-                match next {
-                    Some(index) => {
-                        seen[index] = true;
-                        walk.entered.push(index);
-                        path.push((index, self.nodes[index].needs()));
-                    }
-                    None => walk.finished.extend(path.pop().map(|(index, _)| index)),
-                }
-                let Some((_, needs)) = path.last_mut() else { break };
-                next = needs.find(|&need| !seen[need]);
-            }
-        }
-        walk
+    /// The same nodes, as the walk first meets them.
+    pub(super) fn preorder(&self) -> Vec<usize> {
+        let (needs, start) = self.dependencies(self.head_nodes());
+        Dfs::new(&needs, start).iter(&needs).filter(|&node| node != start).map(NodeIndex::index).collect()
+    }
+
+    fn walk_from(&self, roots: impl Iterator<Item = usize>) -> Vec<usize> {
+        let (needs, start) = self.dependencies(roots);
+        DfsPostOrder::new(&needs, start)
+            .iter(&needs)
+            .filter(|&node| node != start)
+            .map(NodeIndex::index)
+            .collect()
+    }
+
+    /// The edges from each node to what it needs, and one more vertex, which needs the `roots`. petgraph's searches
+    /// follow a vertex's edges in the order in which they were added, as MXNet does.
+    fn dependencies(&self, roots: impl Iterator<Item = usize>) -> (DiGraph<(), (), usize>, NodeIndex<usize>) {
+        let start = self.nodes.len();
+        let edges = (0..start).flat_map(|node| self.nodes[node].needs().map(move |need| (node, need)));
+        // The loop makes sure that the last vertex exists.
+        let from_start = roots.chain([start]).map(|root| (start, root));
+        (DiGraph::from_edges(edges.chain(from_start)), start.into())
+    }
+
+    fn head_nodes(&self) -> impl Iterator<Item = usize> {
+        self.heads.iter().map(|&Edge(node, ..)| node)
     }
 
     /// The variables that the heads reach, in the order in which a caller's operands bind to them.
     pub(super) fn parameters(&self) -> Vec<usize> {
-        self.walk().finished.into_iter().filter(|&index| self.nodes[index].is_variable()).collect()
+        self.walk().into_iter().filter(|&index| self.nodes[index].is_variable()).collect()
     }
 
     /// Numbers the nodes as MXNet would, with those that no head reaches last.
     pub(super) fn sort(&mut self) {
-        let order = self.walk_from(self.heads.iter().map(|head| head.0).chain(0..self.nodes.len())).finished;
+        let order = self.walk_from(self.head_nodes().chain(0..self.nodes.len()));
         let positions = positions(&order, order.len());
         self.nodes = order.iter().map(|&index| std::mem::take(&mut self.nodes[index])).collect();
-        for node in &mut self.nodes {
-            let needs = node.inputs.iter_mut().map(|edge| &mut edge.0).chain(&mut node.control_deps);
-            needs.for_each(|index| *index = positions[*index]);
+        let heads = self.heads.iter_mut().map(|Edge(node, ..)| node);
+        for index in self.nodes.iter_mut().flat_map(Node::needs_mut).chain(heads) {
+            *index = positions[*index];
         }
-        self.heads.iter_mut().for_each(|head| head.0 = positions[head.0]);
         self.arg_nodes = (0..order.len()).filter(|&index| self.nodes[index].is_variable()).collect();
     }
 }

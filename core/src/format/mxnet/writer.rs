@@ -8,34 +8,34 @@ use crate::graph::{Graph, Id, NodeId, NodeView, ValueId, ValueView};
 
 /// The symbol, and for each variable in its walk, the place that this had in the original's.
 pub(super) fn write(graph: &Graph, backends: &[String]) -> Result<(Symbol, Vec<usize>)> {
-    let source: Symbol = serde_json::from_slice(graph.carried()).map_err(|_| Error::Foreign)?;
+    let source: Symbol = serde_json::from_slice(&graph.carried).map_err(|_| Error::Foreign)?;
     let count = source.nodes.len();
     let (variables, operators): (Vec<_>, Vec<_>) = (0..count).partition(|&it| source.nodes[it].is_variable());
     let mut origins = vec![None; count];
     operators.iter().zip(graph.all_nodes()).for_each(|(&index, node)| origins[index] = Some(node));
-    let entered = positions(&source.walk().entered, count);
+    let entered = positions(&source.preorder(), count);
     let writer = Writer { backends, source: &source, operators, origins, entered };
 
-    let mut draft = Draft::default();
+    let mut target = Target::default();
     for (&index, input) in variables.iter().zip(graph.inputs()) {
-        draft.add(source.nodes[index].clone(), [Some(input)]);
+        target.add(source.nodes[index].clone(), [Some(input)]);
     }
     for node in graph.nodes() {
-        writer.add_scheduled(&mut draft, node)?;
+        writer.add_scheduled(&mut target, node)?;
     }
-    for (head, original) in graph.outputs().zip(&source.heads) {
-        draft.symbol.heads.push(draft.edge(head, original.2));
+    for (head, &Edge(.., version)) in graph.outputs().zip(&source.heads) {
+        target.symbol.heads.push(target.edge(head, version));
     }
-    writer.order(&mut draft, &positions(&variables, count));
+    writer.order(&mut target, &positions(&variables, count));
 
-    if graph.nodes().any(|node| node.fusion().is_some_and(|fusion| fusion.is_call())) {
+    if graph.nodes().any(|node| node.call().is_some()) {
         layout::refuse_fused_convolutions(&source)?;
-        layout::enclose_block_makers(&mut draft.symbol)?;
+        layout::enclose_block_makers(&mut target.symbol)?;
     }
 
     let places = positions(&source.parameters(), count);
-    let former = draft.symbol.parameters().into_iter().map(|variable| places[variables[variable]]).collect();
-    Ok((writer.finish(draft), former))
+    let former = target.symbol.parameters().into_iter().map(|variable| places[variables[variable]]).collect();
+    Ok((writer.finish(target), former))
 }
 
 struct Writer<'a> {
@@ -51,14 +51,14 @@ struct Writer<'a> {
 
 /// The main symbol or the body of a `_CachedOp`, while it is being written.
 #[derive(Default)]
-struct Draft<'a> {
+struct Target<'a> {
     symbol: Symbol,
     values: HashMap<ValueId, (usize, u32)>,
     /// Each leaf so far, with the node that stands for it.
     leaves: Vec<(NodeView<'a>, usize)>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> Target<'a> {
     fn add(&mut self, node: Node, outputs: impl IntoIterator<Item = Option<ValueView<'a>>>) -> usize {
         let index = self.symbol.nodes.len();
         self.symbol.nodes.push(node);
@@ -74,10 +74,11 @@ impl<'a> Draft<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn add_scheduled(&self, draft: &mut Draft<'a>, node: NodeView<'a>) -> Result<()> {
-        let Some(fusion) = node.fusion() else { return self.add_operator(draft, node).map(drop) };
+    fn add_scheduled(&self, target: &mut Target<'a>, node: NodeView<'a>) -> Result<()> {
+        let Some(fusion) = node.fusion() else { return self.add_operator(target, node).map(drop) };
         let backend = &self.backends[fusion.backend()];
-        let steps = steps(node);
+        // Calls within calls are flattened, since each level of `_CachedOp` would double the size of the text.
+        let steps: Vec<_> = node.steps().collect();
         let mut operands = steps.iter().chain([&node]).flat_map(|step| step.reads());
         if let Some(constant) = operands.find(|value| value.constant().is_some()) {
             let problem =
@@ -85,25 +86,29 @@ impl<'a> Writer<'a> {
             return Err(Error::Backend { backend: backend.clone(), problem });
         }
         if fusion.is_call() && node.reads().next().is_some() {
-            return self.add_cached_op(draft, node, &steps, backend);
+            return self.add_cached_op(target, node, &steps, backend);
         }
         // A `_CachedOp` takes its device from its first operand, so it cannot do without one.
         for &step in &steps {
-            let index = self.add_operator(draft, step)?;
-            draft.symbol.nodes[index].attrs.insert(BACKEND.into(), backend.clone());
+            let index = self.add_operator(target, step)?;
+            target.symbol.nodes[index].attrs.insert(BACKEND.into(), backend.clone());
         }
         Ok(())
     }
 
     fn add_cached_op(
         &self,
-        outer: &mut Draft<'a>,
+        outer: &mut Target<'a>,
         node: NodeView<'a>,
         steps: &[NodeView<'a>],
         backend: &str,
     ) -> Result<()> {
-        let (mut body, mut operands, mut names) = (Draft::default(), HashMap::new(), HashSet::new());
-        let mut ranks = HashMap::new();
+        let mut body = Target::default();
+        let mut names = HashSet::new();
+        // The outer edge for each variable of the body.
+        let mut operands = HashMap::new();
+        // For each result, when the original's walk first meets its node.
+        let mut turns = HashMap::new();
         for &step in steps {
             for (slot, value) in step.reads().enumerate() {
                 if body.values.contains_key(&value.id()) {
@@ -114,12 +119,12 @@ impl<'a> Writer<'a> {
                 operands.insert(variable, outer.edge(value, self.version(step, slot)));
             }
             self.add_operator(&mut body, step)?;
-            let rank = step.leaves().filter_map(|leaf| Some(self.entered[self.index(leaf)?])).min();
-            ranks.extend(step.results().map(|value| (value.id(), rank)));
+            let turn = step.leaves().filter_map(|leaf| Some(self.entered[self.index(leaf)?])).min();
+            turns.extend(step.results().map(|value| (value.id(), turn)));
         }
         // Heads in the order in which the original's walk meets them keep the most arguments in order.
         let mut results: Vec<_> = node.results().collect();
-        results.sort_by_key(|value| ranks.get(&value.id()));
+        results.sort_by_key(|value| turns.get(&value.id()));
         body.symbol.heads = results.iter().map(|&value| body.edge(value, 0)).collect();
         layout::unblock_heads(&mut body.symbol);
         self.order(&mut body, &[]);
@@ -141,7 +146,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    fn add_operator(&self, draft: &mut Draft<'a>, node: NodeView<'a>) -> Result<usize> {
+    fn add_operator(&self, target: &mut Target<'a>, node: NodeView<'a>) -> Result<usize> {
         let mut record = match (self.index(node), node.fusion()) {
             (Some(index), _) => self.source.nodes[index].clone(),
             (None, Some(_)) => {
@@ -155,7 +160,7 @@ impl<'a> Writer<'a> {
         record.attrs.extend(self.attrs(node)?);
         record.control_deps.clear();
         let operands = node.reads().enumerate();
-        record.inputs = operands.map(|(slot, value)| draft.edge(value, self.version(node, slot))).collect();
+        record.inputs = operands.map(|(slot, value)| target.edge(value, self.version(node, slot))).collect();
         for (position, body) in node.bodies().enumerate() {
             let (symbol, former) = write(body.graph, self.backends)?;
             if former.iter().any(|&place| place >= former.len()) {
@@ -170,20 +175,20 @@ impl<'a> Writer<'a> {
         {
             record.attrs.insert(BODY.into(), serde_json::to_string(body)?);
         }
-        let index = draft.add(record, node.outputs());
-        draft.leaves.extend(node.leaves().map(|leaf| (leaf, index)));
+        let index = target.add(record, node.outputs());
+        target.leaves.extend(node.leaves().map(|leaf| (leaf, index)));
         Ok(index)
     }
 
-    /// Restores the control dependencies between the draft's nodes. MXNet runs nodes in the order of its
+    /// Restores the control dependencies between the target's nodes. MXNet runs nodes in the order of its
     /// walk, so if that would now reorder the users of a state, those get control dependencies too.
-    /// `variables` says where the original's variables are, if they are in this draft.
-    fn order(&self, draft: &mut Draft<'a>, variables: &[usize]) {
+    /// `variables` says where the original's variables are, if they are in this target.
+    fn order(&self, target: &mut Target<'a>, variables: &[usize]) {
         let homes: HashMap<NodeId, _> =
-            draft.leaves.iter().map(|&(leaf, index)| (leaf.id(), index)).collect();
+            target.leaves.iter().map(|&(leaf, index)| (leaf.id(), index)).collect();
         let home = |node: NodeView<'_>| homes.get(&node.id()).copied();
         let (mut stated, mut implied) = (Vec::new(), Vec::new());
-        for &(leaf, index) in &draft.leaves {
+        for &(leaf, index) in &target.leaves {
             let controls = self.index(leaf).into_iter().flat_map(|it| &self.source.nodes[it].control_deps);
             let place = |&it: &usize| self.origins[it].map_or_else(|| variables.get(it).copied(), home);
             stated.extend(controls.filter_map(place).map(|earlier| (earlier, index)));
@@ -191,17 +196,19 @@ impl<'a> Writer<'a> {
         }
         let mut seen = HashSet::new();
         let mut add = |symbol: &mut Symbol, pairs: Vec<(usize, usize)>| {
-            let new = pairs.into_iter().filter(|&pair| pair.0 != pair.1 && seen.insert(pair));
+            let new = pairs
+                .into_iter()
+                .filter(|&(earlier, later)| earlier != later && seen.insert((earlier, later)));
             new.for_each(|(earlier, later)| symbol.nodes[later].control_deps.push(earlier));
         };
-        add(&mut draft.symbol, stated);
-        let turns = positions(&draft.symbol.walk().finished, draft.symbol.nodes.len());
+        add(&mut target.symbol, stated);
+        let turns = positions(&target.symbol.walk(), target.symbol.nodes.len());
         if implied.iter().any(|&(earlier, later)| turns[earlier] > turns[later]) {
-            add(&mut draft.symbol, implied);
+            add(&mut target.symbol, implied);
         }
     }
 
-    fn finish(&self, Draft { mut symbol, .. }: Draft<'_>) -> Symbol {
+    fn finish(&self, Target { mut symbol, .. }: Target<'_>) -> Symbol {
         symbol.sort();
         symbol.attrs = self.source.attrs.clone();
         symbol
@@ -230,19 +237,8 @@ impl<'a> Writer<'a> {
     }
 
     fn version(&self, node: NodeView<'_>, slot: usize) -> u32 {
-        self.index(node).and_then(|index| self.source.nodes[index].inputs.get(slot)).map_or(0, |edge| edge.2)
+        self.index(node)
+            .and_then(|index| self.source.nodes[index].inputs.get(slot))
+            .map_or(0, |&Edge(.., version)| version)
     }
-}
-
-/// The operators that a fused node runs. Calls within calls are flattened, since each level of
-/// `_CachedOp` would double the size of the text.
-fn steps(fused: NodeView<'_>) -> Vec<NodeView<'_>> {
-    let (mut steps, mut waiting) = (Vec::new(), vec![fused]);
-    while let Some(node) = waiting.pop() {
-        match node.fusion().filter(|fusion| fusion.is_call()) {
-            Some(call) => waiting.extend(call.members().rev()),
-            None => steps.push(node),
-        }
-    }
-    steps
 }

@@ -73,7 +73,7 @@ impl<'m> Writer<'m, '_> {
     pub(super) fn keeps(&self, attribute: &Attribute) -> bool {
         !attribute.carried.is_empty()
             && match attribute.value() {
-                Attr::Tensor(tensor) => tensor.origin().files.is_empty() && !self.placement.moves_weights(),
+                Attr::Tensor(tensor) => tensor.origin().files.is_empty() && !self.placement.moves_weights,
                 Attr::Graph(_) | Attr::Graphs(_) | Attr::Opaque => false,
                 _ => true,
             }

@@ -108,14 +108,13 @@ pub(super) fn data(tensor: &TensorView<'_>, file: &DataFile) -> Result<Bytes> {
         let text = entry(tensor, key).unwrap_or("0");
         text.parse::<u64>().map_err(|_| fault(tensor, format!("its {key} {text:?} is not a number of bytes")))
     };
-    let (offset, size) = (number("offset")?, file.contents.len() as u64);
+    let offset = number("offset")?;
+    let size = file.contents.len() as u64;
     let length = match (number("length")?, tensor::byte_len(tensor)) {
         (0, needed) => needed.unwrap_or(size.saturating_sub(offset)),
         (length, Some(needed)) if length < needed => {
-            return Err(fault(
-                tensor,
-                format!("its length of {length} bytes is too short: {needed} are needed"),
-            ));
+            let problem = format!("its length of {length} bytes is too short: {needed} are needed");
+            return Err(fault(tensor, problem));
         }
         (length, _) => length,
     };

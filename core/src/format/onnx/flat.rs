@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 
-use super::names::each_graph;
-use super::record::{Record, fields, view};
-use super::schema::{self, field};
+use super::record::{Field, Record, fields, view};
+use super::schema::EntryView;
+use super::schema::field::node::METADATA_PROPS;
 use super::{Result, guards, loadable};
-use crate::graph::{Model, NodeView, attributes_text};
+use crate::graph::{Graph, Model, NodeView, attributes_text};
 
 /// What the keys of our `metadata_props` start with.
 const PREFIX: &str = "subgraft.";
@@ -28,41 +28,30 @@ impl<'m> Flatness<'m> {
 
     /// Whether `node` is a partition that is written flat.
     pub(super) fn is_flat(self, node: NodeView<'_>) -> bool {
-        node.fusion().is_some() && (self.all || self.obstacle(node).is_some())
+        node.fusion().is_some() && (self.all || loadable::obstacle(self.model, node).is_some())
     }
 
     /// Whether `node` is a partition that is written as the call of a function.
     pub(super) fn is_call(self, node: NodeView<'_>) -> bool {
-        is_call(node) && !self.is_flat(node)
+        node.call().is_some() && !self.is_flat(node)
     }
 
     /// The nodes that are written for `node`: itself, or the members of a flat call.
     pub(super) fn nodes_of<'g>(self, node: NodeView<'g>) -> impl Iterator<Item = NodeView<'g>> + Clone {
-        let members =
-            (is_call(node) && self.is_flat(node)).then(|| node.graph().expanded(&[node.id()]).collect());
-        let itself = members.is_none().then_some(node);
-        itself.into_iter().chain::<Vec<_>>(members.unwrap_or_default())
+        let is_opened = node.call().is_some() && self.is_flat(node);
+        let members = is_opened.then(|| node.steps().filter(|step| !step.is_constant()));
+        members.into_iter().flatten().chain((!is_opened).then_some(node))
     }
-
-    fn obstacle<'g>(self, node: NodeView<'g>) -> Option<NodeView<'g>> {
-        is_call(node).then(|| loadable::obstacle(self.model, node)).flatten()
-    }
-}
-
-fn is_call(node: NodeView<'_>) -> bool {
-    node.fusion().is_some_and(|fusion| fusion.is_call())
 }
 
 /// Why none of the partitions of `model` may be a function.
 fn objection_to_functions(model: &Model) -> Option<String> {
     let mut calls = 0;
     let mut sufferer = None;
-    each_graph(model.graph(), &mut |graph| {
-        for node in graph.all_nodes() {
-            calls += usize::from(is_call(node));
-            sufferer = sufferer.or(loadable::suffers_beside_functions(node).then_some(node));
-        }
-    });
+    for node in model.graph().with_bodies().flat_map(Graph::all_nodes) {
+        calls += usize::from(node.call().is_some());
+        sufferer = sufferer.or(loadable::suffers_beside_functions(node).then_some(node));
+    }
     match sufferer {
         _ if calls == 0 => None,
         Some(node) => Some(format!("beside functions, ONNX Runtime would round the attributes of {node}")),
@@ -82,14 +71,10 @@ pub fn why_flat(model: &Model) -> Option<String> {
     if let Some(reason) = objection_to_functions(model).or_else(guarding) {
         return Some(format!("the model is written as with --flat, since {reason}"));
     }
-    let flatness = Flatness { model, all: false };
-    let mut first = None;
-    each_graph(model.graph(), &mut |graph| {
-        first = first.or_else(|| graph.nodes().find_map(|node| flatness.obstacle(node)));
-    });
+    let mut nodes = model.graph().with_bodies().flat_map(Graph::nodes);
+    let first = nodes.find_map(|node| loadable::obstacle(model, node))?;
     Some(format!(
-        "partitions that ONNX Runtime may not load as functions are written flat, as that of {}",
-        first?
+        "partitions that ONNX Runtime may not load as functions are written flat, as that of {first}"
     ))
 }
 
@@ -104,15 +89,11 @@ pub(super) struct Mark<'m> {
 impl Mark<'_> {
     /// Adds the mark to a node's record. Only the first node has the attributes that the call would.
     pub(super) fn write(&self, record: &mut Record, is_first: bool) {
-        let mut entry = |key: &str, value: &str| {
-            let mut entry = Record::new();
-            entry.text(field::entry::KEY, &format!("{PREFIX}{key}"));
-            entry.text(field::entry::VALUE, value);
-            record.nest(field::node::METADATA_PROPS, entry);
-        };
+        let mut entry =
+            |key: &str, value: &str| record.entry(METADATA_PROPS, &format!("{PREFIX}{key}"), value);
         entry("partition", &self.partition);
         entry("backend", self.backend);
-        if is_first && is_call(self.fused) && !self.fused.attributes().is_empty() {
+        if is_first && self.fused.call().is_some() && !self.fused.attributes().is_empty() {
             entry("attributes", &attributes_text(self.fused.attributes()));
         }
     }
@@ -120,19 +101,12 @@ impl Mark<'_> {
 
 /// A node's record without the marks of an earlier cut, if it has any.
 pub(super) fn unmarked(record: &Bytes) -> Result<Option<Bytes>> {
-    let is_mark = |number, payload: Option<&[u8]>| {
-        let key = || view::<schema::EntryView<'_>>(payload?).ok()?.key;
-        number == field::node::METADATA_PROPS && key().is_some_and(|key| key.starts_with(PREFIX))
+    let is_mark = |field: &Field<'_>| {
+        let key = || view::<EntryView<'_>>(field.payload?).ok()?.key;
+        field.number == METADATA_PROPS && key().is_some_and(|key| key.starts_with(PREFIX))
     };
-    if !fields(record).flatten().any(|field| is_mark(field.number, field.payload)) {
+    if !fields(record).flatten().any(|field| is_mark(&field)) {
         return Ok(None);
     }
-    let mut copy = Record::new();
-    for field in fields(record) {
-        let field = field?;
-        if !is_mark(field.number, field.payload) {
-            copy.copy(record, field.encoded);
-        }
-    }
-    Ok(Some(copy.into_bytes()))
+    Ok(Some(Record::filtered(record, |field| !is_mark(field))?.into_bytes()))
 }

@@ -5,7 +5,7 @@ use std::mem;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::names::{Renames, Scope, each_graph};
+use super::names::{Renames, Scope};
 use super::record::Record;
 use super::schema::field::function::{
     ATTRIBUTE, ATTRIBUTE_PROTO, DOMAIN, INPUT, NAME, NODE, OPSET_IMPORT, OUTPUT, OVERLOAD,
@@ -13,7 +13,7 @@ use super::schema::field::function::{
 use super::schema::field::model::FUNCTIONS;
 use super::writer::{Writer, import, write_op};
 use super::{Error, Result};
-use crate::graph::{Attr, Function, Fusion, Model, NodeView, Op, ValueView, Views};
+use crate::graph::{Attr, Function, Fusion, Graph, Model, NodeView, Op, ValueView, Views};
 
 impl<'m> Writer<'m, '_> {
     /// Writes the function that `call` runs, and returns its operator. Values keep their names in it.
@@ -50,16 +50,14 @@ impl<'m> Writer<'m, '_> {
         }
         let bodies = model.functions().iter().map(|function| (Some(&function.op), &function.graph));
         for (owner, graph) in bodies.chain([(None, model.graph())]) {
-            each_graph(graph, &mut |graph| {
-                for node in graph.all_nodes() {
-                    for attribute in node.attributes() {
-                        declared.entry(node.op()).or_default().insert(attribute.name());
-                        if let (Some(owner), Attr::Reference(name)) = (owner, attribute.value()) {
-                            declared.entry(owner).or_default().insert(name);
-                        }
+            for node in graph.with_bodies().flat_map(Graph::all_nodes) {
+                for attribute in node.attributes() {
+                    declared.entry(node.op()).or_default().insert(attribute.name());
+                    if let (Some(owner), Attr::Reference(name)) = (owner, attribute.value()) {
+                        declared.entry(owner).or_default().insert(name);
                     }
                 }
-            });
+            }
         }
         functions.iter().try_for_each(|function| self.function(function, declared[&function.op].clone()))
     }
@@ -67,11 +65,8 @@ impl<'m> Writer<'m, '_> {
     fn function(&mut self, function: &'m Function, mut required: BTreeSet<&str>) -> Result<()> {
         let Function { op, graph, defaults } = function;
         if graph.initializers().len() > 0 {
-            let op = op.to_string();
-            return Err(Error::Inexpressible(format!(
-                "the initializers of function `{}`",
-                op.escape_debug()
-            )));
+            let what = format!("the initializers of function `{}`", op.to_string().escape_debug());
+            return Err(Error::Inexpressible(what));
         }
         let renames = Renames::new(graph, &[], None, &mut self.namer);
         let mut record = Record::new();

@@ -39,14 +39,19 @@ const KNOWN_TO_LOAD: [&str; 29] = [
     "Trilu",
 ];
 
-/// The first node within `node`, at any depth, that may keep a function from loading.
+/// If `node` is a call, the first node within it, at any depth, that may keep its function from loading.
 pub(super) fn obstacle<'g>(model: &Model, node: NodeView<'g>) -> Option<NodeView<'g>> {
-    let search = |inner| if loads(model, inner) { obstacle(model, inner) } else { Some(inner) };
-    match node.fusion() {
-        Some(fusion) if fusion.is_call() => fusion.members().find_map(search),
-        _ if node.has_bodies() => node.bodies().flat_map(|body| body.graph.nodes()).find_map(search),
-        _ => None,
+    node.call()?.members().find_map(|member| search(model, member))
+}
+
+fn search<'g>(model: &Model, node: NodeView<'g>) -> Option<NodeView<'g>> {
+    if !loads(model, node) {
+        return Some(node);
     }
+    if node.has_bodies() && node.call().is_none() {
+        return node.bodies().flat_map(|body| body.graph.nodes()).find_map(|inner| search(model, inner));
+    }
+    obstacle(model, node)
 }
 
 fn loads(model: &Model, node: NodeView<'_>) -> bool {

@@ -8,14 +8,6 @@ use crate::graph::{Graph, Model, NodeView, Source, ValueId, ValueView};
 
 const PARTITION: &str = "partition_";
 
-/// Calls `visit` on `graph` and on all its bodies, at any depth, fused or not.
-pub(super) fn each_graph<'m>(graph: &'m Graph, visit: &mut impl FnMut(&'m Graph)) {
-    visit(graph);
-    for body in graph.all_nodes().filter(|node| node.has_bodies()).flat_map(NodeView::bodies) {
-        each_graph(body.graph, visit);
-    }
-}
-
 /// Makes names that nothing in a model has.
 pub(super) struct Namer<'m> {
     model: &'m Model,
@@ -29,12 +21,10 @@ pub(super) struct Namer<'m> {
 
 impl<'m> Namer<'m> {
     pub(super) fn new(model: &'m Model) -> Self {
-        let mut partitions: HashSet<_> =
-            model.functions().iter().map(|function| function.op.name()).collect();
-        each_graph(model.graph(), &mut |graph| {
-            let names = graph.all_nodes().flat_map(|node| [node.name(), node.op().name()]);
-            partitions.extend(names.filter(|name| name.starts_with(PARTITION)));
-        });
+        let nodes = model.graph().with_bodies().flat_map(Graph::all_nodes);
+        let functions = model.functions().iter().map(|function| function.op.name());
+        let names = nodes.flat_map(|node| [node.name(), node.op().name()]).chain(functions);
+        let partitions = names.filter(|name| name.starts_with(PARTITION)).collect();
         Self { model, values: None, suffix: 0, partitions, next_partition: 0 }
     }
 
@@ -52,15 +42,10 @@ impl<'m> Namer<'m> {
     /// A name for a value: `hint` itself, if that is free.
     pub(super) fn value(&mut self, hint: &str) -> String {
         let taken = self.values.get_or_insert_with(|| {
-            let mut taken = HashSet::from([Cow::Borrowed("")]);
             let functions = self.model.functions().iter().map(|function| &function.graph);
-            for graph in functions.chain([self.model.graph()]) {
-                each_graph(graph, &mut |graph| {
-                    let named = graph.all_values().filter(|value| !value.has_generated_name());
-                    taken.extend(named.map(|value| value.name().into()));
-                });
-            }
-            taken
+            let graphs = functions.chain([self.model.graph()]).flat_map(Graph::with_bodies);
+            let named = graphs.flat_map(Graph::all_values).filter(|value| !value.has_generated_name());
+            named.map(ValueView::name).chain([""]).map(Cow::Borrowed).collect()
         });
         let mut name = hint.to_owned();
         while !taken.insert(name.clone().into()) {
@@ -137,8 +122,8 @@ impl<'s> Scope<'s> {
         Self { is_in_function: true, ..Self::new(renames, None) }
     }
 
-    pub(super) fn define(&mut self, value: ValueView<'s>) {
-        self.defined.insert(self.renames.name(value));
+    pub(super) fn define<'g: 's>(&mut self, values: impl Iterator<Item = ValueView<'g>>) {
+        self.defined.extend(values.map(|value| self.renames.name(value)));
     }
 
     pub(super) fn forget(&mut self, value: ValueView<'_>) {

@@ -33,10 +33,10 @@ impl<'m> Writer<'m, '_> {
         let runs = nodes.clone().flat_map(|node| flatness.nodes_of(node));
         let has_bodies = runs.clone().any(NodeView::has_bodies);
         if has_bodies {
-            given.for_each(|value| scope.define(value));
+            scope.define(given);
             // ONNX Runtime checks names in an order of its own, which fusing and extracting change.
             if self.model.is_extract || nodes.clone().any(|node| node.fusion().is_some()) {
-                runs.flat_map(NodeView::results).for_each(|value| scope.define(value));
+                scope.define(runs.flat_map(NodeView::results));
             }
         }
         let mut domain = None;
@@ -61,7 +61,7 @@ impl<'m> Writer<'m, '_> {
                     record.nest(number, changed);
                 }
                 if has_bodies {
-                    node.results().for_each(|value| scope.define(value));
+                    scope.define(node.results());
                 }
             }
         }
@@ -86,7 +86,7 @@ impl<'m> Writer<'m, '_> {
     fn node(&mut self, node: NodeView<'m>, carried: &Bytes, scope: &Scope<'_>) -> Result<Record> {
         let mut record = Record::without(carried, &[INPUT, OUTPUT, ATTRIBUTE, DEVICE_CONFIGURATIONS])?;
         device_configurations(&mut record, node, scope)?;
-        let call = node.fusion().filter(|fusion| fusion.is_call());
+        let call = node.call();
         let slots = node.inputs().map(|slot| (INPUT, slot)).chain(node.outputs().map(|slot| (OUTPUT, slot)));
         for (number, slot) in slots.filter(|(_, slot)| slot.is_some() || call.is_none()) {
             record.text(number, slot.map_or("", |value| scope.renames.name(value)));

@@ -57,7 +57,7 @@ pub(super) fn inline<T>(
     limit: usize,
     copy: impl FnOnce(Record) -> io::Result<T>,
 ) -> Result<T> {
-    let mut placement = Placement::inline();
+    let mut placement = Placement::default();
     let record = encode(model, &mut placement)?;
     if record.len() > limit {
         return Err(Error::TooLarge);
@@ -130,7 +130,8 @@ impl<'a> Output<'a> {
         let mut placement = Placement::beside(names.name(0), shared);
         let mut record = encode(model, &mut placement)?;
         if record.len() > limit {
-            placement.move_weights_out();
+            placement.moves_weights = true;
+            placement.restart(names.name(0));
             record = encode(model, &mut placement)?;
         }
         if record.len() > limit {
@@ -159,7 +160,7 @@ impl<'a> Output<'a> {
             return Ok(None);
         }
         let mut access = self.access & self.data_sources().access();
-        if self.placement.moves_weights() {
+        if self.placement.moves_weights {
             access = access & own_file(self.model).access();
         }
         // An output that its user has made private stays so.
@@ -176,7 +177,7 @@ impl<'a> Output<'a> {
         let record = match self.first_record.take_if(|_| number == 0) {
             Some(record) => record,
             None => {
-                self.placement.rename(self.names.name(number));
+                self.placement.restart(self.names.name(number));
                 encode(self.model, &mut self.placement)?
             }
         };
@@ -184,7 +185,7 @@ impl<'a> Output<'a> {
             return Err(Error::TooLarge);
         }
         let mut access = self.access & own_file(self.model).access();
-        if self.placement.holds_new_tensors() {
+        if self.placement.holds_new_tensors {
             access = access & self.data_sources().access();
         }
         let mut draft = Draft::new(self.folder(), access)?;

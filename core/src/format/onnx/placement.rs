@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 
 use super::external::{self, EXTERNAL};
 use super::record::{Record, view};
+use super::schema::field::tensor::{DATA_LOCATION, EXTERNAL_DATA, NAME, RAW_DATA};
 use super::schema::{TensorView, field};
 use super::{Result, tensor};
 use crate::format::Sources;
@@ -22,42 +23,36 @@ const LARGE: usize = 1 << 20;
 const CACHE_LINE: usize = 64;
 static PADDING: [u8; PAGE] = [0; PAGE];
 
-/// Where the tensors of one output go, and the contents of its data file so far.
+/// Where the tensors of one output go, and the contents of its data file so far. By default, all are inlined.
 #[derive(Default)]
 pub(super) struct Placement {
     /// The data file's name. Without one, all data is inlined.
     location: Option<String>,
     /// The real paths of the files that tensors go on referring to.
     shared: BTreeSet<PathBuf>,
-    moves_weights: bool,
-    holds_new_tensors: bool,
+    /// Whether even weights that are stored in the model go to the data file, and so need new records.
+    pub(super) moves_weights: bool,
+    /// Whether the model's own file gains tensors, which may be computed from external weights.
+    pub(super) holds_new_tensors: bool,
     segments: Vec<Bytes>,
     size: usize,
-    /// The offset of each stretch of memory that is stored, so that shared data stays shared.
+    /// The offset of each range of memory that is stored, so that shared data stays shared.
     offsets: HashMap<(*const u8, usize), usize>,
     /// The data files that the tensors came from, by address.
     sources: HashMap<*const DataFile, Arc<DataFile>>,
 }
 
 impl Placement {
-    pub(super) fn inline() -> Self {
-        Self::default()
-    }
-
     pub(super) fn beside(location: String, shared: BTreeSet<PathBuf>) -> Self {
         Self { location: Some(location), shared, ..Self::default() }
     }
 
-    /// Starts again, this time with all weights in the data file.
-    pub(super) fn move_weights_out(&mut self) {
-        self.moves_weights = true;
-        self.clear();
-    }
-
-    /// Starts again, with another name for the data file.
-    pub(super) fn rename(&mut self, location: String) {
+    /// Starts again with an empty data file called `location`.
+    pub(super) fn restart(&mut self, location: String) {
         self.location = Some(location);
-        self.clear();
+        self.segments.clear();
+        self.offsets.clear();
+        self.size = 0;
     }
 
     /// The contents of the data file.
@@ -78,16 +73,6 @@ impl Placement {
         !self.segments.is_empty() && self.location.as_ref().is_some_and(|name| path.ends_with(name))
     }
 
-    /// Whether the model's own file gains tensors, which may be computed from external weights.
-    pub(super) fn holds_new_tensors(&self) -> bool {
-        self.holds_new_tensors
-    }
-
-    /// Whether even tensors that are stored in the model may need new records.
-    pub(super) fn moves_weights(&self) -> bool {
-        self.moves_weights
-    }
-
     /// The record to write for a dense tensor that was read. If it is external, it is in one of `files`,
     /// which are sorted by location.
     pub(super) fn place(
@@ -97,7 +82,6 @@ impl Placement {
         files: &[Arc<DataFile>],
     ) -> Result<Record> {
         use field::elements::{DOUBLE_DATA, FLOAT_DATA, INT32_DATA, INT64_DATA, UINT64_DATA};
-        use field::tensor::{DATA_LOCATION, EXTERNAL_DATA, NAME, RAW_DATA};
         let tensor: TensorView<'_> = view(carried)?;
         let location = external::location(&tensor);
         let moved = match location {
@@ -137,7 +121,7 @@ impl Placement {
             if was_external { !data.is_empty() } else { self.moves_weights && data.len() >= SMALLEST_WEIGHT };
         let Some(location) = self.location.as_ref().filter(|_| goes_out) else {
             self.holds_new_tensors |= !data.is_empty();
-            return record.bytes(field::tensor::RAW_DATA, data);
+            return record.bytes(RAW_DATA, data);
         };
         let offset = *self.offsets.entry((data.as_ptr(), data.len())).or_insert_with(|| {
             let offset = self.size.next_multiple_of(if data.len() < LARGE { CACHE_LINE } else { PAGE });
@@ -145,20 +129,9 @@ impl Placement {
             self.size = offset + data.len();
             offset
         });
-        let entries =
-            [("location", location), ("offset", &offset.to_string()), ("length", &data.len().to_string())];
-        for (key, value) in entries {
-            let mut entry = Record::new();
-            entry.text(field::entry::KEY, key);
-            entry.text(field::entry::VALUE, value);
-            record.nest(field::tensor::EXTERNAL_DATA, entry);
-        }
-        record.int(field::tensor::DATA_LOCATION, EXTERNAL.into());
-    }
-
-    fn clear(&mut self) {
-        self.segments.clear();
-        self.offsets.clear();
-        self.size = 0;
+        record.entry(EXTERNAL_DATA, "location", location);
+        record.entry(EXTERNAL_DATA, "offset", &offset.to_string());
+        record.entry(EXTERNAL_DATA, "length", &data.len().to_string());
+        record.int(DATA_LOCATION, EXTERNAL.into());
     }
 }

@@ -5,8 +5,7 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use super::names::each_graph;
-use crate::graph::{Dim, Graph, NodeView, Type, ValueId, ValueView};
+use crate::graph::{Dim, Graph, Type, ValueId, ValueView};
 use crate::infer::is_disputed;
 
 /// Gives each port of one piece a type that is safe to declare.
@@ -21,7 +20,8 @@ impl PortTypes {
     pub(super) fn new(piece: &Graph) -> Self {
         let mut sources = HashSet::new();
         for node in piece.nodes().rev() {
-            if holds_dispute(node) || node.results().any(|value| sources.contains(&value.id())) {
+            let holds_dispute = is_disputed(node) || node.inner_nodes().any(is_disputed);
+            if holds_dispute || node.results().any(|value| sources.contains(&value.id())) {
                 sources.extend(node.reads().map(ValueId::from));
             }
         }
@@ -45,7 +45,7 @@ impl PortTypes {
     /// The type that the file has `declared` for a value inside the piece, without the names that other
     /// lengths have taken.
     pub(super) fn inner(&mut self, declared: &Type, inferred: &Type) -> Type {
-        let mut lengths = inferred.innermost().dims().unwrap_or_default().iter();
+        let mut lengths = inferred.lengths().iter();
         declared.map_dims(&mut |name| match lengths.next() {
             Some(length) => self.claim(name, length),
             None => name.clone(),
@@ -58,12 +58,4 @@ impl PortTypes {
         let owner = self.owners.entry(symbolic.to_string()).or_insert_with(|| length.clone());
         if owner == length { name.clone() } else { Dim::Unknown }
     }
-}
-
-fn holds_dispute(node: NodeView<'_>) -> bool {
-    let mut found = is_disputed(node);
-    for body in node.bodies() {
-        each_graph(body.graph, &mut |graph| found = found || graph.nodes().any(is_disputed));
-    }
-    found
 }

@@ -89,7 +89,7 @@ impl Reader {
         let graph: GraphView<'_> = view(record)?;
         let name = String::from_utf8_lossy(graph.name.unwrap_or_default());
         let mut builder = GraphBuilder::new(&name, self.opsets.clone());
-        builder.carry(self.file.slice_ref(record));
+        builder.graph.carried = self.file.slice_ref(record);
 
         let mut initializers = Vec::new();
         for record in graph.initializer.iter() {
@@ -227,8 +227,8 @@ fn op(domain: Option<&str>, name: Option<&str>, overload: Option<&str>) -> Op {
 pub(super) fn opsets(imports: &[OpsetView<'_>]) -> Opsets {
     let all: Opsets =
         imports.iter().map(|import| (import.domain.unwrap_or(""), import.version.unwrap_or(0))).collect();
-    let (mut last, mut seen) = (Vec::from_iter(all.iter()), HashSet::new());
-    last.reverse();
-    last.retain(|&(domain, _)| seen.insert(domain));
-    last.into_iter().rev().collect()
+    let mut seen = HashSet::new();
+    let latest_first = Vec::from_iter(all.iter()).into_iter().rev();
+    let kept: Vec<_> = latest_first.filter(|&(domain, _)| seen.insert(domain)).collect();
+    kept.into_iter().rev().collect()
 }

@@ -5,6 +5,7 @@ use buffa::{DecodeError, DecodeOptions, EncodeSink, MessageView, Rope};
 use bytes::Bytes;
 
 use super::Result;
+use super::schema::field::entry::{KEY, VALUE};
 
 /// Decodes one record without copying it.
 pub(super) fn view<'a, V: MessageView<'a>>(record: &'a [u8]) -> Result<V> {
@@ -61,10 +62,15 @@ impl Record {
 
     /// All of `carried` but the fields numbered `replaced`.
     pub(super) fn without(carried: &Bytes, replaced: &[u32]) -> Result<Self> {
+        Self::filtered(carried, |field| !replaced.contains(&field.number))
+    }
+
+    /// The fields of `carried` for which `keep` holds.
+    pub(super) fn filtered(carried: &Bytes, keep: impl Fn(&Field<'_>) -> bool) -> Result<Self> {
         let mut record = Self::new();
         for field in fields(carried) {
             let field = field?;
-            if !replaced.contains(&field.number) {
+            if keep(&field) {
                 record.copy(carried, field.encoded);
             }
         }
@@ -98,6 +104,14 @@ impl Record {
     pub(super) fn bytes(&mut self, number: u32, bytes: &Bytes) {
         self.open(number, bytes.len());
         self.copy(bytes, bytes);
+    }
+
+    /// Appends a key with its value to a list of such entries.
+    pub(super) fn entry(&mut self, number: u32, key: &str, value: &str) {
+        let mut entry = Self::new();
+        entry.text(KEY, key);
+        entry.text(VALUE, value);
+        self.nest(number, entry);
     }
 
     pub(super) fn nest(&mut self, number: u32, record: Self) {

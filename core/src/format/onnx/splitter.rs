@@ -48,7 +48,8 @@ impl Splitter {
     pub fn piece(&self, nodes: &[NodeId], outputs: &[ValueId]) -> Result<Model> {
         use field::graph::{INPUT, NAME, OUTPUT, VALUE_INFO};
         let extract = self.model.extract(nodes, outputs);
-        let (mut piece, whole) = (extract.model, self.model.graph());
+        let mut piece = extract.model;
+        let whole = self.model.graph();
         let mut record = Record::new();
         record.text(NAME, if whole.name().is_empty() { "graph" } else { whole.name() });
         let mut port_types = PortTypes::new(&piece.graph);
@@ -58,12 +59,12 @@ impl Splitter {
             port_types.reserve(input.ty());
         }
         let copies: Vec<_> = piece.graph.inputs().map(ValueId::from).collect();
-        for (position, input) in whole.value_views(&extract.inputs).enumerate() {
-            let copy = piece.graph.value(copies[position]);
-            let ty = if is_given(&input) { input.ty().clone() } else { port_types.of(copy) };
+        for (input, copy) in whole.value_views(&extract.inputs).zip(copies) {
+            let ty =
+                if is_given(&input) { input.ty().clone() } else { port_types.of(piece.graph.value(copy)) };
             record.nest(INPUT, self.declare(input, &ty)?);
             if let Some(default) = input.stored() {
-                piece.graph.set_default(position, default.clone());
+                piece.graph.store(copy, default.clone());
             }
         }
         for (output, copy) in whole.value_views(outputs).zip(piece.graph.outputs()) {
@@ -75,7 +76,7 @@ impl Splitter {
                 record.nest(VALUE_INFO, note_in_piece(note, value, &mut port_types)?);
             }
         }
-        piece.graph.carry(record.into_bytes());
+        piece.graph.carried = record.into_bytes();
         piece.header = self.header.clone();
         Ok(piece)
     }
@@ -99,11 +100,11 @@ fn note_in_piece(note: &Bytes, value: ValueView<'_>, port_types: &mut PortTypes)
 
 /// Completes types from the file, and returns the declarations that no type can stand for.
 fn adopt_declarations(graph: &mut Graph) -> Result<HashMap<ValueId, Bytes>> {
-    let carried = graph.carried().clone();
+    let carried = graph.carried.clone();
     let old: GraphView<'_> = view(&carried)?;
     if !carried.is_empty() {
         // Any further outputs are the values that training reads.
-        graph.truncate_outputs(old.output.len());
+        graph.outputs_mut().truncate(old.output.len());
     }
     let vague = graph.all_values().filter(|value| !value.has_generated_name() && !value.ty().is_declarable());
     let vague: HashMap<_, _> = vague.map(|value| (value.name().to_owned(), value.id())).collect();
@@ -121,13 +122,13 @@ fn adopt_declarations(graph: &mut Graph) -> Result<HashMap<ValueId, Bytes>> {
 }
 
 fn credible_notes(graph: &Graph) -> Result<HashMap<ValueId, Bytes>> {
-    let old: GraphView<'_> = view(graph.carried())?;
+    let old: GraphView<'_> = view(&graph.carried)?;
     let declarations =
         old.value_info.iter().map(|&record| declaration(record).map(|(name, ty)| (name, (ty, record))));
     let by_name = declarations.collect::<Result<HashMap<_, _>>>()?;
     let notes = graph.all_values().filter(|value| !value.has_generated_name()).filter_map(|value| {
         let (_, record) = by_name.get(value.name()).filter(|(ty, _)| !ty.contradicts(value.ty()))?;
-        Some((value.id(), graph.carried().slice_ref(record)))
+        Some((value.id(), graph.carried.slice_ref(record)))
     });
     Ok(notes.collect())
 }
@@ -150,5 +151,7 @@ fn settle_names(model: &mut Model) {
     let renames = Renames::new(graph, &[], None, &mut Namer::new(model));
     let generated = graph.all_values().filter(|value| value.has_generated_name());
     let names: Vec<_> = generated.map(|value| (value.id(), renames.name(value).to_owned())).collect();
-    names.iter().for_each(|(value, name)| model.graph.settle_name(*value, name));
+    for (value, name) in names {
+        model.graph.set_name(value, &name);
+    }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use hashbrown::{HashMap, HashSet};
 
 use super::flat::Flatness;
-use super::names::{Namer, Renames, Scope, each_graph};
+use super::names::{Namer, Renames, Scope};
 use super::placement::Placement;
 use super::ports::PortTypes;
 use super::reader::{self, IR_WITH_OPSETS, IR_WITH_UNLISTED_INITIALIZERS, STANDARD_DOMAINS};
@@ -56,10 +56,8 @@ pub(super) fn write(model: &Model, placement: &mut Placement) -> Result<Record> 
     // ONNX's checker and ONNX Runtime may disagree on which of two imports holds, so repeats are not kept.
     let imported = reader::opsets(&old.opset_import);
     let keeps_imports = imported.iter().count() == old.opset_import.len();
-    record.append(Record::without(
-        header,
-        if keeps_imports { &[IR_VERSION] } else { &[IR_VERSION, OPSET_IMPORT] },
-    )?);
+    let replaced: &[_] = if keeps_imports { &[IR_VERSION] } else { &[IR_VERSION, OPSET_IMPORT] };
+    record.append(Record::without(header, replaced)?);
     if header.is_empty() {
         record.text(PRODUCER_NAME, "subgraft");
     }
@@ -97,14 +95,14 @@ fn ir_version(model: &Model, flatness: Flatness<'_>, old: Option<i64>) -> i64 {
         let ports = main.inputs().chain(main.outputs());
         version = ports.map(|port| types::ir_version(port.ty())).fold(version, i64::max);
     }
-    each_graph(main, &mut |graph| {
+    for graph in main.with_bodies() {
         if version < IR_WITH_FUNCTIONS && graph.nodes().any(|node| flatness.is_call(node)) {
             version = IR_WITH_FUNCTIONS;
         }
         let added =
             graph.initializers().filter(|value| value.stored().is_some_and(|it| it.carried().is_empty()));
         version = added.map(|value| types::ir_version(value.ty())).fold(version, i64::max);
-    });
+    }
     version
 }
 
@@ -135,7 +133,7 @@ impl<'m> Writer<'m, '_> {
     /// Copies a record of the model, changing only where its tensors keep their data.
     pub(super) fn unmodelled(&mut self, holder: Holder, record: &Bytes) -> Result<Record> {
         let files = &self.model.data_files;
-        if files.is_empty() && !self.placement.moves_weights() {
+        if files.is_empty() && !self.placement.moves_weights {
             return Ok(Record::of(record));
         }
         holder.map_tensors(record, &mut |tensor| self.placement.place(tensor, None, files))
@@ -181,7 +179,7 @@ impl<'m> Writer<'m, '_> {
     /// ONNX's inference excuses the readers of an operator that it does not know, but not those of a
     /// function that holds one. So such a call's results get their element types, if the file gives none.
     fn foreign_results(&self, record: &mut Record, graph: &Graph, renames: &Renames) -> Result<()> {
-        let old: schema::GraphView<'_> = view(graph.carried())?;
+        let old: schema::GraphView<'_> = view(&graph.carried)?;
         let declared = old.value_info.iter().map(|record| name_in(record)).collect::<Result<HashSet<_>>>()?;
         let calls = graph.nodes().filter(|&node| self.flatness.is_call(node) && holds_foreign_operator(node));
         for value in calls.flat_map(NodeView::results) {
@@ -198,7 +196,7 @@ impl<'m> Writer<'m, '_> {
     fn declarations(&self, record: &mut Record, graph: &Graph, renames: &Renames) -> Result<()> {
         use field::graph::{INITIALIZER, INPUT, NAME, NODE, OUTPUT, QUANTIZATION_ANNOTATION};
         use field::graph::{SPARSE_INITIALIZER, VALUE_INFO};
-        let carried = graph.carried();
+        let carried = &graph.carried;
         let lists_constants = self.ir_version < IR_WITH_UNLISTED_INITIALIZERS;
         let constants = graph.initializers().filter(|c| lists_constants && c.source() != Source::Input);
         let inputs = graph.inputs().chain(constants);
@@ -252,10 +250,11 @@ impl<'m> Writer<'m, '_> {
             None => types::declare(renames.name(value), value.ty()),
         };
         // In a graph that was read, any further inputs are the initializers that training updates.
-        inputs
-            .filter(|input| !declared.contains(&input.id()))
-            .filter(|input| carried.is_empty() || input.source() != Source::Input)
-            .for_each(|input| record.nest(INPUT, declare(input)));
+        for input in inputs.filter(|input| !declared.contains(&input.id())) {
+            if carried.is_empty() || input.source() != Source::Input {
+                record.nest(INPUT, declare(input));
+            }
+        }
         // In a graph that was read, any further outputs are the values that training reads.
         if carried.is_empty() {
             outputs.for_each(|output| record.nest(OUTPUT, declare(output)));
@@ -272,15 +271,10 @@ pub(super) fn renamed(record: &Bytes, name: &str) -> Result<Record> {
     Ok(copy)
 }
 
-/// Whether `call` holds an operator that ONNX has no rule for.
+/// Whether `call` holds an operator that ONNX has no schema for.
 fn holds_foreign_operator(call: NodeView<'_>) -> bool {
-    call.leaves().any(|node| {
-        let mut found = is_foreign(node.op());
-        for body in node.bodies() {
-            each_graph(body.graph, &mut |graph| found = found || graph.distinct_ops().any(is_foreign));
-        }
-        found
-    })
+    let bodies = call.leaves().flat_map(NodeView::bodies).flat_map(|body| body.graph.with_bodies());
+    call.leaves().map(NodeView::op).chain(bodies.flat_map(Graph::distinct_ops)).any(is_foreign)
 }
 
 /// Whether ONNX has no schema for `op`. Its checker still lets the former experimental operators pass.

@@ -32,10 +32,8 @@ fn polynomial(terms: impl IntoIterator<Item = Option<Term>>) -> Dim {
             Some(0) => {}
             Some(coefficient) => {
                 let number = (coefficient != 1 || factors.is_empty()).then_some(Fixed(coefficient));
-                sum.push(Dim::apply(
-                    Arithmetic::Mul,
-                    number.into_iter().chain(factors.iter().cloned()).collect(),
-                ));
+                let operands = number.into_iter().chain(factors.iter().cloned()).collect();
+                sum.push(Dim::apply(Arithmetic::Mul, operands));
             }
         }
     }
@@ -154,8 +152,8 @@ impl Dim {
     fn floor_by(&self, divisor: i64) -> Self {
         let (mut whole, mut rest) = (Vec::new(), Vec::new());
         for term in terms(self) {
-            let (quotient, remainder) =
-                (term.coefficient.div_euclid(divisor), term.coefficient.rem_euclid(divisor));
+            let quotient = term.coefficient.div_euclid(divisor);
+            let remainder = term.coefficient.rem_euclid(divisor);
             if remainder != 0 && !term.factors.is_empty() {
                 rest.push(term);
                 continue;

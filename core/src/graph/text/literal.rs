@@ -139,9 +139,8 @@ impl Codec {
             read: |lexer| {
                 let bits =
                     |word: &str| u32::from_str_radix(word.strip_prefix("0x")?, 16).ok()?.try_into().ok();
-                Ok(T::encode(
-                    &lexer.list(CURLY, |lexer| lexer.word("an element's bits, such as 0x3c", bits))?,
-                ))
+                let element = |lexer: &mut Lexer<'_>| lexer.word("an element's bits, such as 0x3c", bits);
+                Ok(T::encode(&lexer.list(CURLY, element)?))
             },
             write: |f, bytes| commas(f, CURLY, T::decode(bytes), |f, element| write!(f, "{element:#x}")),
         }

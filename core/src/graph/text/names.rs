@@ -10,22 +10,17 @@ struct Taken(HashMap<String, usize>);
 
 impl Taken {
     /// Takes `name` if it is free. The empty name never is.
-    fn claim(&mut self, name: &str) -> Option<String> {
-        (!name.is_empty() && !self.0.contains_key(name)).then(|| {
-            self.0.insert(name.into(), 0);
-            name.into()
-        })
+    fn claim(&mut self, name: &str) -> bool {
+        !name.is_empty() && self.0.try_insert(name.into(), 0).is_ok()
     }
 
     fn claim_like(&mut self, hint: &str) -> String {
-        let mut claimed = self.claim(hint);
-        loop {
-            if let Some(name) = claimed {
-                return name;
-            }
+        let mut name = hint.to_owned();
+        while !self.claim(&name) {
             let suffix = *self.0.entry_ref(hint).and_modify(|last| *last += 1).or_insert(1);
-            claimed = self.claim(&format!("{hint}_{suffix}"));
+            name = format!("{hint}_{suffix}");
         }
+        name
     }
 }
 
@@ -38,8 +33,8 @@ pub(super) fn of_values(graph: &Graph, captured: &[&str]) -> Table<ValueId, Stri
         names[capture.id] = name.into();
     }
     for value in graph.all_values().filter(|value| !value.has_generated_name()) {
-        if names[value.id].is_empty() {
-            names[value.id] = taken.claim(value.name()).unwrap_or_default();
+        if names[value.id].is_empty() && taken.claim(value.name()) {
+            names[value.id] = value.name().into();
         }
     }
     for value in graph.all_values() {

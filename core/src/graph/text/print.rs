@@ -9,7 +9,8 @@ use super::lexer::{ANGLED, Name, Quoted, ROUND, SQUARE, commas};
 use super::literal::{write_elements, write_op, write_type};
 use super::names;
 use crate::graph::{
-    Attr, Attribute, Body, Function, Graph, NodeId, NodeView, Opsets, Source, Table, Type, ValueId, ValueView,
+    Attr, Attribute, Body, Dialect, Function, Graph, NodeId, NodeView, Opsets, Source, Table, Type, ValueId,
+    ValueView,
 };
 
 /// Writes `opsets`, unless they are those that a reader assumes.
@@ -17,7 +18,11 @@ pub(super) fn header(f: &mut Formatter<'_>, opsets: &Opsets, assumed: &Opsets) -
     if opsets == assumed {
         return Ok(());
     }
-    commas(f, ["<opset_import: [", "]>\n"], opsets.iter(), |f, (domain, version)| {
+    f.write_str(match opsets.dialect() {
+        Dialect::Onnx => "<",
+        Dialect::Mxnet => "<dialect: mxnet, ",
+    })?;
+    commas(f, ["opset_import: [", "]>\n"], opsets.iter(), |f, (domain, version)| {
         write!(f, "{}: {version}", Quoted(domain.as_bytes()))
     })
 }

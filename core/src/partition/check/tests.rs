@@ -91,7 +91,7 @@ fn each_corruption_is_named() {
         Edit { wired: "b", ..SOUND },
         Edit { wired: "c a", ..SOUND },
         Edit { afterward: |graph, _| graph.retain_initializers(|_| false), ..SOUND },
-        Edit { afterward: |graph, _| graph.set_output(0, value(graph, "d")), ..SOUND },
+        Edit { afterward: |graph, _| graph.outputs_mut()[0] = value(graph, "d"), ..SOUND },
         Edit { afterward: |graph, _| _ = add_identity(graph, Type::Unknown), ..SOUND },
         Edit {
             afterward: |graph, fused| {

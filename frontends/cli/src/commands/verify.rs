@@ -71,8 +71,8 @@ fn lines(Verification { calls, rewrites, outputs, .. }: &Verification) -> Vec<St
 
 fn tally(calls: &[Finding], noun: &str) -> Vec<String> {
     let having = |test: fn(&Outcome) -> bool| calls.iter().filter(move |call| test(&call.outcome));
-    let (wrong, random) =
-        (having(Outcome::is_wrong), having(|outcome| matches!(outcome, Outcome::Random(_))));
+    let wrong = having(Outcome::is_wrong);
+    let random = having(|outcome| matches!(outcome, Outcome::Random(_)));
     let errors = calls
         .iter()
         .filter_map(|call| if let Outcome::Agrees(error) = call.outcome { Some(error) } else { None });
@@ -97,13 +97,8 @@ fn describe(Finding { subject, outcome, .. }: &Finding) -> String {
         Outcome::Differs(_, Difference { error, sensitivity: Some(moved), .. }) => format!(
             "{subject} is sensitive (error {error:.1e}): the last bit of the inputs moves the original by {moved:.1e}"
         ),
-        Outcome::Differs(value, difference) => {
-            format!(
-                "{subject} differs (error {:.1e}): in `{}`, {}",
-                difference.error,
-                value.escape_debug(),
-                difference.detail
-            )
+        Outcome::Differs(value, Difference { error, detail, .. }) => {
+            format!("{subject} differs (error {error:.1e}): in `{}`, {detail}", value.escape_debug())
         }
         Outcome::Failed(cause) => format!("{subject} gave no result: {cause}"),
     }

@@ -23,7 +23,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use subgraft::Partitioned;
-use subgraft::format::write_atomically;
+use subgraft::format::{Access, write_atomically};
 pub use subgraft::report::Report;
 
 pub use overview::overview;
@@ -64,7 +64,7 @@ impl Format {
 
     /// Writes the report beside `path`, and renames it.
     pub fn write(self, report: &Report, path: &Path) -> Result<(), Error> {
-        write_atomically(path, |out| self.emit(report, out).and_then(|()| writeln!(out)))
+        write_atomically(path, Access::ANYONE, |out| self.emit(report, out).and_then(|()| writeln!(out)))
             .map_err(|cause| Error::WriteReport(path.into(), cause))
     }
 

@@ -7,7 +7,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
 use subgraft::HookError;
-use subgraft::format::{Access, write_atomically_with};
+use subgraft::format::{Access, write_atomically};
 use subgraft::runtime::{Array, ArrayView, Strings, items};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -59,10 +59,8 @@ pub(crate) fn write_npz_with(path: &Path, arrays: &[Named], access: Access) -> R
         archive.finish()?;
         Ok(())
     };
-    write_atomically_with(path, access, |out| {
-        contents(out).map_err(|cause| io::Error::other(cause.to_string()))
-    })
-    .map_err(|cause| Error::WriteArrays(path.into(), cause))
+    let fill = |out: &mut dyn Write| contents(out).map_err(|cause| io::Error::other(cause.to_string()));
+    write_atomically(path, access, fill).map_err(|cause| Error::WriteArrays(path.into(), cause))
 }
 
 fn each_tensor(

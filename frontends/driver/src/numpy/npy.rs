@@ -115,11 +115,8 @@ pub(super) fn write(out: &mut impl Write, array: ArrayView<'_>) -> Result<(), Ho
         return Ok(out.write_all(&padded.flat_map(|c| u32::from(c).to_ne_bytes()).collect::<Vec<_>>())?);
     }
     let code = TYPES.iter().find(|&&(elem, _)| elem == array.elem());
-    write_header(
-        out,
-        code.ok_or_else(|| format!("NumPy has no type for {}", array.elem()))?.1,
-        array.dims(),
-    )?;
+    let (_, code) = code.ok_or_else(|| format!("NumPy has no type for {}", array.elem()))?;
+    write_header(out, code, array.dims())?;
     Ok(out.write_all(array.bytes())?)
 }
 

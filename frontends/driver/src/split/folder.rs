@@ -9,7 +9,7 @@ use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 
-use subgraft::format::{FolderLock, onnx, write_atomically};
+use subgraft::format::{Access, FolderLock, onnx, write_atomically};
 
 use super::{Fingerprint, Manifest};
 
@@ -80,7 +80,8 @@ impl Folder {
         }
         manifest.kept = self.old.needed.clone();
         let (draft, target) = (self.drafts.join(Manifest::FILE), self.path.join(Manifest::FILE));
-        write_atomically(&draft, |out| writeln!(out, "{}", serde_json::to_string_pretty(manifest)?))?;
+        let json = serde_json::to_string_pretty(manifest)?;
+        write_atomically(&draft, Access::ANYONE, |out| writeln!(out, "{json}"))?;
         self.is_committing = true;
         if target.exists() {
             fs::rename(&target, self.drafts.join(OLD_MANIFEST))?;

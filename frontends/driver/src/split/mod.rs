@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 pub use manifest::{Fingerprint, Manifest, StageEntry};
 use subgraft::format::onnx::{self, Splitter};
-use subgraft::graph::{Graph, NodeId, Shape, Type, ValueId, ValueView};
+use subgraft::graph::{Graph, Shape, Type, ValueId, ValueView};
 use subgraft::infer::infer;
 use subgraft::{Pipeline, Stage};
 
@@ -38,14 +38,6 @@ pub struct Split {
     pub notes: Vec<String>,
 }
 
-/// What goes into one file.
-#[derive(Default)]
-struct Piece {
-    backend: Option<usize>,
-    nodes: Vec<NodeId>,
-    outputs: Vec<ValueId>,
-}
-
 impl Job {
     /// Writes the stages and their manifest to `folder`, in place of any earlier split there.
     ///
@@ -71,7 +63,8 @@ impl Job {
                 (splitter, stages, Vec::new())
             }
         };
-        let (graph, pieces) = (splitter.model().graph(), pieces(splitter.model().graph(), stages));
+        let graph = splitter.model().graph();
+        let pieces = pieces(graph, stages);
         notes.extend(unranked_note(graph, &pieces));
         let mut manifest = Manifest {
             version: Manifest::VERSION,
@@ -98,7 +91,8 @@ impl Job {
             });
             let model = splitter.piece(&piece.nodes, &piece.outputs)?;
             onnx::write_new(&model, path, Default::default())?;
-            let (inputs, outputs) = (names_of(model.graph().inputs()), names_of(model.graph().outputs()));
+            let inputs = names_of(model.graph().inputs());
+            let outputs = names_of(model.graph().outputs());
             manifest.stages.push(StageEntry { file, backend, inputs, outputs });
         }
         if let [first, others @ ..] = &target.commit(&mut manifest).map_err(unwritable)?[..] {
@@ -109,29 +103,28 @@ impl Job {
 }
 
 /// Drops the outputs that only dead nodes read, and has a last host stage yield the stored outputs.
-fn pieces(graph: &Graph, stages: Vec<Stage>) -> Vec<Piece> {
+fn pieces(graph: &Graph, mut stages: Vec<Stage>) -> Vec<Stage> {
     let nodes = stages.iter().flat_map(|stage| &stage.nodes).map(|&node| graph.node(node));
     let mut wanted: HashSet<_> =
         nodes.flat_map(|node| node.reads()).chain(graph.outputs()).map(ValueId::from).collect();
-    let piece = |Stage { backend, nodes, mut outputs, .. }| {
-        outputs.retain(|output| wanted.contains(output));
-        Piece { backend, nodes, outputs }
-    };
-    let mut pieces: Vec<_> = stages.into_iter().map(piece).collect();
+    for stage in &mut stages {
+        stage.outputs.retain(|output| wanted.contains(output));
+    }
     let is_stored = |value: &ValueView<'_>| {
         value.stored().is_some() || value.producer().is_some_and(|node| node.is_constant())
     };
     let stored = graph.outputs().filter(is_stored).map(ValueId::from);
     let stored: Vec<_> = stored.filter(|output| wanted.remove(output)).collect();
-    match pieces.last_mut() {
-        Some(last) if last.backend.is_none() || stored.is_empty() => last.outputs.extend(stored),
-        _ if stored.is_empty() => {}
-        _ => pieces.push(Piece { outputs: stored, ..Piece::default() }),
+    if !stored.is_empty() && stages.last().is_none_or(|last| last.backend.is_some()) {
+        stages.push(Stage::default());
     }
-    pieces
+    if let Some(last) = stages.last_mut() {
+        last.outputs.extend(stored);
+    }
+    stages
 }
 
-fn unranked_note(graph: &Graph, pieces: &[Piece]) -> Option<String> {
+fn unranked_note(graph: &Graph, pieces: &[Stage]) -> Option<String> {
     let ports = pieces.iter().flat_map(|piece| &piece.outputs).map(|&value| graph.value(value));
     let mut unranked = ports.filter(|value| matches!(value.ty(), Type::Tensor(_, Shape::Unranked)));
     let first = unranked.next()?;

@@ -96,17 +96,14 @@ fn tensors(got: ArrayView<'_>, expected: ArrayView<'_>, tolerance: Tolerance<'_>
     if got.bytes() == expected.bytes() {
         return Ok(0.0);
     }
-    let within = |default| (got, expected, tolerance(default));
+    let wide = tolerance(TOLERANCE);
+    let narrow = |epsilon: f64| tolerance(8.0 * epsilon);
     match got.elem() {
-        ElemType::F32 | ElemType::Complex64 => {
-            floats(within(TOLERANCE), |bytes| f32::from_ne_bytes(bytes).into())
-        }
-        ElemType::F64 | ElemType::Complex128 => floats(within(TOLERANCE), f64::from_ne_bytes),
-        ElemType::F16 => {
-            floats(within(8.0 * f16::EPSILON.to_f64()), |bytes| f16::from_ne_bytes(bytes).into())
-        }
+        ElemType::F32 | ElemType::Complex64 => floats(got, expected, wide, |x| f32::from_ne_bytes(x).into()),
+        ElemType::F64 | ElemType::Complex128 => floats(got, expected, wide, f64::from_ne_bytes),
+        ElemType::F16 => floats(got, expected, narrow(f16::EPSILON.into()), |x| f16::from_ne_bytes(x).into()),
         ElemType::BF16 => {
-            floats(within(8.0 * bf16::EPSILON.to_f64()), |bytes| bf16::from_ne_bytes(bytes).into())
+            floats(got, expected, narrow(bf16::EPSILON.into()), |x| bf16::from_ne_bytes(x).into())
         }
         _ => exactly(got, expected),
     }
@@ -131,7 +128,9 @@ fn exactly(got: ArrayView<'_>, expected: ArrayView<'_>) -> Comparison {
 }
 
 fn floats<const N: usize>(
-    (got, expected, tolerance): (ArrayView<'_>, ArrayView<'_>, f64),
+    got: ArrayView<'_>,
+    expected: ArrayView<'_>,
+    tolerance: f64,
     decode: fn([u8; N]) -> f64,
 ) -> Comparison {
     let [gots, expecteds] =

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use subgraft::Model;
 use subgraft::format::{Access, onnx};
-use subgraft::graph::{ElemType, Type};
+use subgraft::graph::ElemType;
 use subgraft::runtime::RunError;
 
 use crate::{Error, Named, numpy};
@@ -24,11 +24,12 @@ pub struct Fault {
 
 impl Fault {
     pub(super) fn new(call: String, mut model: Model, inputs: Vec<Named>) -> Result<Self, RunError> {
-        for (position, (_, array)) in inputs.iter().enumerate() {
-            let (input, array) = (model.graph().inputs().nth(position), array.view()?);
-            let is_vague = |ty: &Type| ty.elem() == ElemType::Unknown || ty.rank().is_none();
-            if let Some(input) = input.filter(|input| is_vague(input.ty()) && array.opaque().is_none()) {
-                model.declare(input.id(), array.ty());
+        let ids: Vec<_> = model.graph().inputs().map(|input| input.id()).collect();
+        for (input, (_, array)) in ids.into_iter().zip(&inputs) {
+            let ty = model.graph().value(input).ty();
+            let array = array.view()?;
+            if (ty.elem() == ElemType::Unknown || ty.rank().is_none()) && array.opaque().is_none() {
+                model.declare(input, array.ty());
             }
         }
         Ok(Self { call, model, inputs })

@@ -1,13 +1,13 @@
 //! Seeded inputs that suit a model.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use fastrand::Rng;
 use half::{bf16, f16};
-use subgraft::graph::{ElemType, Type};
+use subgraft::graph::{ElemType, Type, ValueId};
 use subgraft::infer::{Sizes, infer};
 use subgraft::runtime::{Array, Strings};
-use subgraft::{HookError, Model, ValueView};
+use subgraft::{Graph, HookError, Model, NodeView, ValueView};
 
 use crate::files::require_onnx;
 use crate::{Error, Named};
@@ -18,18 +18,8 @@ const MOST_GIB: u64 = 4;
 const STRING_BYTES: u64 = 64;
 
 /// Operators whose result holds elements of their first operand.
-const CARRIERS: [&str; 10] = [
-    "Cast",
-    "Concat",
-    "Expand",
-    "Flatten",
-    "Identity",
-    "Reshape",
-    "Slice",
-    "Squeeze",
-    "Transpose",
-    "Unsqueeze",
-];
+const CARRIERS: [&str; 9] =
+    ["Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"];
 
 /// What the elements of an input are drawn from.
 #[derive(Clone, Copy)]
@@ -45,7 +35,7 @@ enum Pattern {
 /// An array for each input of `model` that has no default. Symbolic dimensions take their lengths from `sizes`.
 pub fn generate_inputs(model: &Model, sizes: &Sizes, seed: u64) -> Result<Vec<Named>, Error> {
     require_onnx(model, "generating inputs")?;
-    let (mut model, mut rng) = (model.clone(), Rng::with_seed(seed));
+    let mut model = model.clone();
     infer(&mut model);
     let inputs = || model.graph().inputs().filter(|input| input.stored().is_none());
     let bytes = |input: &ValueView<'_>| match tensor_type(*input).elem() {
@@ -58,10 +48,13 @@ pub fn generate_inputs(model: &Model, sizes: &Sizes, seed: u64) -> Result<Vec<Na
         let cause = format!("the inputs would take more than {MOST_GIB} GiB");
         return Err(Error::Generate(largest.to_string(), cause.into()));
     }
-    let named = |input: ValueView<'_>| match generate(input, sizes, &mut rng) {
-        Ok(array) => Ok((input.name().into(), array)),
-        Err(cause) => Err(Error::Generate(input.to_string(), cause)),
-    };
+    let mut rng = Rng::with_seed(seed);
+    let bounds = index_bounds(model.graph(), sizes);
+    let named =
+        |input: ValueView<'_>| match generate(input, bounds.get(&input.id()).copied(), sizes, &mut rng) {
+            Ok(array) => Ok((input.name().into(), array)),
+            Err(cause) => Err(Error::Generate(input.to_string(), cause)),
+        };
     inputs().map(named).collect()
 }
 
@@ -69,12 +62,17 @@ fn tensor_type(input: ValueView<'_>) -> &Type {
     if let Type::Optional(item) = input.ty() { item } else { input.ty() }
 }
 
-fn generate(input: ValueView<'_>, sizes: &Sizes, rng: &mut Rng) -> Result<Array, HookError> {
+fn generate(
+    input: ValueView<'_>,
+    bound: Option<u64>,
+    sizes: &Sizes,
+    rng: &mut Rng,
+) -> Result<Array, HookError> {
     let ty = tensor_type(input);
     let dims = ty.dims().ok_or("it is not a tensor of known rank")?;
     let dims = dims.iter().map(|dim| sizes.dim(dim).try_into()).collect::<Result<Vec<i64>, _>>()?;
     let count = sizes.elements(ty);
-    let pattern = pattern(input, ty.elem(), &dims, sizes);
+    let pattern = pattern(input, ty.elem(), &dims, bound);
     let numbers = (0..count).map(|position| match pattern {
         Pattern::Below(end) => rng.u64(..end.max(1)) as f64,
         Pattern::Ones => 1.0,
@@ -106,10 +104,10 @@ fn fill<const N: usize>(bytes: &mut [u8], numbers: impl Iterator<Item = f64>, en
     bytes.as_chunks_mut().0.iter_mut().zip(numbers).for_each(|(element, number)| *element = encode(number));
 }
 
-fn pattern(input: ValueView<'_>, elem: ElemType, dims: &[i64], sizes: &Sizes) -> Pattern {
+fn pattern(input: ValueView<'_>, elem: ElemType, dims: &[i64], bound: Option<u64>) -> Pattern {
     use ElemType::{BF16, Bool, F16, F32, F64, I8, U8};
     let name = input.name().to_lowercase();
-    match (elem, indexed_length(input, sizes)) {
+    match (elem, bound) {
         _ if name.contains("mask") => Pattern::Ones,
         (Bool, _) => Pattern::Below(2),
         (_, Some(length)) => Pattern::Below(length),
@@ -126,28 +124,35 @@ fn pattern(input: ValueView<'_>, elem: ElemType, dims: &[i64], sizes: &Sizes) ->
     }
 }
 
-/// The length of the shortest axis that the elements of `input` index.
-fn indexed_length(input: ValueView<'_>, sizes: &Sizes) -> Option<u64> {
-    let (mut stack, mut seen, mut lengths) = (vec![input], HashSet::new(), Vec::new());
-    while let Some(value) = stack.pop() {
-        for node in value.readers() {
-            let is_at = |slot| node.input(slot).is_some_and(|operand| operand.id() == value.id());
-            let dims = node.input(0).and_then(|data| data.ty().dims()).unwrap_or_default();
-            match node.op().name() {
-                "Gather" | "GatherElements" | "ScatterElements" if is_at(1) => {
-                    let axis = node.attr("axis").and_then(|axis| axis.int()).unwrap_or(0);
-                    let dim = axis.checked_rem_euclid(dims.len() as i64).map(|axis| &dims[axis as usize]);
-                    lengths.push(dim.map_or(1, |dim| sizes.dim(dim)));
-                }
-                "GatherND" | "ScatterND" | "GatherBlockQuantized" if is_at(1) => {
-                    lengths.push(dims.iter().map(|dim| sizes.dim(dim)).min().unwrap_or(1));
-                }
-                op if CARRIERS.contains(&op) && (is_at(0) || op == "Concat") && seen.insert(node.id()) => {
-                    stack.extend(node.results());
-                }
-                _ => {}
-            }
+/// For each value whose elements become indices, the length of the shortest axis that they index.
+fn index_bounds(graph: &Graph, sizes: &Sizes) -> HashMap<ValueId, u64> {
+    let mut bounds = HashMap::new();
+    for node in graph.nodes().rev() {
+        let of_results = || node.results().filter_map(|result| bounds.get(&result.id()).copied()).min();
+        let (slots, bound) = match node.op().name() {
+            "Concat" => (0..node.inputs().len(), of_results()),
+            op if CARRIERS.contains(&op) => (0..1, of_results()),
+            _ => (1..2, indexed_length(node, sizes)),
+        };
+        let Some(bound) = bound else { continue };
+        for operand in slots.filter_map(|slot| node.input(slot)) {
+            let known = bounds.entry(operand.id()).or_insert(bound);
+            *known = bound.min(*known);
         }
     }
-    lengths.into_iter().min()
+    bounds
+}
+
+/// The length of the shortest axis that the second operand of `node` indexes, if it holds indices.
+fn indexed_length(node: NodeView<'_>, sizes: &Sizes) -> Option<u64> {
+    let dims = node.input(0).and_then(|data| data.ty().dims()).unwrap_or_default();
+    let length = match node.op().name() {
+        "Gather" | "GatherElements" | "ScatterElements" => {
+            let axis = node.attr("axis").and_then(|axis| axis.int()).unwrap_or(0);
+            axis.checked_rem_euclid(dims.len() as i64).map(|axis| sizes.dim(&dims[axis as usize]))
+        }
+        "GatherND" | "ScatterND" | "GatherBlockQuantized" => dims.iter().map(|dim| sizes.dim(dim)).min(),
+        _ => return None,
+    };
+    Some(length.unwrap_or(1))
 }

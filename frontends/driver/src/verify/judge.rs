@@ -4,15 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use subgraft::graph::{Id, Source, ValueId, ValueView};
 use subgraft::runtime::{
-    Access, Array, ArrayView, Call, Executable, Host, Input, Instruction, Output, Program, RunError,
+    Access, Array, ArrayView, Call, Executable, Input, Instruction, Output, Program, RunError,
 };
 use subgraft::{Graph, HookError, Model};
 
-use super::compare::compare;
-use super::random::{Randomness, Taint};
-use super::reference::Reference;
+use super::random::Randomness;
+use super::reference::{Reference, Setup};
 use super::{Fault, Outcome};
-use crate::{Error, Named};
+use crate::Error;
 
 pub(super) struct Judge<'a> {
     original: &'a Model,
@@ -30,25 +29,24 @@ impl<'a> Judge<'a> {
     pub(super) fn new(
         original: &'a Model,
         executable: &'a Executable,
-        host: &'a dyn Host,
-        inputs: &[Named],
-        tolerance: Option<f64>,
+        setup: Setup<'a>,
     ) -> Result<Self, Error> {
         let program = executable.program();
         let wanted = program.calls().iter().flat_map(|call| wanted(original.graph(), program, call));
         Ok(Self {
             original,
             executable,
-            reference: Reference::new(original, host, inputs, wanted)?,
+            reference: Reference::new(original, setup, wanted)?,
             randomness: Randomness::new(original),
-            tolerance,
+            tolerance: setup.tolerance,
             added: HashMap::new(),
             in_place: program.instructions().iter().filter_map(shared_operands).collect(),
         })
     }
 
     pub(super) fn call(&mut self, position: usize) -> Result<Outcome, Error> {
-        let (original, call) = (self.original.graph(), &self.executable.program().calls()[position]);
+        let original = self.original.graph();
+        let call = &self.executable.program().calls()[position];
         let ran = self.reference.compute(&wanted(original, self.executable.program(), call))?;
         let taint = self.randomness.spread(ran.iter().map(|&node| original.node(node)));
         let operands = call.inputs.iter().map(|slot| slot.map(|value| self.operand(value)).transpose());
@@ -58,11 +56,13 @@ impl<'a> Judge<'a> {
         };
         let mut outcome = Outcome::Agrees(0.0);
         for (value, result) in call.outputs.iter().zip(results) {
-            match *value {
-                Some(value) if has(original, value) => {
-                    outcome = outcome.worse(self.weigh(value, &result, &taint)?)
-                }
-                value => self.added.extend(value.map(|value| (value, result))),
+            let Some(value) = *value else { continue };
+            if !has(original, value) {
+                self.added.insert(value, result);
+            } else if let Some(source) = taint.get(&value) {
+                outcome = outcome.worse(Outcome::Random(source.to_string()));
+            } else {
+                outcome = outcome.worse(self.reference.weigh(value, &result, self.tolerance)?);
             }
         }
         Ok(outcome)
@@ -89,8 +89,8 @@ impl<'a> Judge<'a> {
     }
 
     fn operand(&self, value: ValueId) -> Result<Array, RunError> {
-        let (value, root) =
-            (self.graph().value(value), root(self.original.graph(), self.executable.program(), value));
+        let root = root(self.original.graph(), self.executable.program(), value);
+        let value = self.graph().value(value);
         let array = match (root.constant(), self.added.get(&root.id())) {
             (Some(tensor), _) => Array::from_tensor(tensor)?,
             (_, Some(array)) => array.clone(),
@@ -116,31 +116,11 @@ impl<'a> Judge<'a> {
         let mut results = vec![Array::default(); call.outputs.len()];
         for &(input, output) in &self.in_place[position] {
             let array = inputs[input].array()?;
-            (results[output], inputs[input]) =
-                (array.to_array()?, Input::InPlace { output, dims: array.dims() });
+            results[output] = array.to_array()?;
+            inputs[input] = Input::InPlace { output, dims: array.dims() };
         }
         kernel.run(&inputs, &mut Vec::from_iter(results.iter_mut().map(Output::from)))?;
         Ok(results)
-    }
-
-    fn weigh(&self, value: ValueId, result: &Array, taint: &Taint<'_>) -> Result<Outcome, Error> {
-        if let Some(source) = taint.get(&value) {
-            return Ok(Outcome::Random(source.to_string()));
-        }
-        Ok(weigh(self.original.graph().value(value), result, self.reference.get(value)?, self.tolerance))
-    }
-}
-
-pub(super) fn weigh(
-    value: ValueView<'_>,
-    result: &Array,
-    expected: &Array,
-    tolerance: Option<f64>,
-) -> Outcome {
-    match compare(result, expected, tolerance) {
-        Ok(Ok(error)) => Outcome::Agrees(error),
-        Ok(Err(difference)) => Outcome::Differs(value.name().into(), difference),
-        Err(cause) => Outcome::Failed(cause.to_string()),
     }
 }
 

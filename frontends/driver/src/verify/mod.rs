@@ -24,6 +24,7 @@ use crate::files::require_onnx;
 use crate::run::views;
 use crate::{Error, Job, Named, OnnxRuntime, program_notes};
 use judge::Judge;
+use reference::Setup;
 
 /// What [`Job::verify`] found.
 #[derive(Debug)]
@@ -106,19 +107,20 @@ impl Job {
             outputs => Ok(outputs?),
         };
 
+        let setup = Setup { host: &host, inputs, tolerance };
         let program = executable.program();
         let made = program.partitioned().scopes().next().map_or(&[][..], |scope| scope.rewrites());
         let bridged = (!made.is_empty()).then(|| program.partitioned().unfused());
         let (rewrites, mut fault) = match &bridged {
-            Some(bridged) => rewrites::judge([&original, bridged], made, &host, inputs, tolerance)?,
+            Some(bridged) => rewrites::judge(&original, bridged, made, setup)?,
             None => Default::default(),
         };
 
         let unfused = bridged.as_ref().unwrap_or(&original);
-        let mut judge = Judge::new(unfused, &executable, &host, inputs, tolerance)?;
+        let mut judge = Judge::new(unfused, &executable, setup)?;
         let mut calls = Vec::new();
         let _span = tracing::info_span!("verify", steps = program.calls().len()).entered();
-        for (position, call) in executable.program().calls().iter().enumerate() {
+        for (position, call) in program.calls().iter().enumerate() {
             let _span = tracing::trace_span!("call").entered();
             let outcome = judge.call(position)?;
             if outcome.is_wrong() && fault.is_none() {
@@ -130,7 +132,7 @@ impl Job {
         drop(judge);
 
         let (outputs, wrong_output) = match whole_run {
-            Ok(results) => outputs::judge(&original, &results, &host, inputs, tolerance)?,
+            Ok(results) => outputs::judge(&original, &results, setup)?,
             // A wrong partition explains the failure.
             Err(_) if fault.is_some() => Default::default(),
             Err(error) => return Err(error),

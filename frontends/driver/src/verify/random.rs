@@ -16,19 +16,9 @@ pub(super) struct Randomness<'m> {
 
 impl<'m> Randomness<'m> {
     pub(super) fn new(model: &'m Model) -> Self {
-        let mut known = Self { functions: HashSet::new() };
-        // A function may call one that is listed after it.
-        loop {
-            let before = known.functions.len();
-            for function in model.functions() {
-                if function.graph.nodes().any(|node| known.draws(node)) {
-                    known.functions.insert(&function.op);
-                }
-            }
-            if known.functions.len() == before {
-                return known;
-            }
-        }
+        let without_calls = Self { functions: HashSet::new() };
+        let drawing = model.functions_reaching(|it| it.graph.nodes().any(|node| without_calls.draws(node)));
+        Self { functions: drawing.into_iter().map(|function| &function.op).collect() }
     }
 
     /// The results of `nodes`, in running order, that depend on a random one among them.

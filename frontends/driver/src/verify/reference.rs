@@ -2,13 +2,22 @@
 
 use std::collections::HashMap;
 
+use petgraph::visit::{Dfs, Reversed, Visitable, Walker};
 use subgraft::graph::{Extract, NodeId, NodeView, ValueId, ValueView};
 use subgraft::runtime::{Array, Host, Input, RunError};
-use subgraft::{HookError, Model};
+use subgraft::{Graph, HookError, Model};
 
-use super::Fault;
+use super::{Fault, Outcome, compare};
 use crate::run::run_kernel;
 use crate::{Error, Named};
+
+/// What all the comparisons of one verification share.
+#[derive(Clone, Copy)]
+pub(super) struct Setup<'a> {
+    pub(super) host: &'a dyn Host,
+    pub(super) inputs: &'a [Named],
+    pub(super) tolerance: Option<f64>,
+}
 
 pub(super) struct Reference<'a> {
     model: &'a Model,
@@ -18,58 +27,56 @@ pub(super) struct Reference<'a> {
     uses: HashMap<ValueId, usize>,
     /// The values whose last reader has run, and which go with the next release.
     spent: Vec<ValueId>,
-    /// The position in running order of each node that is yet to run.
-    waiting: HashMap<NodeId, usize>,
+    /// The position in running order of each node that something needs.
+    positions: HashMap<NodeId, usize>,
+    /// A search against the edges, which has seen the nodes that have run.
+    search: Dfs<NodeId, <Graph as Visitable>::Map>,
 }
 
 impl<'a> Reference<'a> {
     /// `wanted` lists a value once for each time that it will be [released](Self::release).
     pub(super) fn new(
         model: &'a Model,
-        host: &'a dyn Host,
-        inputs: &[Named],
+        Setup { host, inputs, .. }: Setup<'a>,
         wanted: impl Iterator<Item = ValueId>,
     ) -> Result<Self, RunError> {
         let graph = model.graph();
-        let (mut uses, mut waiting, mut values) = (HashMap::new(), HashMap::new(), HashMap::new());
-        wanted
-            .chain(graph.outputs().map(ValueView::id))
-            .for_each(|value| *uses.entry(value).or_default() += 1);
+        let mut uses = HashMap::new();
+        for value in wanted.chain(graph.outputs().map(ValueView::id)) {
+            *uses.entry(value).or_default() += 1;
+        }
+        let mut positions = HashMap::new();
         for (position, node) in graph.nodes().enumerate().rev() {
             if !node.is_constant() && node.results().any(|result| uses.contains_key(&result.id())) {
                 node.reads().for_each(|value| *uses.entry(value.id()).or_default() += 1);
-                waiting.insert(node.id(), position);
+                positions.insert(node.id(), position);
             }
         }
         let given: HashMap<_, _> = inputs.iter().map(|(name, array)| (&**name, array)).collect();
+        let mut values = HashMap::new();
         for value in graph.inputs().chain(graph.outputs().filter(|output| output.constant().is_some())) {
             let stored = || value.stored().map_or(Err(RunError::NeverWritten), Array::from_tensor);
-            values
-                .insert(value.id(), given.get(value.name()).map_or_else(stored, |&array| Ok(array.clone()))?);
+            let array = given.get(value.name()).map_or_else(stored, |&array| Ok(array.clone()))?;
+            values.insert(value.id(), array);
         }
-        Ok(Self { model, host, values, uses, spent: Vec::new(), waiting })
+        Ok(Self { model, host, values, uses, spent: Vec::new(), positions, search: Dfs::empty(graph) })
     }
 
     /// Runs the nodes that `wanted` depends on and that have not run yet, and lists them in running order.
     pub(super) fn compute(&mut self, wanted: &[ValueId]) -> Result<Vec<NodeId>, Error> {
         let graph = self.model.graph();
-        let mut stack: Vec<_> = wanted.iter().map(|&value| graph.value(value)).collect();
-        let mut due = Vec::new();
-        while let Some(value) = stack.pop() {
-            let Some(node) = value.producer() else { continue };
-            if let Some(position) = self.waiting.remove(&node.id()) {
-                due.push((position, node.id()));
-                stack.extend(node.reads());
-            }
-        }
-        due.sort_unstable();
-        let nodes: Vec<_> = due.into_iter().map(|(_, node)| node).collect();
+        let producers = wanted.iter().filter_map(|&value| graph.value(value).producer());
+        self.search.stack.extend(producers.map(NodeView::id));
+        let found = (&mut self.search).iter(Reversed(graph));
+        let mut nodes: Vec<_> = found.filter(|node| self.positions.contains_key(node)).collect();
+        nodes.sort_by_cached_key(|node| self.positions[node]);
         let views = nodes.iter().map(|&node| graph.node(node));
         self.spend(views.clone().flat_map(NodeView::reads).map(ValueView::id));
         let results = views.flat_map(NodeView::results).map(ValueView::id);
         let outputs: Vec<_> = results.filter(|value| self.uses.contains_key(value)).collect();
         if !outputs.is_empty() {
-            self.run(&nodes, &outputs).map_err(Error::Reference)?;
+            let results = self.run(self.model.extract(&nodes, &outputs)).map_err(Error::Reference)?;
+            self.values.extend(outputs.into_iter().zip(results));
         }
         Ok(nodes)
     }
@@ -95,18 +102,45 @@ impl<'a> Reference<'a> {
         }
     }
 
-    fn run(&mut self, nodes: &[NodeId], outputs: &[ValueId]) -> Result<(), HookError> {
-        let results = self.try_out(self.model.extract(nodes, outputs))?;
-        self.values.extend(outputs.iter().copied().zip(results));
-        Ok(())
-    }
-
     /// Runs part of a model on the reference's values.
-    pub(super) fn try_out(&self, extract: Extract) -> Result<Vec<Array>, HookError> {
+    fn run(&self, extract: Extract) -> Result<Vec<Array>, HookError> {
         let inputs = extract.inputs.iter().map(|&value| self.get(value)?.view().map(Input::Array));
         let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
         let count = extract.model.graph().outputs().len();
         run_kernel(&*self.host.compile(extract.model)?, &inputs, count)
+    }
+
+    /// Compares `result` with the reference's `value`.
+    pub(super) fn weigh(
+        &self,
+        value: ValueId,
+        result: &Array,
+        tolerance: Option<f64>,
+    ) -> Result<Outcome, RunError> {
+        Ok(match compare(result, self.get(value)?, tolerance) {
+            Ok(Ok(error)) => Outcome::Agrees(error),
+            Ok(Err(difference)) => {
+                Outcome::Differs(self.model.graph().value(value).name().into(), difference)
+            }
+            Err(cause) => Outcome::Failed(cause.to_string()),
+        })
+    }
+
+    /// Runs `extract`, and weighs each result against an `expected` value and its tolerance. If it does not run,
+    /// that is the only outcome.
+    pub(super) fn try_out(
+        &self,
+        extract: &Extract,
+        expected: impl Iterator<Item = (ValueId, Option<f64>)>,
+    ) -> Result<Vec<Outcome>, RunError> {
+        let results = match self.run(extract.clone()) {
+            Ok(results) => results,
+            Err(cause) => return Ok(vec![Outcome::Failed(cause.to_string())]),
+        };
+        expected
+            .zip(&results)
+            .map(|((value, tolerance), result)| self.weigh(value, result, tolerance))
+            .collect()
     }
 
     /// Part of a model, with the reference's values as its inputs.

@@ -3,22 +3,20 @@
 mod jumps;
 
 use subgraft::graph::{Extract, ValueId, ValueView};
-use subgraft::runtime::{Host, RunError};
 use subgraft::{Model, Rewrite};
 
-use super::judge::{has, weigh};
-use super::reference::Reference;
+use super::judge::has;
+use super::reference::{Reference, Setup};
 use super::{Fault, Finding, Outcome};
-use crate::{Error, Named};
+use crate::Error;
 use jumps::Blame;
 
 /// `bridged` is `original` with the `rewrites` made, and nothing fused.
 pub(super) fn judge(
-    [original, bridged]: [&Model; 2],
+    original: &Model,
+    bridged: &Model,
     rewrites: &[Rewrite],
-    host: &dyn Host,
-    inputs: &[Named],
-    tolerance: Option<f64>,
+    setup: Setup<'_>,
 ) -> Result<(Vec<Finding>, Option<Fault>), Error> {
     let graph = bridged.graph();
     let replacement = |rewrite: &Rewrite| {
@@ -34,9 +32,10 @@ pub(super) fn judge(
     let replacements: Vec<_> = rewrites.iter().map(replacement).collect();
     let all_wanted = replacements.iter().flat_map(|(_, extract, results)| wanted(extract, results));
     let mut reference =
-        Reference::new(original, host, inputs, all_wanted.filter(|&value| has(original.graph(), value)))?;
+        Reference::new(original, setup, all_wanted.filter(|&value| has(original.graph(), value)))?;
 
-    let (mut findings, mut fault) = (Vec::new(), None);
+    let mut findings = Vec::new();
+    let mut fault = None;
     // For each result that is close but not equal, the position of its rewrite's finding.
     let mut rounded = Blame::new();
     for (node, extract, results) in replacements {
@@ -47,19 +46,8 @@ pub(super) fn judge(
         }
         reference.compute(&wanted)?;
         let subject = format!("the rewrite of {}", graph.node(node));
-        let outcome = match reference.try_out(extract.clone()) {
-            Err(cause) => Outcome::Failed(cause.to_string()),
-            Ok(arrays) => {
-                results.iter().zip(&arrays).try_fold(Outcome::Agrees(0.0), |worst, (&value, array)| {
-                    Ok::<_, RunError>(worst.worse(weigh(
-                        graph.value(value),
-                        array,
-                        reference.get(value)?,
-                        tolerance,
-                    )))
-                })?
-            }
-        };
+        let outcomes = reference.try_out(&extract, results.iter().map(|&value| (value, setup.tolerance)))?;
+        let outcome = outcomes.into_iter().fold(Outcome::Agrees(0.0), Outcome::worse);
         if outcome.is_wrong() && fault.is_none() {
             fault = Some(reference.fault(subject.clone(), extract)?);
         }
@@ -72,44 +60,36 @@ pub(super) fn judge(
     drop(reference);
 
     if fault.is_none() && !rounded.is_empty() {
-        fault = judge_jumps([original, bridged], &rounded, &mut findings, host, inputs)?;
+        fault = judge_jumps(original, bridged, &rounded, &mut findings, setup)?;
     }
     Ok((findings, fault))
 }
 
 /// Fails a rewrite whose rounding, though small, changes an integer, a truth value or a shape further on.
 fn judge_jumps(
-    [original, bridged]: [&Model; 2],
+    original: &Model,
+    bridged: &Model,
     rounded: &Blame,
     findings: &mut [Finding],
-    host: &dyn Host,
-    inputs: &[Named],
+    setup: Setup<'_>,
 ) -> Result<Option<Fault>, Error> {
     let (jumps, nodes) = jumps::find(original.graph(), bridged, rounded);
-    let Some(first) = jumps.first() else { return Ok(None) };
+    if jumps.is_empty() {
+        return Ok(None);
+    }
     let results: Vec<_> = jumps.iter().map(|jump| jump.value).collect();
     let extract = bridged.extract(&nodes, &results);
     let wanted = [&extract.inputs[..], &results].concat();
-    let mut reference = Reference::new(original, host, inputs, wanted.iter().copied())?;
+    let mut reference = Reference::new(original, setup, wanted.iter().copied())?;
     reference.compute(&wanted)?;
 
-    let mut wrong = None;
-    match reference.try_out(extract.clone()) {
-        Err(cause) => wrong = Some((first.rewrite, Outcome::Failed(cause.to_string()))),
-        Ok(arrays) => {
-            for (jump, array) in jumps.iter().zip(&arrays) {
-                let value = original.graph().value(jump.value);
-                let outcome = weigh(value, array, reference.get(jump.value)?, Some(jump.tolerance));
-                if outcome.is_wrong() {
-                    wrong = Some((jump.rewrite, outcome));
-                    break;
-                }
-            }
-        }
-    }
-    let Some((rewrite, outcome)) = wrong else { return Ok(None) };
-    findings[rewrite].outcome = outcome;
-    reference.fault(findings[rewrite].subject.clone(), extract).map(Some)
+    let outcomes =
+        reference.try_out(&extract, jumps.iter().map(|jump| (jump.value, Some(jump.tolerance))))?;
+    let wrong = jumps.iter().zip(outcomes).find(|(_, outcome)| outcome.is_wrong());
+    let Some((jump, outcome)) = wrong else { return Ok(None) };
+    let finding = &mut findings[jump.rewrite];
+    finding.outcome = outcome;
+    reference.fault(finding.subject.clone(), extract).map(Some)
 }
 
 /// The value of which `value` is a copy, made for a unit; otherwise itself.

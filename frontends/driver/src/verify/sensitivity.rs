@@ -8,75 +8,67 @@ use std::collections::HashSet;
 use fastrand::Rng;
 use half::{bf16, f16};
 use subgraft::graph::{ElemType, NodeId, ValueId};
-use subgraft::runtime::{Array, Host, Input, Kernel, RunError};
-use subgraft::{Graph, HookError, Model};
+use subgraft::runtime::{Array, Input, RunError};
+use subgraft::{Graph, Model};
 
 use super::compare::movement_like;
-use super::reference::Reference;
+use super::reference::{Reference, Setup};
 use super::{Finding, Outcome};
+use crate::Error;
 use crate::run::run_kernel;
-use crate::{Error, Named};
 
 /// How many runs may find that an output is sensitive. The first two move all elements the same way.
 const TRIALS: u64 = 8;
 
-/// The original, from where its floats begin.
-pub(super) struct Nudger {
-    kernel: Box<dyn Kernel>,
-    operands: Vec<Array>,
-    outputs: usize,
-}
-
-impl Nudger {
-    /// `nodes` are those of `original` that its outputs need, in running order.
-    pub(super) fn new(
-        original: &Model,
-        nodes: &[NodeId],
-        host: &dyn Host,
-        inputs: &[Named],
-    ) -> Result<Self, Error> {
-        let graph = original.graph();
-        let first_floats = first_floats(graph, nodes);
-        let mut start = Reference::new(original, host, inputs, first_floats.iter().copied())?;
-        let has_run: HashSet<_> = start.compute(&first_floats)?.into_iter().collect();
-        let rest: Vec<_> = nodes.iter().copied().filter(|node| !has_run.contains(node)).collect();
-        let outputs: Vec<_> = graph.outputs().map(ValueId::from).collect();
-        let extract = original.extract(&rest, &outputs);
-        let operands = extract.inputs.iter().map(|&value| start.get(value).cloned());
-        Ok(Self {
-            operands: operands.collect::<Result<_, _>>()?,
-            kernel: host.compile(extract.model).map_err(Error::Reference)?,
-            outputs: outputs.len(),
-        })
-    }
-
-    /// Notes in each finding, of which there is one for each output, whether a nudge moves it as far.
-    pub(super) fn excuse(&self, findings: &mut [Finding], tolerance: Option<f64>) -> Result<(), Error> {
-        let unmoved = self.run(&self.operands).map_err(Error::Reference)?;
-        for trial in 0..TRIALS {
-            let mut rng = Rng::with_seed(trial);
-            let mut goes_up = || if trial < 2 { trial == 0 } else { rng.bool() };
-            let nudged = self.operands.iter().map(|operand| nudge(operand, &mut goes_up));
-            // A model that takes a length from a float may refuse its neighbour.
-            let Ok(moved) = self.run(&nudged.collect::<Result<Vec<_>, _>>()?) else { continue };
-            for (finding, (moved, unmoved)) in findings.iter_mut().zip(moved.iter().zip(&unmoved)) {
-                if let Outcome::Differs(_, difference) = &mut finding.outcome
-                    && difference.sensitivity.is_none()
-                {
-                    difference.sensitivity = movement_like(difference, moved, unmoved, tolerance);
-                }
-            }
-            if !findings.iter().any(|finding| finding.outcome.is_wrong()) {
-                break;
+/// Notes in each finding, of which there is one for each output, whether a nudge moves it as far. `nodes` are
+/// those of `original` that its outputs need, in running order.
+pub(super) fn excuse(
+    original: &Model,
+    nodes: &[NodeId],
+    findings: &mut [Finding],
+    setup: Setup<'_>,
+) -> Result<(), Error> {
+    let (model, operands) = from_first_floats(original, nodes, setup)?;
+    let kernel = setup.host.compile(model).map_err(Error::Reference)?;
+    let run = |operands: &[Array]| {
+        let inputs = operands.iter().map(|operand| operand.view().map(Input::Array));
+        run_kernel(&*kernel, &inputs.collect::<Result<Vec<_>, _>>()?, original.graph().outputs().len())
+    };
+    let unmoved = run(&operands).map_err(Error::Reference)?;
+    for trial in 0..TRIALS {
+        let mut rng = Rng::with_seed(trial);
+        let mut goes_up = || if trial < 2 { trial == 0 } else { rng.bool() };
+        let nudged = operands.iter().map(|operand| nudge(operand, &mut goes_up));
+        // A model that takes a length from a float may refuse its neighbour.
+        let Ok(moved) = run(&nudged.collect::<Result<Vec<_>, _>>()?) else { continue };
+        for (finding, (moved, unmoved)) in findings.iter_mut().zip(moved.iter().zip(&unmoved)) {
+            if let Outcome::Differs(_, difference) = &mut finding.outcome
+                && difference.sensitivity.is_none()
+            {
+                difference.sensitivity = movement_like(difference, moved, unmoved, setup.tolerance);
             }
         }
-        Ok(())
+        if !findings.iter().any(|finding| finding.outcome.is_wrong()) {
+            break;
+        }
     }
+    Ok(())
+}
 
-    fn run(&self, operands: &[Array]) -> Result<Vec<Array>, HookError> {
-        let inputs = operands.iter().map(|operand| operand.view().map(Input::Array));
-        run_kernel(&*self.kernel, &inputs.collect::<Result<Vec<_>, _>>()?, self.outputs)
-    }
+/// The part of `original` from where its floats begin, and the operands that this part gets.
+fn from_first_floats(
+    original: &Model,
+    nodes: &[NodeId],
+    setup: Setup<'_>,
+) -> Result<(Model, Vec<Array>), Error> {
+    let first_floats = first_floats(original.graph(), nodes);
+    let mut start = Reference::new(original, setup, first_floats.iter().copied())?;
+    let has_run: HashSet<_> = start.compute(&first_floats)?.into_iter().collect();
+    let rest: Vec<_> = nodes.iter().copied().filter(|node| !has_run.contains(node)).collect();
+    let outputs: Vec<_> = original.graph().outputs().map(ValueId::from).collect();
+    let extract = original.extract(&rest, &outputs);
+    let operands = extract.inputs.iter().map(|&value| start.get(value).cloned());
+    Ok((extract.model, operands.collect::<Result<_, _>>()?))
 }
 
 /// Tokens and pixels have no last bit to spare. These are the first floats that `nodes` make of the

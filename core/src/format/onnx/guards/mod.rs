@@ -82,10 +82,10 @@ impl Guards {
             append(graph, "Flatten", &[value], vec![Attribute::new("axis", Attr::Int(0))]);
         }
         for position in self.reshaped {
-            let output = graph.outputs().nth(position).expect("it is the position of an output").id();
+            let output = graph.outputs_mut()[position];
             let shape = append(graph, "Shape", &[output], Vec::new());
             let same = append(graph, "Reshape", &[output, shape], Vec::new());
-            graph.set_output(position, same);
+            graph.outputs_mut()[position] = same;
         }
         for (node, position, inner) in self.bodies {
             inner.add_to(graph.bodies_mut(node).nth(position).expect("it is the position of a body"));

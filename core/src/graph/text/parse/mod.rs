@@ -6,7 +6,7 @@ mod nodes;
 use super::lexer::{ANGLED, Lexer, ROUND, SQUARE};
 use super::literal::{read_elements, read_op, read_type};
 use super::{DEFAULT_OPSET, Result};
-use crate::graph::{Function, Graph, GraphBuilder, GraphError, Op, Opsets, Tensor, Type, ValueId};
+use crate::graph::{Dialect, Function, Graph, GraphBuilder, GraphError, Op, Opsets, Tensor, Type, ValueId};
 use attribute::attribute;
 
 pub(super) fn main_graph(lexer: &mut Lexer<'_>) -> Result<Graph> {
@@ -51,24 +51,30 @@ struct Header {
 }
 
 fn header(lexer: &mut Lexer<'_>, assumed: &Opsets) -> Result<Header> {
-    let mut header = Header { opsets: assumed.clone(), domain: None };
+    let mut dialect = assumed.dialect();
+    let mut opsets = assumed.clone();
+    let mut domain = None;
     if lexer.is_at("<") {
         lexer.list(ANGLED, |lexer| {
-            let known = |key| ["opset_import", "domain", "ir_version"].contains(&key).then_some(key);
-            let key = lexer.word("`opset_import`, `domain` or `ir_version`", known)?;
+            let known =
+                |key| ["opset_import", "dialect", "domain", "ir_version"].contains(&key).then_some(key);
+            let key = lexer.word("`opset_import`, `dialect`, `domain` or `ir_version`", known)?;
             lexer.expect(":")?;
             match key {
-                "opset_import" => header.opsets = opsets(lexer)?,
-                "domain" => header.domain = Some(lexer.name()?),
+                "opset_import" => opsets = imports(lexer)?,
+                "dialect" => {
+                    dialect = lexer.word("`mxnet`", |word| (word == "mxnet").then_some(Dialect::Mxnet))?
+                }
+                "domain" => domain = Some(lexer.name()?),
                 _ => _ = lexer.number::<u32>("a version")?,
             }
             Ok(())
         })?;
     }
-    Ok(header)
+    Ok(Header { opsets: Opsets::new(dialect, opsets.iter()), domain })
 }
 
-fn opsets(lexer: &mut Lexer<'_>) -> Result<Opsets> {
+fn imports(lexer: &mut Lexer<'_>) -> Result<Opsets> {
     let imports = lexer.list(SQUARE, |lexer| {
         let domain = lexer.name()?;
         lexer.expect(":")?;
@@ -87,7 +93,9 @@ fn graph(
     let start = *lexer;
     let mut builder = GraphBuilder::new(name, opsets.clone());
     let mut declarations = lexer.list(ROUND, declaration)?;
-    declarations.iter().for_each(|input| _ = builder.input(&input.name, input.ty.clone()));
+    for input in &declarations {
+        builder.input(&input.name, input.ty.clone());
+    }
     lexer.expect("=>")?;
     for output in lexer.list(ROUND, declaration)? {
         let value = builder.value(&output.name);

@@ -92,18 +92,15 @@ impl<'t> Reader<'_, 't> {
         let name = node_name(lexer)?.unwrap_or_default();
         let results = lexer.list(["", "="], |lexer| {
             let (place, slot) = (*lexer, self.slot(lexer)?);
-            Ok((
-                place,
-                slot,
-                if slot.is_some() && lexer.eat(":") { read_type(lexer)? } else { Type::Unknown },
-            ))
+            let ty = if slot.is_some() && lexer.eat(":") { read_type(lexer)? } else { Type::Unknown };
+            Ok((place, slot, ty))
         })?;
         let op = read_op(lexer)?;
         let mut attributes = self.attributes(lexer)?;
         let inputs = lexer.list(ROUND, |lexer| self.slot(lexer))?;
         attributes.extend(self.attributes(lexer)?);
-        let call =
-            Call { name, op, inputs, outputs: results.iter().map(|result| result.1).collect(), attributes };
+        let outputs = results.iter().map(|&(_, slot, _)| slot).collect();
+        let call = Call { name, op, inputs, outputs, attributes };
 
         let is_call = lexer.eat_keyword("fuses", "<");
         let entry = if is_call || lexer.eat_keyword("replaces", "<") {
@@ -149,13 +146,11 @@ impl<'t> Reader<'_, 't> {
     fn ordering(&mut self, lexer: &mut Lexer<'t>, later: NodeId) -> Result<()> {
         if lexer.eat_keyword("after", "(") {
             self.edges.extend(lexer.list(ROUND, |lexer| {
-                let (place, node) = (*lexer, node_name(lexer)?);
-                Ok(Edge {
-                    place,
-                    names_node: node.is_some(),
-                    earlier: node.map_or_else(|| lexer.name(), Ok)?,
-                    later,
-                })
+                let place = *lexer;
+                let node = node_name(lexer)?;
+                let names_node = node.is_some();
+                let earlier = node.map_or_else(|| lexer.name(), Ok)?;
+                Ok(Edge { place, names_node, earlier, later })
             })?);
         }
         Ok(())

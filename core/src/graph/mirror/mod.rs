@@ -1,14 +1,18 @@
 //! Copies of a graph, for a backend that cannot borrow the original.
 
+pub(super) mod lazy;
+
 use std::sync::{Arc, OnceLock};
 
-pub use super::lists::Span;
-use super::pools::Fetch;
+use hashbrown::HashSet;
 
+use super::extract::Copier;
+pub use super::lists::Span;
 use super::{
-    Attribute, Deferred, Dim, FusionData, Graph, Id, NodeData, NodeDetails, NodeId, NodeView, Op, Opsets,
-    Source, Tensor, Tensors, Type, ValueData, ValueId, ValueView,
+    Attribute, Dim, FusionData, Graph, Id, NodeData, NodeDetails, NodeId, NodeView, Op, Opsets, Source,
+    Tensor, Type, ValueData, ValueId, ValueView,
 };
+use lazy::{Deferred, Fetch, Tensors};
 
 /// The pools of a graph, which its rows refer to by position.
 #[expect(missing_docs)]
@@ -87,8 +91,9 @@ impl From<ValueView<'_>> for ValueRow {
     #[inline]
     fn from(value: ValueView<'_>) -> Self {
         let ValueData { name, generated, ty, tensor, elements } = value.graph.values[value.id];
-        let (ty, tensor, elements) = (ty.index(), tensor.map(Id::index), elements.map(Id::index));
-        Self { name, has_generated_name: generated, source: value.source(), ty, tensor, elements }
+        let tensor = tensor.map(Id::index);
+        let elements = elements.map(Id::index);
+        Self { name, has_generated_name: generated, source: value.source(), ty: ty.index(), tensor, elements }
     }
 }
 
@@ -163,6 +168,17 @@ impl Mirror {
         let [inputs, outputs, initializers, captures] = lists;
         Graph { schedule, inputs, outputs, initializers, captures, ..self.0 }
     }
+}
+
+/// A graph of the producers of `node`'s operands and, last, of `node`. It spares a copy of the whole graph.
+pub fn excerpt(node: NodeView<'_>) -> Graph {
+    let mut producers: Vec<_> = node.reads().filter_map(ValueView::producer).collect();
+    producers.sort_by_key(|producer| producer.id);
+    producers.dedup();
+    // A producer that feeds another is left out, so that the rest can run in any order.
+    let feeding: HashSet<_> = producers.iter().flat_map(|it| it.predecessors()).map(NodeView::id).collect();
+    producers.retain(|producer| !feeding.contains(&producer.id));
+    Copier::of(node.graph, producers.into_iter().chain([node])).graph
 }
 
 /// A number that changes whenever partitioning edits `graph`.
