@@ -35,17 +35,16 @@ pub(crate) struct Functions {
 impl Functions {
     pub(crate) fn new(list: Vec<Function>, records: Vec<Bytes>) -> Self {
         let positions = list.iter().map(|function| function.op.clone()).zip(0..).collect();
-        let mut functions = Self { list, records, positions, calls: DiGraph::new() };
         let mut calls = DiGraph::new();
-        let vertices: Vec<_> = functions.list.iter().map(|_| calls.add_node(())).collect();
-        for (Function { graph, defaults, .. }, &caller) in functions.list.iter().zip(&vertices) {
+        let vertices: Vec<_> = list.iter().map(|_| calls.add_node(())).collect();
+        let unlinked = Self { list, records, positions, calls: DiGraph::new() };
+        for (Function { graph, defaults, .. }, &caller) in unlinked.list.iter().zip(&vertices) {
             let graphs = defaults.iter().flat_map(|default| default.value().graphs()).chain([graph]);
-            for callee in functions.callees(graphs.flat_map(Graph::nodes)) {
+            for callee in unlinked.callees(graphs.flat_map(Graph::nodes)) {
                 calls.add_edge(caller, vertices[callee], ());
             }
         }
-        functions.calls = calls;
-        functions
+        Self { calls, ..unlinked }
     }
 
     pub(crate) fn get(&self, op: &Op) -> Option<&Function> {

@@ -1,7 +1,7 @@
 //! Reading and writing MXNet's symbol JSON.
 //!
 //! Operators keep MXNet's names, and variables are inputs. The model's [dialect](Model::dialect) keeps
-//! inference and bridging from taking an operator for the ONNX one of the same name.
+//! inference from taking an operator for the ONNX one of the same name.
 //!
 //! ```
 //! use subgraft::format::mxnet;

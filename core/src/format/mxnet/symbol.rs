@@ -129,8 +129,8 @@ impl Symbol {
         self.nodes.get(index).ok_or_else(|| Error::Invalid(missing()))
     }
 
-    /// The nodes that the heads reach, as a depth-first walk leaves them. In that order MXNet runs operators and
-    /// lists variables.
+    /// The nodes that the heads reach, as a depth-first walk leaves them. MXNet runs operators and lists
+    /// variables in that order.
     pub(super) fn walk(&self) -> Vec<usize> {
         self.walk_from(self.head_nodes())
     }
@@ -143,21 +143,23 @@ impl Symbol {
 
     fn walk_from(&self, roots: impl Iterator<Item = usize>) -> Vec<usize> {
         let (needs, start) = self.dependencies(roots);
-        DfsPostOrder::new(&needs, start)
-            .iter(&needs)
-            .filter(|&node| node != start)
-            .map(NodeIndex::index)
-            .collect()
+        let order = DfsPostOrder::new(&needs, start).iter(&needs);
+        order.filter(|&node| node != start).map(NodeIndex::index).collect()
     }
 
-    /// The edges from each node to what it needs, and one more vertex, which needs the `roots`. petgraph's searches
-    /// follow a vertex's edges in the order in which they were added, as MXNet does.
-    fn dependencies(&self, roots: impl Iterator<Item = usize>) -> (DiGraph<(), (), usize>, NodeIndex<usize>) {
-        let start = self.nodes.len();
-        let edges = (0..start).flat_map(|node| self.nodes[node].needs().map(move |need| (node, need)));
-        // The loop makes sure that the last vertex exists.
-        let from_start = roots.chain([start]).map(|root| (start, root));
-        (DiGraph::from_edges(edges.chain(from_start)), start.into())
+    /// The edges from each node to what it needs, and one more vertex, which needs the `roots`. petgraph's
+    /// searches follow a vertex's edges in the order in which they were added, which is MXNet's.
+    fn dependencies(&self, roots: impl Iterator<Item = usize>) -> (DiGraph<(), ()>, NodeIndex) {
+        let count = self.nodes.len();
+        let mut graph = DiGraph::with_capacity(count + 1, 3 * count);
+        for _ in 0..=count {
+            graph.add_node(());
+        }
+        let needs = (0..count).flat_map(|node| self.nodes[node].needs().map(move |need| (node, need)));
+        for (node, need) in needs.chain(roots.map(|root| (count, root))) {
+            graph.add_edge(NodeIndex::new(node), NodeIndex::new(need), ());
+        }
+        (graph, NodeIndex::new(count))
     }
 
     fn head_nodes(&self) -> impl Iterator<Item = usize> {

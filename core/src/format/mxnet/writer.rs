@@ -196,10 +196,11 @@ impl<'a> Writer<'a> {
         }
         let mut seen = HashSet::new();
         let mut add = |symbol: &mut Symbol, pairs: Vec<(usize, usize)>| {
-            let new = pairs
-                .into_iter()
-                .filter(|&(earlier, later)| earlier != later && seen.insert((earlier, later)));
-            new.for_each(|(earlier, later)| symbol.nodes[later].control_deps.push(earlier));
+            for (earlier, later) in pairs {
+                if earlier != later && seen.insert((earlier, later)) {
+                    symbol.nodes[later].control_deps.push(earlier);
+                }
+            }
         };
         add(&mut target.symbol, stated);
         let turns = positions(&target.symbol.walk(), target.symbol.nodes.len());
@@ -237,8 +238,7 @@ impl<'a> Writer<'a> {
     }
 
     fn version(&self, node: NodeView<'_>, slot: usize) -> u32 {
-        self.index(node)
-            .and_then(|index| self.source.nodes[index].inputs.get(slot))
-            .map_or(0, |&Edge(.., version)| version)
+        let edge = self.index(node).and_then(|index| self.source.nodes[index].inputs.get(slot));
+        edge.map_or(0, |&Edge(.., version)| version)
     }
 }
