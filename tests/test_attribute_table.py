@@ -1,44 +1,81 @@
-"""The built-in table of attributes and their defaults. Run this file to write it anew."""
+"""The built-in table of operators, attributes and defaults. Run this file to write it anew."""
 
 import json
 from collections import defaultdict
 
+import numpy as np
 import onnx
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 from command import ROOT
 
-TABLE = ROOT / "backends/src/capability/attributes.txt"
+TABLE = ROOT / "core/src/graph/operators.txt"
+# Every operator of these domains has a line.
+PREFIXES = {"": "", "ai.onnx.ml": "ai.onnx.ml:"}
+# The operators beyond ONNX's standard ones whose defaults inference or bridging reads.
+OTHERS = {
+    "SimplifiedLayerNormalization",
+    "ai.onnx.ml:LinearRegressor",
+    "com.microsoft:GatherBlockQuantized",
+    "com.microsoft:QuickGelu",
+    "com.microsoft:SkipLayerNormalization",
+    "com.microsoft:SkipSimplifiedLayerNormalization",
+}
 # An older opset behaves as a new attribute's default says, except for these.
 CHANGED_BEHAVIOUR = {"coordinate_transformation_mode", "nearest_mode"}
 
 
-def describe(attribute):
-    default = (
-        onnx.helper.get_attribute_value(attribute.default_value) if attribute.default_value.type else None
-    )
-    kind = "text" if attribute.type.name.startswith("STRING") else "other"
-    return kind, "" if default is None else json.dumps(default, default=bytes.decode)
+def default_of(attribute):
+    """`=` and the default in JSON, or nothing."""
+    proto = onnx.AttributeProto.FromString(attribute._default_value)
+    if not proto.type:
+        return ""
+    value = onnx.helper.get_attribute_value(proto)
+    if isinstance(value, float):
+        shortest = float(str(np.float32(value)))
+        assert np.float32(shortest) == value
+        value = shortest
+    return "=" + json.dumps(value, default=bytes.decode, separators=(",", ":"))
 
 
-def rows():
+def words(history):
+    """A word for each attribute, and one more for each version that changes it."""
+    for name in sorted({name for attributes in history.values() for name in attributes}):
+        last = None
+        for since, attributes in sorted(history.items()):
+            if name in attributes:
+                kind = ":text" if attributes[name].type.name.startswith("STRING") else ""
+                now = kind, default_of(attributes[name])
+            else:
+                now = last and (last[0], "")
+            if now != last:
+                kind, default = now
+                version = f"@{since}" if last or name in CHANGED_BEHAVIOUR else ""
+                yield name + kind + version + default
+            last = now
+
+
+def lines():
+    standard = onnx.defs.get_all_schemas_with_history()
+    standard_names = {schema.name for schema in standard if schema.domain == ""}
     histories = defaultdict(dict)
-    for schema in onnx.defs.get_all_schemas_with_history():
-        if schema.domain == "":
-            histories[schema.name][schema.since_version] = schema.attributes
+    for schema in [*get_all_operator_schema(), *standard]:
+        op = PREFIXES.get(schema.domain, f"{schema.domain}:") + schema.name
+        is_copy = op in standard_names and not isinstance(schema, onnx.defs.OpSchema)
+        if (schema.domain in PREFIXES or op in OTHERS) and not is_copy:
+            histories[op][schema.since_version] = schema.attributes
+    assert histories.keys() >= OTHERS
     for op, history in sorted(histories.items()):
-        for name in sorted({name for attributes in history.values() for name in attributes}):
-            last = None
-            for since, attributes in sorted(history.items()):
-                now = describe(attributes[name]) if name in attributes else last and (last[0], "")
-                if now != last:
-                    first = since if last or name in CHANGED_BEHAVIOUR else 1
-                    yield f"{op} {name} {now[0]} {first} {now[1]}".strip()
-                last = now
+        if op in standard_names:
+            yield " ".join([op, *words(history)])
+        else:
+            defaults = [word for word in words(history) if "=" in word] if op in OTHERS else []
+            yield " ".join([op, *defaults, "..."])
 
 
 def test_the_table_is_current():
-    assert TABLE.read_text().splitlines() == list(rows())
+    assert TABLE.read_text().splitlines() == list(lines())
 
 
 if __name__ == "__main__":
-    TABLE.write_text("".join(f"{row}\n" for row in rows()))
+    TABLE.write_text("".join(f"{line}\n" for line in lines()))

@@ -2,13 +2,10 @@
 
 import onnx
 import pytest
-from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
-from command import ROOT
 from judge import partitions
 from models import from_text
 
-LIST = ROOT / "backends/src/capability/operators.txt"
 VENDOR = """
 g (float[4] x) => (float[4] y) {
   a = com.microsoft.Gelu(x) b = com.microsoft.QuickGelu(a) c = Homegrown(b) y = Relu(c)
@@ -21,13 +18,6 @@ def partition(subgraft, tmp_path):
     return lambda *ops, status=0: subgraft(
         "partition", "in.onnx", "-o", "out.onnx", "--ops", *ops, status=status, cwd=tmp_path
     )
-
-
-def test_the_list_is_current():
-    schemas = [*onnx.defs.get_all_schemas_with_history(), *get_all_operator_schema()]
-    prefixes = {"": "", "ai.onnx.ml": "ai.onnx.ml:"}
-    defined = {prefixes[schema.domain] + schema.name for schema in schemas if schema.domain in prefixes}
-    assert LIST.read_text().splitlines() == sorted(defined)
 
 
 @pytest.mark.parametrize(

@@ -1,26 +1,22 @@
-//! Conditions on attributes, and the values that ONNX gives to absent ones.
+//! Conditions on attributes.
 
 use std::fmt;
-use std::sync::LazyLock;
 
-use subgraft::graph::{Attr, NodeView, Op};
+use subgraft::graph::{Attr, NodeView, Op, schema};
 
 use super::allowed::{Actual, Allowed, literal};
-use super::document::{self, Item};
+use super::document::Item;
 use super::item::Result;
-
-/// ONNX's attributes, a line for each change: operator, name, kind, first opset, and any default in JSON.
-static DEFINED: LazyLock<Vec<Vec<&str>>> = LazyLock::new(|| {
-    include_str!("attributes.txt").lines().map(|line| line.splitn(5, ' ').collect()).collect()
-});
 
 #[derive(Debug, Default)]
 pub(super) struct AttributeRule {
     name: String,
     present: Option<bool>,
     allowed: Allowed,
-    /// The value of an absent attribute, from each opset on.
-    defaults: Vec<(i64, Option<Attr>)>,
+    /// The value that the file gives to an absent attribute.
+    default: Option<Attr>,
+    /// Whether the attribute is a standard operator's, so that ONNX's default holds.
+    is_standard: bool,
     /// Whether ONNX derives the absent value from the node's spatial axes.
     is_spatial: bool,
 }
@@ -33,35 +29,28 @@ pub(super) struct AttributeFault<'a> {
 
 impl AttributeRule {
     pub(super) fn read(op: &Op, name: &str, item: &Item) -> Result<Self> {
-        let op = op.to_string();
-        let rows = DEFINED.iter().filter(|row| row[0] == op);
-        let mut known: Vec<_> = rows.clone().map(|row| row[1]).collect();
+        let definitions = schema::definitions(op);
+        let mut known: Vec<_> = definitions.iter().map(|definition| definition.name).collect();
         known.dedup();
-        if !known.is_empty() && !known.contains(&name) {
+        let is_standard = known.contains(&name);
+        if !is_standard && !known.is_empty() {
             return Err(item.unknown("attribute", name, &known));
         }
-        let rows = rows.filter(|row| row[1] == name);
 
-        let mut rule = Self { name: name.into(), ..Self::default() };
+        let is_spatial = known.contains(&"kernel_shape");
+        let mut rule = Self { name: name.into(), is_standard, is_spatial, ..Self::default() };
         if item.is_table() {
             let fields = item.fields(&[&Allowed::KEYS[..], &["default", "present"]].concat())?;
             rule.allowed = Allowed::from_fields(&fields)?;
             rule.present = fields.read("present", Item::flag)?;
-            rule.defaults.extend(fields.read("default", literal)?.map(|default| (0, Some(default))));
+            rule.default = fields.read("default", literal)?;
         } else {
             rule.allowed = Allowed::read(item)?;
         }
-        if rows.clone().next().is_some() && rows.clone().all(|row| rule.allowed.mismatches(row[2] == "text"))
-        {
+        let mut versions = definitions.iter().filter(|definition| definition.name == name);
+        if is_standard && versions.all(|version| rule.allowed.mismatches(version.is_text)) {
             let kind = if rule.allowed.mismatches(true) { "text" } else { "numbers" };
             return Err(item.mistake(format_args!("`{name}` of {op} holds {kind}")));
-        }
-        if rule.defaults.is_empty() {
-            rule.is_spatial = known.contains(&"kernel_shape");
-            for row in rows {
-                let default = row.get(4).map(|json| literal(&document::json(json)?)).transpose()?;
-                rule.defaults.push((row[3].parse().expect("the table holds opsets"), default));
-            }
         }
         Ok(rule)
     }
@@ -75,8 +64,8 @@ impl AttributeRule {
     }
 
     fn default_for<'a>(&'a self, node: NodeView<'a>) -> Option<Actual<'a>> {
-        let opset = node.opset().unwrap_or(0);
-        let stated = self.defaults.iter().rfind(|(since, _)| *since <= opset).and_then(|(_, it)| it.as_ref());
+        let standard = || self.is_standard.then(|| node.attr_or_default(&self.name))?;
+        let stated = self.default.as_ref().or_else(standard);
         stated.map(Actual::Attr).or_else(|| self.is_spatial.then(|| spatial_default(node, &self.name))?)
     }
 }

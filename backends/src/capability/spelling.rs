@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use hashbrown::HashSet;
-use subgraft::graph::{Model, Op};
+use subgraft::graph::{Model, Op, schema};
 
 use super::Place;
 
-/// Every operator that ONNX or ONNX Runtime defines in the [`LISTED_DOMAINS`], one a line.
-const OPERATORS: &str = include_str!("operators.txt");
+/// The domains of which every operator is known.
 const LISTED_DOMAINS: [&str; 2] = ["", "ai.onnx.ml"];
 
 /// Enough to mend a list in one go, and few enough to read.
@@ -28,7 +27,8 @@ struct Mistake {
 }
 
 pub(super) fn check(ops: &[(Op, Option<Place>)], model: &Model) -> Result<(), SpellingError> {
-    let mut known: BTreeSet<Op> = OPERATORS.lines().filter(|_| model.is_onnx()).map(Op::from).collect();
+    let listed = schema::operators().filter(|op| LISTED_DOMAINS.contains(&op.domain())).cloned();
+    let mut known: BTreeSet<Op> = listed.filter(|_| model.is_onnx()).collect();
     if ops.iter().all(|(op, _)| known.contains(op)) {
         return Ok(());
     }

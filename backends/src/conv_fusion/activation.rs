@@ -1,7 +1,8 @@
 //! The activations that `FusedConv` can apply.
 
-use subgraft::graph::Attr;
 use subgraft::{FusedNode, NodeView, Reason};
+
+use super::float;
 
 pub(super) struct Activation<'g> {
     name: &'g str,
@@ -13,10 +14,9 @@ impl<'g> Activation<'g> {
         ["Relu", "Sigmoid", "Tanh", "LeakyRelu", "HardSigmoid", "Clip"];
 
     pub(super) fn of(node: NodeView<'g>) -> Result<Self, Reason> {
-        let float = |name, default| node.attr(name).and_then(Attr::float).unwrap_or(default);
         // The bounds of a Clip are attributes before opset 11, and inputs from then on.
-        let bound = |slot, name, default| {
-            let Some(value) = node.input(slot) else { return Ok(float(name, default)) };
+        let bound = |slot, name, unbounded| {
+            let Some(value) = node.input(slot) else { return Ok(float(node, name).unwrap_or(unbounded)) };
             match value.constant().and_then(|tensor| tensor.to_vec::<f32>()).as_deref() {
                 Some(&[bound]) if !bound.is_nan() => Ok(bound),
                 _ => Err(Reason::new("its bounds are not constant f32 numbers")),
@@ -24,8 +24,8 @@ impl<'g> Activation<'g> {
         };
         let parameters = match node.op().standard() {
             Some("Relu" | "Sigmoid" | "Tanh") => Vec::new(),
-            Some("LeakyRelu") => vec![float("alpha", 0.01)],
-            Some("HardSigmoid") => vec![float("alpha", 0.2), float("beta", 0.5)],
+            Some("LeakyRelu") => vec![float(node, "alpha")?],
+            Some("HardSigmoid") => vec![float(node, "alpha")?, float(node, "beta")?],
             Some("Clip") => vec![bound(1, "min", f32::MIN)?, bound(2, "max", f32::MAX)?],
             _ => return Err(Reason::UNSUPPORTED_OPERATOR),
         };

@@ -6,7 +6,7 @@
 mod activation;
 mod norm;
 
-use subgraft::graph::{Dim, ElemType};
+use subgraft::graph::{Attr, Dim, ElemType};
 use subgraft::{
     FusedNode, Grouping, HookError, InputWiring, NodeView, Operand, Pattern, Reason, Subgraph,
     SubgraphProperty, ValueView, Verdict,
@@ -89,7 +89,9 @@ impl SubgraphProperty for ConvFusion {
             wiring.push_constant(&format!("{}_weights", conv.label()), weights);
             wiring.push_constant(&format!("{}_bias", conv.label()), bias);
         } else {
-            weights.into_iter().chain(bias).for_each(|value| wiring.push(value));
+            for value in weights.into_iter().chain(bias) {
+                wiring.push(value);
+            }
             if bias.is_none() && subgraph.capture("add").is_some() {
                 wiring.skip();
             }
@@ -116,6 +118,11 @@ fn residual<'g>(subgraph: &Subgraph<'g>, add: NodeView<'g>) -> Result<ValueView<
     residual
         .filter(|residual| shape.is_some() && residual.ty().dims() == shape)
         .ok_or_else(|| Reason::new("the residual is not known to have the shape of the convolution's result"))
+}
+
+fn float(node: NodeView<'_>, name: &str) -> Result<f32, Reason> {
+    let value = node.attr_or_default(name).and_then(Attr::float);
+    value.ok_or_else(|| Reason::new(format!("its attribute `{name}` is of the wrong type")))
 }
 
 fn require(condition: bool, otherwise: &str) -> Result<(), Reason> {

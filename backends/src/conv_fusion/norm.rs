@@ -3,11 +3,11 @@
 use subgraft::graph::{Attr, ElemType, Element, Tensor};
 use subgraft::{NodeView, Reason, ValueView};
 
-use super::require;
+use super::{float, require};
 
 /// Whether `norm` uses its stored statistics, and not those of the batch. Opsets differ in how they say so.
 pub(super) fn is_inference(norm: NodeView<'_>) -> bool {
-    let is_set = |name| norm.attr(name).and_then(Attr::int).is_some_and(|flag| flag != 0);
+    let is_set = |name| norm.attr_or_default(name).and_then(Attr::int).is_some_and(|flag| flag != 0);
     norm.outputs().len() == 1 && !is_set("training_mode") && (norm.opset() >= Some(7) || is_set("is_test"))
 }
 
@@ -38,7 +38,7 @@ impl<'g> Folding<'g> {
         let (scale, shift) = (per_filter(norm, 1)?, per_filter(norm, 2)?);
         let (mean, variance) = (per_filter(norm, 3)?, per_filter(norm, 4)?);
         let bias = if conv.input(2).is_some() { per_filter(conv, 2)? } else { vec![0.0; scale.len()] };
-        let epsilon = f64::from(norm.attr("epsilon").and_then(Attr::float).unwrap_or(1e-5));
+        let epsilon = f64::from(float(norm, "epsilon")?);
 
         let factors: Vec<_> = scale.iter().zip(variance).map(|(s, v)| s / (v + epsilon).sqrt()).collect();
         let bias: Vec<_> =

@@ -84,22 +84,21 @@ impl<'g> Site<'_, 'g> {
             "PRelu" if opset < 7 => Err(Reason::new("its slope broadcasts differently before opset 7")),
             "PRelu" => self.fold(Leaky, 2),
             "Relu" => self.chain(&[(AtLeast, 0.0)]),
-            "LeakyRelu" => self.float("alpha", 0.01).and_then(|alpha| self.chain(&[(Leaky, alpha)])),
-            "ThresholdedRelu" => self.float("alpha", 1.0).and_then(|alpha| self.chain(&[(Above, alpha)])),
-            "Elu" => self.float("alpha", 1.0).and_then(|alpha| self.chain(&[(Elu, alpha)])),
+            "LeakyRelu" => self.float("alpha").and_then(|alpha| self.chain(&[(Leaky, alpha)])),
+            "ThresholdedRelu" => self.float("alpha").and_then(|alpha| self.chain(&[(Above, alpha)])),
+            "Elu" => self.float("alpha").and_then(|alpha| self.chain(&[(Elu, alpha)])),
             "Selu" => {
-                let (alpha, gamma) = if opset < 6 { (1.6732, 1.0507) } else { (1.673_263_2, 1.050_701) };
-                let steps = [(Elu, self.float("alpha", alpha)?), (Mul, self.float("gamma", gamma)?)];
+                let steps = [(Elu, self.float("alpha")?), (Mul, self.float("gamma")?)];
                 self.chain(&steps)
             }
             "Celu" => self.celu(),
             "HardSigmoid" => {
-                let steps = hard_sigmoid(self.float("alpha", 0.2)?, self.float("beta", 0.5)?);
+                let steps = hard_sigmoid(self.float("alpha")?, self.float("beta")?);
                 self.chain(&steps)
             }
             "HardSwish" => self.gate(|formula, x| formula.chain(x, &hard_sigmoid(1.0 / 6.0, 0.5))),
             "Swish" => {
-                let alpha = self.float("alpha", 1.0)?;
+                let alpha = self.float("alpha")?;
                 self.gate(|formula, x| formula.chain(x, &[(Mul, alpha), (Sigmoid, 0.0)]))
             }
             "Mish" => self.gate(|formula, x| formula.chain(x, &[(Softplus, 0.0), (Tanh, 0.0)])),
@@ -110,7 +109,7 @@ impl<'g> Site<'_, 'g> {
                 Ok(self.formula.binary(Div, x, divisor))
             }
             "Clip" if opset < 11 => {
-                let steps = [(AtLeast, self.float("min", f32::MIN)?), (AtMost, self.float("max", f32::MAX)?)];
+                let steps = [(AtLeast, self.limit("min", f32::MIN)?), (AtMost, self.limit("max", f32::MAX)?)];
                 self.chain(&steps)
             }
             "Clip" => {
@@ -159,7 +158,7 @@ impl<'g> Site<'_, 'g> {
     }
 
     fn celu(&mut self) -> Result<TermId, Reason> {
-        let (alpha, x) = (self.float("alpha", 1.0)?, self.input(0)?);
+        let (alpha, x) = (self.float("alpha")?, self.input(0)?);
         let above = self.formula.chain(x, &[(AtLeast, 0.0)]);
         let below =
             self.formula.chain(x, &[(Div, alpha), (Exp, 0.0), (Sub, 1.0), (Mul, alpha), (AtMost, 0.0)]);
@@ -167,7 +166,7 @@ impl<'g> Site<'_, 'g> {
     }
 
     fn gelu(&mut self) -> Result<TermId, Reason> {
-        match self.attribute("approximate", "none", Attr::text)? {
+        match self.attribute("approximate", Attr::text)? {
             "none" => self.gate(|formula, x| {
                 formula.chain(x, &[(Mul, FRAC_1_SQRT_2), (Erf, 0.0), (Add, 1.0), (Mul, 0.5)])
             }),
@@ -224,18 +223,18 @@ impl<'g> Site<'_, 'g> {
         Ok((self.operand)(self.formula, slot))
     }
 
-    fn float(&mut self, name: &'static str, default: f32) -> Result<f32, Reason> {
-        self.attribute(name, default, Attr::float)
+    fn float(&mut self, name: &'static str) -> Result<f32, Reason> {
+        self.attribute(name, Attr::float)
     }
 
-    fn attribute<T>(
-        &mut self,
-        name: &'static str,
-        default: T,
-        read: fn(&'g Attr) -> Option<T>,
-    ) -> Result<T, Reason> {
+    /// A bound of a `Clip`. The first opsets give it no default.
+    fn limit(&mut self, name: &'static str, unbounded: f32) -> Result<f32, Reason> {
+        if self.node.attr(name).is_some() { self.float(name) } else { Ok(unbounded) }
+    }
+
+    fn attribute<T>(&mut self, name: &'static str, read: fn(&'g Attr) -> Option<T>) -> Result<T, Reason> {
         self.attributes_read.push(name);
-        let value = self.node.attr(name).map_or(Some(default), read);
+        let value = self.node.attr_or_default(name).and_then(read);
         value.ok_or_else(|| Reason::new(format!("its attribute `{name}` is of the wrong type")))
     }
 }

@@ -1,11 +1,13 @@
 //! The node that a rule lowers, copied out so that the graph can grow meanwhile.
 
 use super::Few;
-use crate::graph::{Attr, Attribute, NodeView, Op, Type, ValueId};
+use crate::graph::{Attr, Attribute, NodeView, Op, Type, ValueId, schema};
 
 #[derive(Clone)]
 pub(super) struct Site {
     pub(super) op: Op,
+    /// The version of the operator's domain.
+    opset: Option<i64>,
     pub(super) inputs: Few<Option<ValueId>>,
     /// The type of each output slot.
     pub(super) results: Few<Type>,
@@ -20,6 +22,7 @@ impl Site {
     pub(super) fn new(node: NodeView<'_>, needed: usize) -> Self {
         Self {
             op: node.op().clone(),
+            opset: node.opset(),
             inputs: node.inputs().map(|slot| slot.map(ValueId::from)).collect(),
             results: node
                 .outputs()
@@ -39,16 +42,25 @@ impl Site {
         self.attributes.iter().find(|attribute| attribute.name() == name).map(Attribute::value)
     }
 
-    /// The integer attribute `name`, or `default` if it is absent. One of another kind gives none.
-    pub(super) fn int(&self, name: &str, default: i64) -> Option<i64> {
-        self.attr(name).map_or(Some(default), Attr::int)
+    /// As [`NodeView::attr_or_default`].
+    pub(super) fn attr_or_default(&self, name: &str) -> Option<&Attr> {
+        self.attr(name).or_else(|| schema::default(&self.op, self.opset?, name))
     }
 
-    pub(super) fn float(&self, name: &str, default: f32) -> Option<f64> {
-        self.attr(name).map_or(Some(default), Attr::float).map(f64::from)
+    pub(super) fn int(&self, name: &str) -> Option<i64> {
+        self.attr_or_default(name)?.int()
     }
 
-    pub(super) fn text<'s>(&'s self, name: &str, default: &'s str) -> Option<&'s str> {
-        self.attr(name).map_or(Some(default), Attr::text)
+    pub(super) fn float(&self, name: &str) -> Option<f64> {
+        self.attr_or_default(name)?.float().map(f64::from)
+    }
+
+    /// A number that later opsets take as an input, and so give no default.
+    pub(super) fn float_or(&self, name: &str, otherwise: f32) -> Option<f64> {
+        self.attr_or_default(name).map_or(Some(otherwise), Attr::float).map(f64::from)
+    }
+
+    pub(super) fn text(&self, name: &str) -> Option<&str> {
+        self.attr_or_default(name)?.text()
     }
 }

@@ -26,6 +26,8 @@ mod op;
 mod pools;
 mod rewire;
 mod schedule;
+#[doc(hidden)]
+pub mod schema;
 pub(crate) mod tensor;
 mod text;
 pub(crate) mod trial;

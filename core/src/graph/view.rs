@@ -135,6 +135,14 @@ impl<'g> NodeView<'g> {
         self.attributes().iter().find(|attribute| attribute.name == name).map(Attribute::value)
     }
 
+    /// The value of the attribute `name` or, if the node omits it, ONNX's default at the node's opset.
+    ///
+    /// There is none if the default depends on the operands, as that of `strides` does. Outside the standard
+    /// domain, few defaults are known.
+    pub fn attr_or_default(self, name: &str) -> Option<&'g Attr> {
+        self.attr(name).or_else(|| super::schema::default(self.op(), self.opset()?, name))
+    }
+
     /// Whether the node holds graphs, as `If`, `Loop` and `Scan` do.
     #[inline]
     pub fn has_bodies(self) -> bool {

@@ -12,8 +12,9 @@ mod sizes;
 mod tests;
 mod walk;
 
-pub(crate) use ops::is_disputed;
+pub(crate) use ops::{is_disputed, product};
 pub(crate) use rule::is_float;
+pub(crate) use site::position;
 pub use sizes::{Sizes, UnknownDim, fix_dims};
 
 use crate::graph::{Attr, Graph, Model, NodeId, NodeView, Op, Tensor, ValueView};
@@ -44,18 +45,21 @@ pub(crate) fn has_rule(op: &Op) -> bool {
 /// Whether `node` itself, its bodies and callees aside, gives other results in each run.
 #[doc(hidden)]
 pub fn draws_random_numbers(node: NodeView<'_>) -> bool {
-    let is_false =
-        |value: ValueView<'_>| value.constant().and_then(Tensor::bytes).is_some_and(|it| it[..] == [0]);
     match node.op().standard() {
         Some("Bernoulli" | "Multinomial") => true,
         Some("RandomNormal" | "RandomNormalLike" | "RandomUniform" | "RandomUniformLike") => true,
         // Before opset 7 it trains by default. From 12 on, its third input says whether it does.
         Some("Dropout") if node.opset() < Some(7) => {
-            node.attr("is_test").and_then(Attr::int).unwrap_or(0) == 0
+            node.attr("is_test").and_then(Attr::int).is_none_or(|is_test| is_test == 0)
         }
         Some("Dropout") => !node.input(2).is_none_or(is_false),
         _ => false,
     }
+}
+
+/// Whether `value` is the constant truth value `false`.
+pub(crate) fn is_false(value: ValueView<'_>) -> bool {
+    value.constant().and_then(Tensor::bytes).is_some_and(|bytes| bytes[..] == [0])
 }
 
 /// Infers the results of a newly added node from what is known of its inputs, which may be new

@@ -20,8 +20,8 @@ pub(super) enum Elem {
     /// The input in this slot.
     Of(usize),
     Is(ElemType),
-    /// This attribute or, if the node omits it, the other source.
-    Attr(&'static str, &'static Elem),
+    /// The attribute of this name.
+    Attr(&'static str),
     /// One source for each output. The last also serves those after it.
     Each(&'static [Elem]),
     By(fn(Site<'_>) -> Option<ElemType>),
@@ -33,7 +33,6 @@ pub(super) const F32: Elem = Elem::Is(ElemType::F32);
 pub(super) const I32: Elem = Elem::Is(ElemType::I32);
 pub(super) const I64: Elem = Elem::Is(ElemType::I64);
 pub(super) const U8: Elem = Elem::Is(ElemType::U8);
-pub(super) const UNKNOWN: Elem = Elem::Is(ElemType::Unknown);
 
 #[derive(Clone, Copy)]
 pub(super) enum Rule {
@@ -57,10 +56,7 @@ impl Elem {
         match *self {
             Self::Of(slot) => Some(site.elem(slot)),
             Self::Is(elem) => Some(elem),
-            Self::Attr(name, otherwise) => match site.node.attr(name) {
-                Some(code) => code.int().map(ElemType::from_code),
-                None => otherwise.at(site),
-            },
+            Self::Attr(name) => site.int(name).map(ElemType::from_code),
             Self::Each(sources) => sources.get(site.output).or(sources.last())?.at(site),
             Self::By(rule) => rule(site),
         }

@@ -121,17 +121,19 @@ impl<'g> Site<'g> {
         positions(&axes, rank).map(Some)
     }
 
+    /// An integer attribute, or its default.
     pub(super) fn int(self, name: &str) -> Option<i64> {
-        self.node.attr(name)?.int()
+        self.node.attr_or_default(name)?.int()
     }
 
-    pub(super) fn int_or(self, name: &str, default: i64) -> Option<i64> {
-        self.node.attr(name).map_or(Some(default), Attr::int)
+    /// Like [`int`](Self::int), where some operator or opset that shares the formula has no default.
+    pub(super) fn int_or(self, name: &str, otherwise: i64) -> Option<i64> {
+        self.node.attr_or_default(name).map_or(Some(otherwise), Attr::int)
     }
 
-    /// An attribute that is 0 or 1. Runtimes differ on what other numbers mean.
-    pub(super) fn flag(self, name: &str, default: bool) -> Option<bool> {
-        let number = self.int_or(name, default.into())?;
+    /// An attribute that is 0 or 1, and off if it has no default. Runtimes differ on what other numbers mean.
+    pub(super) fn flag(self, name: &str) -> Option<bool> {
+        let number = self.int_or(name, 0)?;
         matches!(number, 0 | 1).then_some(number == 1)
     }
 
@@ -140,18 +142,19 @@ impl<'g> Site<'g> {
         self.node.attr(name).map_or(Some(&[]), Attr::ints)
     }
 
-    pub(super) fn text_or(self, name: &str, default: &'g str) -> Option<&'g str> {
-        self.node.attr(name).map_or(Some(default), Attr::text)
+    /// A text, which is empty if the node omits it and it has no default.
+    pub(super) fn text(self, name: &str) -> Option<&'g str> {
+        self.node.attr_or_default(name).map_or(Some(""), Attr::text)
     }
 
     /// The attribute `axis`, as a position in a tensor of `rank`.
-    pub(super) fn axis(self, default: i64, rank: usize) -> Option<usize> {
-        position(self.int_or("axis", default)?, rank)
+    pub(super) fn axis(self, rank: usize) -> Option<usize> {
+        position(self.int("axis")?, rank)
     }
 }
 
 /// The position of an axis or an index, which counts from the end if it is negative.
-pub(super) fn position(axis: i64, rank: usize) -> Option<usize> {
+pub(crate) fn position(axis: i64, rank: usize) -> Option<usize> {
     let position = if axis < 0 { axis + rank as i64 } else { axis };
     usize::try_from(position).ok().filter(|&position| position < rank)
 }

@@ -1,6 +1,6 @@
 //! Estimates of the work in a node.
 
-use crate::graph::{Dim, NodeView, ValueView};
+use crate::graph::{Attr, Dim, NodeView, ValueView};
 use crate::infer::Sizes;
 
 /// An estimate of the arithmetic operations in one run of `node`, counting a multiply-add as two.
@@ -36,7 +36,8 @@ fn own_arithmetic(node: NodeView<'_>, sizes: &Sizes) -> u64 {
         | "FusedMatMul"
         | "DynamicQuantizeMatMul" => multiply_adds(results, axis(dims(0).and_then(<[_]>::last))),
         "Gemm" | "FusedGemm" => {
-            let is_transposed = node.attr("transA").and_then(|attr| attr.int()).is_some_and(|flag| flag != 0);
+            let is_transposed =
+                node.attr_or_default("transA").and_then(Attr::int).is_some_and(|flag| flag != 0);
             multiply_adds(results, axis(dims(0).and_then(|dims| dims.get(usize::from(!is_transposed)))))
         }
         "LSTM" | "GRU" | "RNN" => {

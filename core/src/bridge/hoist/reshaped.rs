@@ -34,7 +34,7 @@ impl Reshaped {
 
 fn has_unknown_target(node: NodeView<'_>) -> bool {
     *node.op() == "Reshape"
-        && node.attr("allowzero").and_then(Attr::int).unwrap_or(0) == 0
+        && node.attr_or_default("allowzero").and_then(Attr::int) == Some(0)
         && node.input(1).is_some_and(|target| target.elements().is_none_or(|all| all.contains(&Dim::Unknown)))
 }
 

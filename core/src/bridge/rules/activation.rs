@@ -2,11 +2,11 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
-use super::layout::axis_index;
 use super::numbers::{in_f32, nearest};
 use super::{Emitter, Site};
 use crate::bridge::precision::Precision;
 use crate::graph::{Attribute, ElemType, ValueId};
+use crate::infer::position;
 
 pub(super) fn relu_by_max(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     emit.allows(Precision::Equal)?;
@@ -15,7 +15,7 @@ pub(super) fn relu_by_max(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId
 
 /// The attribute has 32 bits, and the slope has the type of `x`.
 pub(super) fn leaky_relu(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let (x, alpha) = (site.input(0)?, site.float("alpha", 0.01)?);
+    let (x, alpha) = (site.input(0)?, site.float("alpha")?);
     (nearest(emit.elem(x), alpha) == alpha).then_some(())?;
     emit.op_by("PRelu", x, alpha)
 }
@@ -29,7 +29,7 @@ pub(super) fn leaky_relu_in_f32(site: &Site, emit: &mut Emitter<'_>) -> Option<V
 pub(super) fn leaky_relu_by_nearest_slope(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     emit.allows(Precision::Rounded)?;
     let x = site.input(0).filter(|&x| emit.elem(x) == ElemType::F16)?;
-    emit.op_by("PRelu", x, site.float("alpha", 0.01).filter(|alpha| alpha.abs() <= 1.0)?)
+    emit.op_by("PRelu", x, site.float("alpha").filter(|alpha| alpha.abs() <= 1.0)?)
 }
 
 pub(super) fn prelu_by_leaky_relu(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
@@ -49,16 +49,16 @@ pub(super) fn prelu_by_relu(site: &Site, emit: &mut Emitter<'_>) -> Option<Value
 }
 
 pub(super) fn elu(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let (x, alpha) = (site.input(0)?, site.float("alpha", 1.0).filter(|alpha| alpha.is_finite())?);
+    let (x, alpha) = (site.input(0)?, site.float("alpha").filter(|alpha| alpha.is_finite())?);
     let decay = emit.pipe(x, &["Neg", "Relu", "Neg", "Exp"])?;
     let sides = [emit.op("Relu", &[x])?, emit.affine(decay, alpha, -alpha)?];
     emit.op("Add", &sides)
 }
 
 pub(super) fn selu(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let alpha = Attribute::new("alpha", site.float("alpha", 1.673_263_2)? as f32);
+    let alpha = Attribute::new("alpha", site.float("alpha")? as f32);
     let elu = emit.op_with("Elu", &[site.input(0)?], vec![alpha])?;
-    emit.affine(elu, site.float("gamma", 1.050_701)?, 0.0)
+    emit.affine(elu, site.float("gamma")?, 0.0)
 }
 
 /// Where the exponential is infinite, the quotient is rightly zero.
@@ -81,7 +81,7 @@ pub(super) fn tanh(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
 }
 
 pub(super) fn hard_sigmoid(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let line = emit.affine(site.input(0)?, site.float("alpha", 0.2)?, site.float("beta", 0.5)?)?;
+    let line = emit.affine(site.input(0)?, site.float("alpha")?, site.float("beta")?)?;
     emit.clip(line, 0.0, 1.0)
 }
 
@@ -94,7 +94,7 @@ pub(super) fn hard_swish(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId>
 
 pub(super) fn swish(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let x = site.input(0)?;
-    let alpha = site.float("alpha", if site.op.name() == "QuickGelu" { 1.702 } else { 1.0 })?;
+    let alpha = site.float("alpha")?;
     let scaled = emit.affine(x, alpha, 0.0)?;
     let gate = emit.op("Sigmoid", &[scaled])?;
     emit.op("Mul", &[x, gate])
@@ -123,7 +123,7 @@ pub(super) fn mish(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
 }
 
 pub(super) fn gelu(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    gelu_formula(emit, site.input(0)?, site.text("approximate", "none")?)
+    gelu_formula(emit, site.input(0)?, site.text("approximate")?)
 }
 
 pub(super) fn biased_gelu(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
@@ -156,7 +156,7 @@ fn gelu_formula(emit: &mut Emitter<'_>, x: ValueId, form: &str) -> Option<ValueI
 pub(super) fn softmax(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let x = site.input(0)?;
     let rank = emit.rank(x)?;
-    let axis = axis_index(site.int("axis", if emit.opset < 13 { 1 } else { -1 })?, rank)?;
+    let axis = position(site.int("axis")?, rank)?;
     let axes = Vec::from_iter(axis..if emit.opset < 13 { rank } else { axis + 1 });
     let peak = emit.reduce("ReduceMax", x, &axes, true)?;
     let shifted = emit.op("Sub", &[x, peak])?;

@@ -147,7 +147,7 @@ pub(super) fn clip(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
             (Some(bound), _) => emit.lone_number(bound, x)?,
             (None, ElemType::F16) if emit.opset >= 11 => f64::from(sign) * f64::from(half::f16::MAX),
             (None, ElemType::F64) if emit.opset >= 11 => f64::from(sign) * f64::MAX,
-            (None, elem) => nearest(elem, site.float(attribute, sign * f32::MAX)?),
+            (None, elem) => nearest(elem, site.float_or(attribute, sign * f32::MAX)?),
         };
         // `Clip` ignores a bound that is NaN, where `Max` and `Min` pass it on.
         (!bound.is_nan()).then_some(())?;

@@ -1,10 +1,11 @@
 //! Operators that pick or repeat elements.
 
 use super::guard::excess;
-use super::layout::{axis_index, is_same};
+use super::layout::is_same;
 use super::numbers::nearest;
 use super::{Emitter, Site};
 use crate::graph::{Attribute, Dim, ElemType, ValueId};
+use crate::infer::position;
 
 /// The most times that a `Concat` is given the same operand.
 const MAX_COPIES: usize = 8;
@@ -14,7 +15,7 @@ const ONE: Dim = Dim::Fixed(1);
 
 pub(super) fn split(site: &Site, emit: &mut Emitter<'_>) -> Option<Vec<ValueId>> {
     let mut x = site.input(0)?;
-    let axis = axis_index(site.int("axis", 0)?, emit.rank(x)?)?;
+    let axis = position(site.int("axis")?, emit.rank(x)?)?;
     let mut cuts = vec![ZERO];
     for result in &site.results {
         cuts.push(cuts.last()? + result.dims()?.get(axis)?);
@@ -148,10 +149,13 @@ fn margin(
     width: i64,
 ) -> Option<Vec<ValueId>> {
     let size = width.abs();
-    match site.text("mode", "constant")? {
+    match site.text("mode")? {
         _ if width == 0 => Some(Vec::new()),
         "constant" => {
-            let fill = site.input(2).map_or(site.float("value", 0.0), |fill| emit.lone_number(fill, x))?;
+            let fill = match site.input(2) {
+                Some(fill) => emit.lone_number(fill, x)?,
+                None => site.float_or("value", 0.0)?,
+            };
             // A larger integer may have been rounded on its way here.
             (emit.is_float(x) || fill.abs() < 1e15).then_some(())?;
             let block = [&dims[..axis], &[size.into()], &dims[axis + 1..]].concat();

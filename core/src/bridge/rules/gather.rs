@@ -2,10 +2,10 @@
 
 use super::copy::checked_slice;
 use super::guard::excess;
-use super::layout::{axis_index, product};
 use super::numbers::MAX_ELEMENTS;
 use super::{Emitter, Site};
 use crate::graph::{Arithmetic, Dim, ValueId, ValueView};
+use crate::infer::{position, product};
 
 /// The most changes of shape that may lie between a count and its use as indices.
 const MAX_RESHAPES: usize = 4;
@@ -15,7 +15,7 @@ pub(super) fn constant_run(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueI
     let (x, index) = (site.input(0)?, site.input(1)?);
     let (indices, index_rank) = (emit.integers(index)?, emit.rank(index).filter(|&rank| rank <= 1)?);
     let (first, last) = (*indices.first()?, *indices.last()?);
-    let axis = axis_index(site.int("axis", 0)?, emit.rank(x)?)?;
+    let axis = position(site.int("axis")?, emit.rank(x)?)?;
     let is_run = indices.is_sorted_by(|a, b| a.checked_add(1) == Some(*b)) && (first < 0) == (last < 0);
     is_run.then_some(())?;
     let least_length = Dim::Fixed(if first < 0 { first.checked_neg()? } else { last.checked_add(1)? });
@@ -32,7 +32,7 @@ pub(super) fn constant_run(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueI
 /// Indices that count up for a length known only at run time, as those of position embeddings do.
 pub(super) fn counted_run(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let (x, index) = (site.input(0)?, site.input(1)?);
-    let axis = axis_index(site.int("axis", 0)?, emit.rank(x)?)?;
+    let axis = position(site.int("axis")?, emit.rank(x)?)?;
     let start = std::iter::successors(Some(emit.value(index)), |&value| before_reshape(value))
         .take(MAX_RESHAPES + 1)
         .find_map(start_of_count)?;

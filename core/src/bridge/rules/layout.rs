@@ -2,6 +2,7 @@
 
 use super::{Emitter, Site};
 use crate::graph::{Attribute, Dim, ElemType, ValueId};
+use crate::infer::{is_false, position};
 
 pub(super) fn identity_by_reshape(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let x = site.input(0)?;
@@ -19,15 +20,14 @@ pub(super) fn identity_by_mul(site: &Site, emit: &mut Emitter<'_>) -> Option<Val
 }
 
 pub(super) fn dropout(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let is_off =
-        |flag| emit.value(flag).constant().and_then(|flag| flag.bytes()).is_some_and(|b| b[..] == [0]);
+    let is_off = |flag| is_false(emit.value(flag));
     // ONNX Runtime refuses any other ratio, even if it does not use it.
     let is_ratio = |ratio| matches!(emit.floats(ratio).as_deref(), Some([0.0..1.0]));
     site.input(0).filter(|_| site.input(1).is_none_or(is_ratio) && site.input(2).is_none_or(is_off))
 }
 
 pub(super) fn needless_cast(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let to = ElemType::from_code(site.int("to", 0)?);
+    let to = ElemType::from_code(site.int("to")?);
     site.input(0).filter(|&x| emit.elem(x) == to && (emit.is_float(x) || emit.is_integer(x)))
 }
 
@@ -71,10 +71,10 @@ pub(super) fn unsqueeze_by_transpose(site: &Site, emit: &mut Emitter<'_>) -> Opt
 }
 
 pub(super) fn space_to_depth(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let block = Dim::Fixed(site.int("blocksize", 0).filter(|&size| size > 0)?);
+    let block = Dim::Fixed(site.int("blocksize").filter(|&size| size > 0)?);
     let [n, c, h, w] = emit.dims(site.input(0)?)?.try_into().ok()?;
     let split = [n, c, blocks(&h, &block)?, block.clone(), blocks(&w, &block)?, block];
-    match site.text("mode", "DCR")? {
+    match site.text("mode")? {
         "DCR" => shuffle(site, emit, &split, &[0, 3, 5, 1, 2, 4]),
         "CRD" => shuffle(site, emit, &split, &[0, 1, 3, 5, 2, 4]),
         _ => None,
@@ -82,10 +82,10 @@ pub(super) fn space_to_depth(site: &Site, emit: &mut Emitter<'_>) -> Option<Valu
 }
 
 pub(super) fn depth_to_space(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let block = Dim::Fixed(site.int("blocksize", 0).filter(|&size| size > 0)?);
+    let block = Dim::Fixed(site.int("blocksize").filter(|&size| size > 0)?);
     let [n, c, h, w] = emit.dims(site.input(0)?)?.try_into().ok()?;
     let depth = blocks(&c, &(&block * &block))?;
-    match site.text("mode", "DCR")? {
+    match site.text("mode")? {
         "DCR" => shuffle(site, emit, &[n, block.clone(), block, depth, h, w], &[0, 3, 4, 1, 5, 2]),
         "CRD" => shuffle(site, emit, &[n, depth, block.clone(), block, h, w], &[0, 1, 4, 2, 5, 3]),
         _ => None,
@@ -104,21 +104,12 @@ fn shuffle(site: &Site, emit: &mut Emitter<'_>, split: &[Dim], order: &[usize]) 
     emit.reshape(moved, site.results.first()?.dims()?)
 }
 
-/// The position of an axis that may count from the end.
-pub(super) fn axis_index(axis: i64, rank: usize) -> Option<usize> {
-    usize::try_from(if axis < 0 { axis + rank as i64 } else { axis }).ok().filter(|&axis| axis < rank)
-}
-
 pub(super) fn is_same(a: &Dim, b: &Dim) -> bool {
     a == b && *a != Dim::Unknown
 }
 
 pub(super) fn are_same(a: &[Dim], b: &[Dim]) -> bool {
     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
-}
-
-pub(super) fn product(dims: &[Dim]) -> Dim {
-    dims.iter().fold(Dim::Fixed(1), |product, dim| &product * dim)
 }
 
 fn as_ints(axes: &[usize]) -> Vec<i64> {
@@ -145,7 +136,7 @@ impl Emitter<'_> {
     /// The node's `axes`, if they are known and distinct.
     pub(super) fn axes(&self, site: &Site, slot: usize, rank: usize) -> Option<Vec<usize>> {
         self.list(site, "axes", slot)?.into_iter().try_fold(Vec::new(), |mut axes, axis| {
-            axes.push(axis_index(axis, rank).filter(|axis| !axes.contains(axis))?);
+            axes.push(position(axis, rank).filter(|axis| !axes.contains(axis))?);
             Some(axes)
         })
     }

@@ -1,13 +1,14 @@
 //! Matrix products.
 
-use super::layout::{are_same, product};
+use super::layout::are_same;
 use super::numbers::in_f32;
 use super::{Emitter, Site};
 use crate::bridge::precision::Precision;
 use crate::graph::ValueId;
+use crate::infer::product;
 
 pub(super) fn gemm(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let is_bare_product = site.input(2).is_none() && site.float("alpha", 1.0)? == 1.0;
+    let is_bare_product = site.input(2).is_none() && site.float("alpha")? == 1.0;
     if is_bare_product {
         return gemm_in_steps(site, emit);
     }
@@ -22,17 +23,17 @@ fn gemm_in_steps(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     (emit.rank(b)? == 2).then_some(())?;
     let mut operand = |x, rank: usize, flag| {
         let mut order = Vec::from_iter(0..rank);
-        if rank >= 2 && site.int(flag, 0)? != 0 {
+        if rank >= 2 && site.int(flag)? != 0 {
             order.swap(rank - 2, rank - 1);
         }
         emit.transpose(x, &order)
     };
     let operands = [operand(a, rank, "transA")?, operand(b, 2, "transB")?];
     let product = emit.op("MatMul", &operands)?;
-    let scaled = emit.affine(product, site.float("alpha", 1.0)?, 0.0)?;
+    let scaled = emit.affine(product, site.float("alpha")?, 0.0)?;
     let Some(bias) = site.input(2) else { return Some(scaled) };
     let scaled = emit.require_cover(scaled, bias)?;
-    let beta = site.float("beta", 1.0)?;
+    let beta = site.float("beta")?;
     if beta == 0.0 {
         return Some(scaled);
     }
@@ -51,7 +52,7 @@ pub(super) fn matmul(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
 
 /// A transposition, or a product of two operands, with the output written out and no ellipsis.
 pub(super) fn einsum(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let equation = site.text("equation", "")?.replace(' ', "");
+    let equation = site.text("equation")?.replace(' ', "");
     let (operands, output) = equation.split_once("->")?;
     let terms: Vec<_> = operands.split(',').map(str::as_bytes).collect();
     let output = output.as_bytes();

@@ -1,27 +1,29 @@
 //! Normalizations.
 
-use super::layout::{axis_index, product};
 use super::numbers::{in_f32, nearest, tensor};
 use super::{Emitter, Site};
 use crate::bridge::precision::Precision;
 use crate::graph::{Arithmetic, Attribute, Dim, ValueId};
-
-const EPSILON: f32 = 1e-5;
+use crate::infer::{position, product};
 
 fn is_inference(site: &Site) -> Option<()> {
     let has_one_result = site.is_present.iter().skip(1).all(|&is_present| !is_present);
-    (has_one_result && site.int("training_mode", 0)? == 0 && site.int("spatial", 1)? == 1).then_some(())
+    // Opset 9 drops the attribute, and is always spatial.
+    let is_spatial = site.attr("spatial").is_none() || site.int("spatial")? == 1;
+    (has_one_result && site.int("training_mode")? == 0 && is_spatial).then_some(())
 }
 
 /// One `Mul` and one `Add`.
 pub(super) fn batch_with_constants(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     is_inference(site)?;
-    let (x, epsilon) = (site.input(0)?, site.float("epsilon", EPSILON)?);
+    let (x, epsilon) = (site.input(0)?, site.float("epsilon")?);
     let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|slot| emit.floats(site.input(slot)?));
     let (mut factors, mut offsets, mean, variance) = (scale?, bias?, mean?, variance?);
     [&offsets, &mean, &variance].iter().all(|other| other.len() == factors.len()).then_some(())?;
-    factors.iter_mut().zip(variance).for_each(|(factor, variance)| *factor /= (variance + epsilon).sqrt());
-    offsets.iter_mut().zip(mean).zip(&factors).for_each(|((offset, mean), factor)| *offset -= mean * factor);
+    for channel in 0..factors.len() {
+        factors[channel] /= (variance[channel] + epsilon).sqrt();
+        offsets[channel] -= mean[channel] * factors[channel];
+    }
     factors.iter().chain(&offsets).all(|&number| (number as f32).is_finite()).then_some(())?;
 
     let mut dims = vec![1; emit.rank(x)?.checked_sub(1)?];
@@ -43,7 +45,7 @@ pub(super) fn batch(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     in_f32(site, emit, |site, emit| {
         let x = emit.require_vectors(site, 1)?;
         let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|slot| per_channel(emit, site.input(slot)?, x));
-        let factor = divide_by_deviation(emit, scale?, variance?, site.float("epsilon", EPSILON)?)?;
+        let factor = divide_by_deviation(emit, scale?, variance?, site.float("epsilon")?)?;
         let shift = emit.op("Mul", &[mean?, factor])?;
         let terms = [emit.op("Mul", &[x, factor])?, emit.op("Sub", &[bias?, shift])?];
         emit.op("Add", &terms)
@@ -53,34 +55,34 @@ pub(super) fn batch(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
 pub(super) fn instance(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let x = emit.require_vectors(site, 1)?;
     let centered = center(emit, x, 2)?;
-    let y = rescale(emit, centered, 2, site.float("epsilon", EPSILON)?)?;
+    let y = rescale(emit, centered, 2, site.float("epsilon")?)?;
     scale_channels(site, emit, y)
 }
 
 pub(super) fn group(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    (site.int("stash_type", 1)? == 1).then_some(())?;
+    (site.int("stash_type")? == 1).then_some(())?;
     let x = emit.require_vectors(site, 1)?;
-    let (dims, groups) = (emit.dims(x)?, site.int("num_groups", 0).filter(|&groups| groups > 0)?);
+    let (dims, groups) = (emit.dims(x)?, site.int("num_groups").filter(|&groups| groups > 0)?);
     let size = dims.get(1)?.fixed().filter(|channels| channels % groups == 0)? / groups;
     let grouped = emit.reshape(x, &[&dims[..1], &[groups.into(), size.into()], &dims[2..]].concat())?;
     let centered = center(emit, grouped, 2)?;
-    let y = rescale(emit, centered, 2, site.float("epsilon", EPSILON)?)?;
+    let y = rescale(emit, centered, 2, site.float("epsilon")?)?;
     let y = emit.reshape(y, &dims)?;
     scale_channels(site, emit, y)
 }
 
 pub(super) fn layer(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let mut x = site.input(0).filter(|_| site.int("stash_type", 1) == Some(1))?;
+    let mut x = site.input(0).filter(|_| site.int("stash_type") == Some(1))?;
     for &operand in site.inputs.iter().skip(1).flatten() {
         x = emit.require_cover(x, operand)?;
     }
-    let first = axis_index(site.int("axis", -1)?, emit.rank(x)?)?;
+    let first = position(site.int("axis")?, emit.rank(x)?)?;
     // ONNX Runtime refuses to normalize nothing.
     emit.dims(x)?[first..].iter().all(|length| length.least() > 0).then_some(())?;
     if site.op.name() == "LayerNormalization" {
         x = center_closely(emit, x, first)?;
     }
-    let y = rescale(emit, x, first, site.float("epsilon", EPSILON)?)?;
+    let y = rescale(emit, x, first, site.float("epsilon")?)?;
     let scaled = emit.op("Mul", &[y, site.input(1)?])?;
     emit.biased(scaled, site.input(2))
 }
@@ -103,7 +105,7 @@ pub(super) fn skip_layer(site: &Site, emit: &mut Emitter<'_>) -> Option<Vec<Valu
     }
     let sum = emit.biased(sum, bias)?;
 
-    let epsilon = site.float("epsilon", 1e-12)?;
+    let epsilon = site.float("epsilon")?;
     let whole = emit.attempt(|emit| {
         let inputs = Vec::from_iter([sum, scale].into_iter().chain(shift));
         centers.then(|| {

@@ -1,9 +1,9 @@
 //! Operators on 8-bit integers.
 
-use super::layout::axis_index;
 use super::{Emitter, Site};
 use crate::bridge::precision::Precision;
 use crate::graph::{Dim, ElemType, ValueId};
+use crate::infer::position;
 
 /// `x - zero_point`, in a type that holds it exactly.
 fn centered(emit: &mut Emitter<'_>, x: ValueId, zero: Option<ValueId>, elem: ElemType) -> Option<ValueId> {
@@ -16,12 +16,12 @@ fn centered(emit: &mut Emitter<'_>, x: ValueId, zero: Option<ValueId>, elem: Ele
 
 pub(super) fn dequantize(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let (mut x, scale) = (site.input(0)?, site.input(1).filter(|&scale| emit.elem(scale) == ElemType::F32)?);
-    (site.int("block_size", 0)? == 0 && site.int("output_dtype", 0)? <= 1).then_some(())?;
+    (site.int("block_size")? == 0 && site.int("output_dtype")? <= 1).then_some(())?;
     let dims = match &emit.dims(scale)?[..] {
         [] | [Dim::Fixed(1)] => Vec::new(),
         [len @ Dim::Fixed(_)] => {
             let rank = emit.rank(x)?;
-            let axis = axis_index(site.int("axis", 1)?, rank)?;
+            let axis = position(site.int("axis")?, rank)?;
             x = emit.require_vector(x, axis, scale)?;
             let later = rank - 1 - axis;
             [vec![len.clone()], vec![Dim::Fixed(1); later]].concat()

@@ -10,11 +10,11 @@ use crate::graph::{Attribute, Dim, ValueId};
 fn operands(site: &Site, emit: &Emitter<'_>) -> Option<(ValueId, Vec<usize>, bool)> {
     let x = site.input(0).filter(|&x| emit.is_float(x))?;
     let mut axes = emit.axes(site, 1, emit.rank(x)?)?;
-    if axes.is_empty() && site.int("noop_with_empty_axes", 0)? == 0 {
+    if axes.is_empty() && site.int("noop_with_empty_axes")? == 0 {
         axes.extend(0..emit.rank(x)?);
     }
     axes.sort_unstable();
-    (!axes.is_empty()).then_some((x, axes, site.int("keepdims", 1)? != 0))
+    (!axes.is_empty()).then_some((x, axes, site.int("keepdims")? != 0))
 }
 
 /// How many elements go into each result, if that is fixed and not zero.

@@ -3,7 +3,7 @@
 use crate::graph::Arithmetic::{self, Broadcast};
 use crate::graph::Dim::{self, Fixed, Unknown};
 use crate::graph::{ElemType, Fact};
-use crate::infer::rule::{BOOL, Dims, Elem, F32, Rule, SAME, U8, UNKNOWN, is_float, shaped, small, valued};
+use crate::infer::rule::{BOOL, Dims, Elem, F32, Rule, SAME, U8, is_float, shaped, small, valued};
 use crate::infer::site::Site;
 
 pub(super) fn rule(name: &str) -> Option<Rule> {
@@ -75,13 +75,11 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         "Abs" => valued(SAME, first, |s, _| map(s, |a| Arithmetic::Max.of(a, &(a * -1)))),
         "Not" => valued(BOOL, first, |s, _| map(s, not)),
         "IsInf" | "IsNaN" | "RegexFullMatch" => shaped(BOOL, first),
-        "Cast" => {
-            valued(Elem::Attr("to", &UNKNOWN), first, |s, _| cast(s, ElemType::from_code(s.int("to")?)))
-        }
+        "Cast" => valued(Elem::Attr("to"), first, |s, _| cast(s, ElemType::from_code(s.int("to")?))),
         "CastLike" => valued(Elem::Of(1), first, |s, _| cast(s, s.elem(1))),
-        "BitCast" => shaped(Elem::Attr("to", &UNKNOWN), first),
+        "BitCast" => shaped(Elem::Attr("to"), first),
         "Bernoulli" | "EyeLike" | "RandomNormalLike" | "RandomUniformLike" => {
-            shaped(Elem::Attr("dtype", &SAME), first)
+            shaped(Elem::By(stated_or_same), first)
         }
         "Dropout" => shaped(Elem::By(|s| Some(if s.output == 0 { s.elem(0) } else { mask(s) })), first),
         "QuantizeLinear" => {
@@ -117,6 +115,10 @@ pub(super) fn first(site: Site<'_>) -> Option<Dims> {
 
 fn identity(site: Site<'_>) -> Option<Fact> {
     Some(site.node.graph().fact(site.node.input(0)?.id()))
+}
+
+fn stated_or_same(site: Site<'_>) -> Option<ElemType> {
+    site.node.attr("dtype").map_or(Some(site.elem(0)), |code| code.int().map(ElemType::from_code))
 }
 
 fn mask(site: Site<'_>) -> ElemType {
@@ -240,7 +242,7 @@ fn truncated(a: &Dim, b: &Dim) -> Dim {
 }
 
 fn modulo(site: Site<'_>, shape: &[usize]) -> Option<Dims> {
-    let divide = if site.flag("fmod", false)? { truncated } else { Dim::floor_div };
+    let divide = if site.flag("fmod")? { truncated } else { Dim::floor_div };
     fold(integral(site)?, shape, |a, b| a - &(&divide(a, b) * b))
 }
 

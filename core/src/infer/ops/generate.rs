@@ -4,7 +4,7 @@ use super::layout::product;
 use crate::graph::Arithmetic::Max;
 use crate::graph::Dim::{self, Fixed, Unknown};
 use crate::graph::{ElemType, Fact, contents};
-use crate::infer::rule::{Dims, Elem, F32, I32, I64, Rule, SAME, U8, shaped, valued};
+use crate::infer::rule::{Dims, Elem, I64, Rule, SAME, U8, shaped, valued};
 use crate::infer::site::{NO_SLOT, Site};
 use crate::infer::walk::elements;
 
@@ -19,26 +19,20 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         ),
         "Size" => valued(I64, scalar, |s, _| Some([product(s.dims(0)?)].into())),
         "Range" => valued(SAME, |s| Some([range(s).unwrap_or(Unknown)].into()), counted),
-        "RandomNormal" | "RandomUniform" => shaped(Elem::Attr("dtype", &F32), stated),
-        "DequantizePacked" => shaped(Elem::Attr("output_dtype", &F32), stated),
-        "Multinomial" => shaped(Elem::Attr("dtype", &I32), |s| {
-            Some([s.dim(0, 0), Fixed(s.int_or("sample_size", 1)?)].into())
-        }),
-        "BlackmanWindow" | "HammingWindow" | "HannWindow" => {
-            shaped(Elem::Attr("output_datatype", &F32), |s| Some([s.scalar(0)].into()))
+        "RandomNormal" | "RandomUniform" => shaped(Elem::Attr("dtype"), stated),
+        "DequantizePacked" => shaped(Elem::Attr("output_dtype"), stated),
+        "Multinomial" => {
+            shaped(Elem::Attr("dtype"), |s| Some([s.dim(0, 0), Fixed(s.int("sample_size")?)].into()))
         }
-        "MelWeightMatrix" => shaped(Elem::Attr("output_datatype", &F32), |s| {
-            Some([one_sided(&s.scalar(1)), s.scalar(0)].into())
-        }),
+        "BlackmanWindow" | "HammingWindow" | "HannWindow" => {
+            shaped(Elem::Attr("output_datatype"), |s| Some([s.scalar(0)].into()))
+        }
+        "MelWeightMatrix" => {
+            shaped(Elem::Attr("output_datatype"), |s| Some([one_sided(&s.scalar(1)), s.scalar(0)].into()))
+        }
         "ImageDecoder" => shaped(U8, |s| {
-            Some(
-                [
-                    Unknown,
-                    Unknown,
-                    Fixed(if s.text_or("pixel_format", "RGB")? == "Grayscale" { 1 } else { 3 }),
-                ]
-                .into(),
-            )
+            let channels = if s.text("pixel_format")? == "Grayscale" { 1 } else { 3 };
+            Some([Unknown, Unknown, Fixed(channels)].into())
         }),
         _ => return None,
     })
@@ -75,7 +69,7 @@ fn shape(site: Site<'_>) -> Option<&[Dim]> {
     let dims = site.dims(0)?;
     let rank = dims.len() as i64;
     let clamp = |axis: i64| if axis < 0 { axis + rank } else { axis }.clamp(0, rank) as usize;
-    Some(dims.get(clamp(site.int_or("start", 0)?)..clamp(site.int_or("end", rank)?)).unwrap_or_default())
+    Some(dims.get(clamp(site.int("start")?)..clamp(site.int_or("end", rank)?)).unwrap_or_default())
 }
 
 fn range(site: Site<'_>) -> Option<Dim> {

@@ -21,7 +21,7 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         "Compress" => shaped(SAME, subset),
         "NonZero" => shaped(I64, non_zero),
         "TopK" => {
-            shaped(Elem::Each(&[SAME, I64]), |s| along(s, -1, s.int("k").map_or_else(|| s.scalar(1), Fixed)))
+            shaped(Elem::Each(&[SAME, I64]), |s| along(s, s.int("k").map_or_else(|| s.scalar(1), Fixed)))
         }
         "Unique" => {
             shaped(
@@ -37,13 +37,13 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
 
 fn gather(site: Site<'_>) -> Option<Dims> {
     let dims = site.dims(0)?;
-    let axis = site.axis(0, dims.len())?;
+    let axis = site.axis(dims.len())?;
     Some(dims[..axis].iter().chain(site.dims(1)?).chain(&dims[axis + 1..]).cloned().collect())
 }
 
 fn gathered(site: Site<'_>, _: &[usize]) -> Option<Dims> {
     let (data, indices, lengths) = (site.elements(0)?, site.elements(1)?, small(site.dims(0)?)?);
-    let axis = site.axis(0, lengths.len())?;
+    let axis = site.axis(lengths.len())?;
     let (outer, inner): (usize, usize) =
         (lengths[..axis].iter().product(), lengths[axis + 1..].iter().product());
     let mut picked = Vec::new();
@@ -56,7 +56,7 @@ fn gathered(site: Site<'_>, _: &[usize]) -> Option<Dims> {
 
 fn gather_nd(site: Site<'_>) -> Option<Dims> {
     let (depth, outer) = site.dims(1)?.split_last()?;
-    let used = usize::try_from(depth.fixed()?.checked_add(site.int_or("batch_dims", 0)?)?).ok()?;
+    let used = usize::try_from(depth.fixed()?.checked_add(site.int("batch_dims")?)?).ok()?;
     Some(outer.iter().chain(site.dims(0)?.get(used..)?).cloned().collect())
 }
 
@@ -147,7 +147,7 @@ fn sliced(site: Site<'_>, shape: &[usize]) -> Option<Dims> {
 
 /// Some of the input along `axis` or, with none, of the flattened input.
 fn subset(site: Site<'_>) -> Option<Dims> {
-    if site.node.attr("axis").is_some() { along(site, 0, Unknown) } else { Some([Unknown].into()) }
+    if site.node.attr("axis").is_some() { along(site, Unknown) } else { Some([Unknown].into()) }
 }
 
 fn non_zero(site: Site<'_>) -> Option<Dims> {
@@ -158,6 +158,6 @@ fn non_zero(site: Site<'_>) -> Option<Dims> {
 
 fn one_hot(site: Site<'_>) -> Option<Dims> {
     let mut dims = site.dims(0)?.to_vec();
-    dims.insert(site.axis(-1, dims.len() + 1)?, site.whole(1));
+    dims.insert(site.axis(dims.len() + 1)?, site.whole(1));
     Some(dims.into())
 }

@@ -7,7 +7,7 @@ use super::elementwise::{broadcast, spread, strided, strides};
 use crate::graph::Arithmetic::{Max, Min, Or};
 use crate::graph::Dim::{self, Fixed, Unknown};
 use crate::infer::rule::{Dims, Elem, Rule, SAME, U8, shaped, small, valued};
-use crate::infer::site::{NO_SLOT, Site, positions};
+use crate::infer::site::{NO_SLOT, Site, position, positions};
 
 pub(super) fn rule(name: &str) -> Option<Rule> {
     Some(match name {
@@ -23,8 +23,8 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         ),
         "Concat" => valued(SAME, |s| concat(s, s.slots().step_by(1)), concatenated),
         "Split" => valued(SAME, split, part),
-        "Pack" => shaped(Elem::Attr("output_type", &U8), |s| along(s, -1, Unknown)),
-        "Unpack" => shaped(U8, |s| along(s, -1, s.scalar(1))),
+        "Pack" => shaped(Elem::Attr("output_type"), |s| along(s, Unknown)),
+        "Unpack" => shaped(U8, |s| along(s, s.scalar(1))),
         "Tile" => shaped(SAME, tile),
         "Pad" => shaped(SAME, pad),
         "CenterCropPad" => shaped(SAME, |s| {
@@ -36,7 +36,7 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
     })
 }
 
-pub(super) fn product<'a>(dims: impl IntoIterator<Item = &'a Dim>) -> Dim {
+pub(crate) fn product<'a>(dims: impl IntoIterator<Item = &'a Dim>) -> Dim {
     dims.into_iter().fold(Fixed(1), |product, dim| &product * dim)
 }
 
@@ -45,9 +45,9 @@ pub(super) fn with(dims: &[Dim], axis: usize, length: Dim) -> Dims {
 }
 
 /// The first input's shape, with another length on the axis that the node names.
-pub(super) fn along(site: Site<'_>, default: i64, length: Dim) -> Option<Dims> {
+pub(super) fn along(site: Site<'_>, length: Dim) -> Option<Dims> {
     let dims = site.dims(0)?;
-    Some(with(dims, site.axis(default, dims.len())?, length))
+    Some(with(dims, site.axis(dims.len())?, length))
 }
 
 /// The first input's shape, with another last length.
@@ -83,7 +83,7 @@ fn unmoved(site: Site<'_>, _: &[usize]) -> Option<Dims> {
 
 fn reshape(site: Site<'_>) -> Option<Dims> {
     let (input, mut dims) = (site.dims(0), site.operand("shape", 1)??);
-    let allows_zero = site.flag("allowzero", false)?;
+    let allows_zero = site.flag("allowzero")?;
     if !allows_zero {
         dims = (0..dims.len()).map(|axis| copy_zero(input, &dims, axis)).collect();
     }
@@ -97,7 +97,9 @@ fn reshape(site: Site<'_>) -> Option<Dims> {
         }
         _ => Unknown,
     };
-    open.into_iter().for_each(|axis| dims[axis] = rest.clone());
+    for axis in open {
+        dims[axis] = rest.clone();
+    }
     Some(dims.into())
 }
 
@@ -149,8 +151,7 @@ fn product_above(dims: &[&Dim], least: &Dim) -> Dim {
 
 fn flatten(site: Site<'_>) -> Option<Dims> {
     let Some(dims) = site.dims(0) else { return Some([Unknown, Unknown].into()) };
-    let axis =
-        if site.int_or("axis", 1)? == dims.len() as i64 { dims.len() } else { site.axis(1, dims.len())? };
+    let axis = if site.int("axis")? == dims.len() as i64 { dims.len() } else { site.axis(dims.len())? };
     Some([product(&dims[..axis]), product(&dims[axis..])].into())
 }
 
@@ -202,7 +203,7 @@ fn transposed(site: Site<'_>, shape: &[usize]) -> Option<Dims> {
 /// The shape of the inputs in `slots`, joined.
 pub(super) fn concat(site: Site<'_>, slots: StepBy<Range<usize>>) -> Option<Dims> {
     let rank = slots.clone().find_map(|slot| site.dims(slot))?.len();
-    let axis = site.axis(1, rank)?;
+    let axis = concat_axis(site, rank)?;
     if slots.clone().filter_map(|slot| site.dims(slot)).any(|dims| dims.len() != rank) {
         return None;
     }
@@ -234,8 +235,13 @@ pub(super) fn concat(site: Site<'_>, slots: StepBy<Range<usize>>) -> Option<Dims
     Some((0..rank).map(length).collect())
 }
 
+/// Before opset 4 the axis may be omitted. Only the prose of the specification gives its default.
+fn concat_axis(site: Site<'_>, rank: usize) -> Option<usize> {
+    position(site.int_or("axis", 1)?, rank)
+}
+
 fn concatenated(site: Site<'_>, shape: &[usize]) -> Option<Dims> {
-    let rows: usize = shape[..site.axis(1, shape.len())?].iter().product();
+    let rows: usize = shape[..concat_axis(site, shape.len())?].iter().product();
     let mut all = Vec::with_capacity(shape.iter().product());
     for (row, slot) in (0..rows).flat_map(|row| site.slots().map(move |slot| (row, slot))) {
         let part = site.list(slot)?;
@@ -262,7 +268,8 @@ fn part_length(site: Site<'_>, axis: usize, part: usize) -> Option<Dim> {
 
 fn split(site: Site<'_>) -> Option<Dims> {
     let dims = site.dims(0)?;
-    let axis = site.axis(0, dims.len())?;
+    // Opset 1 states no default.
+    let axis = position(site.int_or("axis", 0)?, dims.len())?;
     Some(with(dims, axis, part_length(site, axis, site.output).unwrap_or(Unknown)))
 }
 

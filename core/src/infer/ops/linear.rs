@@ -15,7 +15,7 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         "QLinearMatMul" => shaped(Elem::Of(7), |s| multiply(s.shared(0)?, s.dims(3)?)),
         "Gemm" => shaped(SAME, |s| gemm(s, 1)),
         "GroupedMatMul" => shaped(SAME, |s| {
-            Some([s.dim(0, 0), s.dim(2, 1), s.dim(1, if s.flag("transB", false)? { 1 } else { 2 })].into())
+            Some([s.dim(0, 0), s.dim(2, 1), s.dim(1, if s.flag("transB")? { 1 } else { 2 })].into())
         }),
         "Det" => shaped(SAME, |s| Some(s.dims(0)?.split_last_chunk::<2>()?.0.into())),
         "Einsum" => shaped(SAME, einsum),
@@ -41,9 +41,9 @@ pub(super) fn multiply(a: &Dims, b: &[Dim]) -> Option<Dims> {
 
 /// A `Gemm` whose second matrix is in `slot`.
 pub(super) fn gemm(site: Site<'_>, slot: usize) -> Option<Dims> {
-    let columns = site.dim(slot, (!site.flag("transB", false)?).into());
+    let columns = site.dim(slot, (!site.flag("transB")?).into());
     let (outer, rows) = match site.dims(0) {
-        Some([outer @ .., rows, inner]) => (outer, if site.flag("transA", false)? { inner } else { rows }),
+        Some([outer @ .., rows, inner]) => (outer, if site.flag("transA")? { inner } else { rows }),
         // From opset 29 on, the first operand may have any rank.
         dims if site.opset >= 29 => return dims.map(|_| [columns].into()),
         _ => (&[][..], &Dim::Unknown),

@@ -62,16 +62,16 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
 }
 
 fn channels_first(site: Site<'_>) -> Option<Site<'_>> {
-    (!site.flag("channels_last", false)?).then_some(site)
+    (!site.flag("channels_last")?).then_some(site)
 }
 
 fn operand(site: Site<'_>, slot: usize, transposed: &str, batch_transposed: &str) -> Option<Dims> {
     let mut dims = site.dims(slot)?.to_vec();
     if let Some(rows) = dims.len().checked_sub(2) {
-        if site.flag(batch_transposed, false)? {
+        if site.flag(batch_transposed)? {
             dims[..=rows].rotate_left(1);
         }
-        if site.flag(transposed, false)? {
+        if site.flag(transposed)? {
             dims.swap(rows, rows + 1);
         }
     }
@@ -96,12 +96,12 @@ fn embedding(site: Site<'_>) -> Option<Dims> {
 
 fn gather_blocks(site: Site<'_>) -> Option<Dims> {
     let table = site.dims(0)?;
-    let axis = position(site.int_or("gather_axis", 0)?, table.len())?;
+    let axis = position(site.int("gather_axis")?, table.len())?;
     let mut dims = [&table[..axis], site.dims(1)?, &table[axis + 1..]].concat();
     // A byte holds several elements of the last axis.
     if site.elem(0) == ElemType::U8 {
         let length = dims.last_mut()?;
-        *length = &*length * 8i64.checked_div(site.int_or("bits", 4)?)?;
+        *length = &*length * 8i64.checked_div(site.int("bits")?)?;
     }
     Some(dims.into())
 }

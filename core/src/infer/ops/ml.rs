@@ -16,7 +16,7 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         }
         "ArrayFeatureExtractor" => shaped(SAME, extract),
         "OneHotEncoder" => shaped(F32, |s| Some(s.dims(0)?.iter().cloned().chain([categories(s)]).collect())),
-        "LinearRegressor" => shaped(F32, |s| Some([rows(s), Fixed(s.int_or("targets", 1)?)].into())),
+        "LinearRegressor" => shaped(F32, |s| Some([rows(s), Fixed(s.int("targets")?)].into())),
         "SVMRegressor" => shaped(F32, |s| Some([rows(s), Fixed(1)].into())),
         "TreeEnsembleRegressor" => shaped(F32, |s| Some([rows(s), Fixed(s.int("n_targets")?)].into())),
         "TreeEnsemble" => shaped(SAME, |s| Some([rows(s), Fixed(s.int("n_targets")?)].into())),

@@ -13,6 +13,7 @@ mod resize;
 mod sequence;
 mod window;
 
+pub(crate) use layout::product;
 pub(super) use resize::scaling;
 
 use super::rule::Rule;

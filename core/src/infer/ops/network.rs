@@ -6,7 +6,7 @@ use crate::graph::Dim::{Fixed, Unknown};
 use crate::infer::rule::{Dims, Elem, F32, I64, Rule, SAME, shaped};
 use crate::infer::site::Site;
 
-const STATISTICS: Elem = Elem::Attr("stash_type", &F32);
+const STATISTICS: Elem = Elem::Attr("stash_type");
 
 pub(super) fn rule(name: &str) -> Option<Rule> {
     Some(match name {
@@ -29,7 +29,7 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
             shaped(Elem::By(|s| Some(s.elem(if s.output == 0 { 0 } else { 3 }))), linear_attention)
         }
         "CausalConvWithState" => shaped(SAME, |s| {
-            if s.output == 0 { first(s) } else { last(s, &(&s.dim(1, 2) - 1) * s.int_or("dilation", 1)?) }
+            if s.output == 0 { first(s) } else { last(s, &(&s.dim(1, 2) - 1) * s.int("dilation")?) }
         }),
         _ => return None,
     })
@@ -40,15 +40,15 @@ fn layer_norm(site: Site<'_>) -> Option<Dims> {
         return first(site);
     }
     let dims = site.dims(0)?;
-    let (kept, normalized) = dims.split_at(site.axis(-1, dims.len())?);
+    let (kept, normalized) = dims.split_at(site.axis(dims.len())?);
     Some(kept.iter().cloned().chain(normalized.iter().map(|_| Fixed(1))).collect())
 }
 
 pub(super) fn recurrent(site: Site<'_>) -> Option<Dims> {
-    let directions = Fixed(if site.text_or("direction", "forward")? == "bidirectional" { 2 } else { 1 });
+    let directions = Fixed(if site.text("direction")? == "bidirectional" { 2 } else { 1 });
     let hidden = site.int("hidden_size").map_or_else(|| site.dim(2, 2), Fixed);
     let (outer, inner) = (site.dim(0, 0), site.dim(0, 1));
-    Some(match (site.output, site.flag("layout", false)?) {
+    Some(match (site.output, site.flag("layout")?) {
         (0, false) => [outer, directions, inner, hidden].into(),
         (0, true) => [outer, inner, directions, hidden].into(),
         (_, false) => [directions, inner, hidden].into(),
@@ -79,7 +79,7 @@ fn attention(site: Site<'_>) -> Option<Dims> {
 }
 
 fn linear_attention(site: Site<'_>) -> Option<Dims> {
-    let (key_heads, own) = (site.int("kv_num_heads")?, site.int_or("v_num_heads", 0)?);
+    let (key_heads, own) = (site.int("kv_num_heads")?, site.int("v_num_heads")?);
     let (heads, outputs) = if own > 0 { (own, own) } else { (key_heads, site.int("q_num_heads")?) };
     let (key, value) = (site.dim(1, 2).floor_div(&Fixed(key_heads)), site.dim(2, 2).floor_div(&Fixed(heads)));
     match site.output {
@@ -90,7 +90,7 @@ fn linear_attention(site: Site<'_>) -> Option<Dims> {
 }
 
 fn loss(site: Site<'_>) -> Option<Dims> {
-    match (site.output, site.text_or("reduction", "mean")?) {
+    match (site.output, site.text("reduction")?) {
         (0, "none") => site.like(1).or_else(|| Some(without(site.dims(0)?, &[1]))),
         (0, _) => Some([].into()),
         _ => first(site),

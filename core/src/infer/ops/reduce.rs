@@ -15,23 +15,22 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         "ReduceSum" => valued(SAME, reduce, |s, _| total(s, Arithmetic::Add)),
         "ReduceMin" => valued(SAME, reduce, |s, _| total(s, Arithmetic::Min)),
         "ReduceMax" => valued(SAME, reduce, |s, _| total(s, Arithmetic::Max)),
-        "ArgMax" | "ArgMin" => shaped(I64, |s| reduced(s, &[s.axis(0, s.dims(0)?.len())?])),
+        "ArgMax" | "ArgMin" => shaped(I64, |s| reduced(s, &[s.axis(s.dims(0)?.len())?])),
         "GlobalAveragePool" | "GlobalLpPool" | "GlobalMaxPool" => shaped(SAME, global_pool),
         _ => return None,
     })
 }
 
 fn reduce(site: Site<'_>) -> Option<Dims> {
-    let keeps = site.flag("keepdims", true)?;
-    let is_total =
-        !site.has(1) && site.node.attr("axes").is_none() && !site.flag("noop_with_empty_axes", false)?;
+    let keeps = site.flag("keepdims")?;
+    let is_total = !site.has(1) && site.node.attr("axes").is_none() && !site.flag("noop_with_empty_axes")?;
     if is_total && !keeps {
         return Some([].into());
     }
     let rank = site.dims(0)?.len();
     match site.axes("axes", 1, rank).map(Option::unwrap_or_default) {
         Some(axes) if !axes.is_empty() => reduced(site, &axes),
-        Some(_) if site.flag("noop_with_empty_axes", false)? => site.like(0),
+        Some(_) if site.flag("noop_with_empty_axes")? => site.like(0),
         Some(_) => reduced(site, &Vec::from_iter(0..rank)),
         None if keeps => only_rank(site),
         // Axes may repeat, so only a single one tells the rank.
@@ -43,7 +42,7 @@ fn reduced(site: Site<'_>, axes: &[usize]) -> Option<Dims> {
     let dims = site.dims(0)?;
     let kept =
         dims.iter().enumerate().map(|(axis, dim)| if axes.contains(&axis) { Fixed(1) } else { dim.clone() });
-    Some(if site.flag("keepdims", true)? { kept.collect() } else { without(dims, axes) })
+    Some(if site.flag("keepdims")? { kept.collect() } else { without(dims, axes) })
 }
 
 /// All elements folded into one, which serves if the result has just one.

@@ -25,7 +25,7 @@ fn resize(site: Site<'_>) -> Option<Dims> {
     if !has_sizes(site) {
         return replace(site, axes, scales(site).as_deref(), |length, &scale| scaled(length, scale));
     }
-    if site.text_or("keep_aspect_ratio_policy", "stretch")? == "stretch" {
+    if site.text("keep_aspect_ratio_policy")? == "stretch" {
         return replace(site, axes, site.elements(3), |_, size| size.clone());
     }
     replace(site, axes.clone(), in_proportion(site, axes).as_deref(), |_, size| size.clone())
@@ -38,7 +38,7 @@ fn has_sizes(site: Site<'_>) -> bool {
 /// The scales, if they alone decide the result's lengths.
 fn scales(site: Site<'_>) -> Option<Vec<f32>> {
     // Runtimes differ on whether a region of interest changes the size.
-    if has_sizes(site) || site.text_or("coordinate_transformation_mode", "")? == "tf_crop_and_resize" {
+    if has_sizes(site) || site.text("coordinate_transformation_mode")? == "tf_crop_and_resize" {
         return None;
     }
     let scales = match site.node.attr("scales") {
@@ -66,8 +66,7 @@ fn in_proportion(site: Site<'_>, axes: Option<Vec<usize>>) -> Option<Vec<Dim>> {
     let dims = site.dims(0)?;
     let axes = axes.unwrap_or_else(|| (0..dims.len()).collect());
     let lengths: Vec<_> = axes.iter().map(|&axis| Some(dims[axis].fixed()? as f32)).collect::<Option<_>>()?;
-    let pick =
-        if site.text_or("keep_aspect_ratio_policy", "")? == "not_larger" { f32::min } else { f32::max };
+    let pick = if site.text("keep_aspect_ratio_policy")? == "not_larger" { f32::min } else { f32::max };
     let scale =
         site.numbers(3)?.iter().zip(&lengths).map(|(&size, length)| size as f32 / length).reduce(pick)?;
     scale.is_finite().then(|| lengths.iter().map(|length| Fixed((length * scale).round() as i64)).collect())

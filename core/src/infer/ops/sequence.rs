@@ -57,14 +57,14 @@ fn item(site: Site<'_>) -> Option<&Type> {
 
 fn piece(site: Site<'_>) -> Option<Type> {
     let dims = site.dims(0)?;
-    let axis = site.axis(0, dims.len())?;
+    let axis = site.axis(dims.len())?;
     let length = match (site.elements(1), site.dims(1)) {
         _ if !site.has(1) => Fixed(1),
         (Some([each]), Some([])) if dims[axis].exact_div(each).is_some() => each.clone(),
         (Some([each, others @ ..]), Some([_])) if others.iter().all(|other| other == each) => each.clone(),
         _ => Unknown,
     };
-    let dims = match (site.flag("keepdims", true)?, site.has(1)) {
+    let dims = match (site.flag("keepdims")?, site.has(1)) {
         (false, false) => without(dims, &[axis]),
         // The specification ignores `keepdims` here, and ONNX Runtime does not.
         (false, true) if site.dims(1)?.is_empty() => return None,
@@ -75,9 +75,9 @@ fn piece(site: Site<'_>) -> Option<Type> {
 
 fn joined(site: Site<'_>) -> Option<Type> {
     let item = item(site)?;
-    if site.flag("new_axis", false)? {
+    if site.flag("new_axis")? {
         return Some(stack(item, site.int("axis")?, &Unknown));
     }
     let dims = item.dims()?;
-    Some(Type::Tensor(item.elem(), Shape::Ranked(with(dims, site.axis(0, dims.len())?, Unknown))))
+    Some(Type::Tensor(item.elem(), Shape::Ranked(with(dims, site.axis(dims.len())?, Unknown))))
 }

@@ -19,11 +19,7 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
             shaped(SAME, |s| image(s.dim(1, 0), s.dim(0, 1), s.operand("pooled_shape", NO_SLOT)??))
         }
         "RoiAlign" => shaped(SAME, |s| {
-            image(
-                s.dim(1, 0),
-                s.dim(0, 1),
-                [s.int_or("output_height", 1)?, s.int_or("output_width", 1)?].map(Fixed),
-            )
+            image(s.dim(1, 0), s.dim(0, 1), [s.int("output_height")?, s.int("output_width")?].map(Fixed))
         }),
         "GridSample" => shaped(SAME, grid_sample),
         "AffineGrid" => shaped(SAME, affine_grid),
@@ -53,7 +49,7 @@ struct Window<'g> {
 
 impl<'g> Window<'g> {
     fn of(site: Site<'g>, weights: Option<&'g [Dim]>) -> Option<Self> {
-        let padding = site.text_or("auto_pad", "NOTSET")?;
+        let padding = site.text("auto_pad")?;
         Some(Self {
             kernel: site.ints("kernel_shape")?,
             weights: weights.and_then(|dims| dims.get(2..)).unwrap_or_default(),
@@ -115,7 +111,7 @@ fn conv_transpose(site: Site<'_>) -> Option<Dims> {
     let (window, extra) = (Window::of(site, site.dims(1))?, site.ints("output_padding")?);
     let given = site.ints("output_shape")?;
     let given = &given[given.len().saturating_sub(site.dims(0).or(site.dims(1))?.len().checked_sub(2)?)..];
-    slide(site, site.dims(1), &site.dim(1, 1) * site.int_or("group", 1)?, |axis, count| {
+    slide(site, site.dims(1), &site.dim(1, 1) * site.int("group")?, |axis, count| {
         let full = &window.span(axis, count) + extra.get(axis).copied().unwrap_or(0);
         let same = count * &window.stride(axis);
         let has_extra = extra.get(axis).is_some_and(|&extra| extra != 0);
@@ -135,7 +131,7 @@ fn conv_transpose(site: Site<'_>) -> Option<Dims> {
 
 pub(super) fn pool(site: Site<'_>) -> Option<Dims> {
     let window = Window::of(site, None)?;
-    let rounds_up = site.flag("ceil_mode", false)?;
+    let rounds_up = site.flag("ceil_mode")?;
     let stated_pads = site.ints("pads")?;
     slide(site, None, site.dim(0, 1), |axis, length| {
         let count = window.pooled(axis, length, rounds_up);
@@ -206,10 +202,11 @@ fn dft(site: Site<'_>) -> Option<Dims> {
     let axis = if site.has(2) {
         site.scalar(2).fixed()?
     } else {
-        site.int_or("axis", if site.opset < 20 { 1 } else { -2 })?
+        // From opset 20 on the axis is an input, with another default.
+        site.int_or("axis", -2)?
     };
     let axis = position(axis, dims.len())?;
-    let (is_half, is_inverse) = (site.flag("onesided", false)?, site.flag("inverse", false)?);
+    let (is_half, is_inverse) = (site.flag("onesided")?, site.flag("inverse")?);
     let is_real = is_half && is_inverse;
     let length = match site.has(1) {
         true => site.scalar(1),
@@ -224,6 +221,6 @@ fn dft(site: Site<'_>) -> Option<Dims> {
 fn stft(site: Site<'_>) -> Option<Dims> {
     let frame = if site.has(3) { site.scalar(3) } else { site.dim(2, 0) };
     let frames = &(&site.dim(0, 1) - &frame).floor_div(&site.scalar(1)) + 1;
-    let bins = if site.flag("onesided", true)? { one_sided(&frame) } else { frame };
+    let bins = if site.flag("onesided")? { one_sided(&frame) } else { frame };
     Some([site.dim(0, 0), frames, bins, Fixed(2)].into())
 }
