@@ -79,7 +79,9 @@ impl Workers for Pool {
         // SAFETY: `_posted` takes the job down, even in a panic, before its borrow ends.
         self.board.set(Some(unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) }));
         self.board.posts.fetch_add(1, Ordering::Release);
-        workers.iter().take(wanted).for_each(|worker| worker.thread().unpark());
+        for worker in workers.iter().take(wanted) {
+            worker.thread().unpark();
+        }
         job();
     }
 }

@@ -59,7 +59,9 @@ impl Deferred {
         let mut compiled = self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
         if !compiled.contains_key(&types) {
             let mut model = self.model.clone();
-            vague.zip(&types).for_each(|((input, _), ty)| model.declare(input.id(), ty.clone()));
+            for ((input, _), ty) in vague.zip(&types) {
+                model.declare(input.id(), ty.clone());
+            }
             compiled
                 .insert(types.clone(), Sessions::new(self.environment.clone(), model, self.optimize)?.into());
         }

@@ -148,8 +148,8 @@ impl<'a> Emitter<'a> {
         let node = self.add(op, inputs, attributes, results);
         if !self.oracle.takes(self.graph.node(node)) {
             if inputs.is_empty() || !self.graph.node(node).reads().all(|value| value.constant().is_some()) {
-                let (site, own) =
-                    (Site::new(self.graph.node(node), results), self.oracle.lowering(self.graph.node(node)));
+                let site = Site::new(self.graph.node(node), results);
+                let own = self.oracle.lowering(self.graph.node(node));
                 self.graph.roll_back(checkpoint);
                 return self.lower(&site, own).map(Few::from);
             }
@@ -231,7 +231,8 @@ impl<'a> Emitter<'a> {
 
     /// Adds what replaces `node`, and returns a result of a new node for each output that is needed.
     pub(super) fn rewrite(&mut self, node: NodeId, kind: RewriteKind) -> Option<Vec<ValueId>> {
-        (self.current, self.nodes_left) = (Some(node), MAX_NODES);
+        self.current = Some(node);
+        self.nodes_left = MAX_NODES;
         let view = self.graph.node(node);
         let needed =
             view.outputs().rposition(|slot| slot.is_some_and(|value| self.uses[value.id()] > 0))? + 1;

@@ -2,7 +2,7 @@
 
 use super::emit::Emitter;
 use super::site::Site;
-use crate::graph::{Attr, Attribute, Graph, ValueId, ValueView, contents};
+use crate::graph::{Attr, Attribute, Graph, ValueId, contents};
 
 impl Emitter<'_> {
     pub(super) fn inline(
@@ -15,7 +15,9 @@ impl Emitter<'_> {
             |name: &str| defaults.iter().find(|default| default.name() == name).map(Attribute::value);
         body.bind_attributes(&|name| site.attr(name).or_else(|| default(name)));
         let mut values = body.value_table(None);
-        body.inputs().zip(&site.inputs).for_each(|(input, &operand)| values[input.id()] = operand);
+        for (input, &operand) in body.inputs().zip(&site.inputs) {
+            values[input.id()] = operand;
+        }
         for constant in body.all_values() {
             if let Some(tensor) = constant.constant() {
                 tensor.bytes()?;
@@ -54,10 +56,9 @@ impl Emitter<'_> {
                     self.with_precision(precision, add)?.into_vec()
                 }
             };
-            node.results()
-                .map(ValueView::id)
-                .zip(results)
-                .for_each(|(inner, outer)| values[inner] = Some(outer));
+            for (inner, outer) in node.results().zip(results) {
+                values[inner.id()] = Some(outer);
+            }
         }
         body.outputs().map(|output| values[output.id()]).collect()
     }

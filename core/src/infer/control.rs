@@ -46,7 +46,9 @@ impl<'m> Walk<'m> {
                 Some(results.into_iter().map(|result| Type::Sequence(Arc::new(result.ty)).into()).collect())
             }
             _ => {
-                enter(graph, node).for_each(|body| self.graph(body, Vec::new()));
+                for body in enter(graph, node) {
+                    self.graph(body, Vec::new());
+                }
                 None
             }
         }
@@ -103,7 +105,9 @@ impl<'m> Walk<'m> {
         for round in 1.. {
             let is_last = round >= MAX_ROUNDS || (round > 1 && self.spend(body, &|_| None).is_none());
             if is_last {
-                carried.iter_mut().for_each(|ty| *ty = ty.without_shape());
+                for ty in carried.iter_mut() {
+                    *ty = ty.without_shape();
+                }
             }
             let inputs = before.iter().chain(&*carried).chain(after).cloned().map(Fact::from).collect();
             let mut results = self.scope(body, inputs).into_iter();
@@ -185,7 +189,9 @@ fn enter(graph: &mut Graph, node: NodeId) -> impl Iterator<Item = &mut Graph> {
     let mut facts = captured.map(|value| graph.fact(value.id())).collect::<Vec<_>>().into_iter();
     for body in graph.bodies_mut(node) {
         let captures: Vec<_> = body.captures().map(ValueId::from).collect();
-        captures.into_iter().zip(&mut facts).for_each(|(capture, fact)| body.set_fact(capture, fact));
+        for (capture, fact) in captures.into_iter().zip(&mut facts) {
+            body.set_fact(capture, fact);
+        }
     }
     graph.bodies_mut(node)
 }

@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::plan::Place;
+use super::program::Layout;
 use super::{
-    Array, ArrayView, BufferId, BufferKind, Host, Input, Instruction, Kernel, Output, Program, RunError,
-    Runner,
+    Array, ArrayView, Buffer, BufferId, BufferKind, Call, Host, Input, Instruction, Kernel, Output, Program,
+    RunError, Runner,
 };
-use crate::graph::{ElemType, Table};
+use crate::graph::{ElemType, Model, Table};
 
 /// A [`Program`] that is ready to run. Threads may share it, each with a [`Runner`] of its own.
 pub struct Executable {
@@ -17,17 +18,23 @@ pub struct Executable {
     pub(super) locations: Table<BufferId, Location>,
     pub(super) constants: Vec<Array>,
     /// For each input, the value that it has unless the caller gives one.
-    pub(super) defaults: Vec<Option<Array>>,
+    defaults: Vec<Option<Array>>,
     /// For each call, the positions of its outputs, in the order of their places in memory.
     pub(super) write_orders: Vec<Vec<usize>>,
 }
 
 /// Where a buffer's contents are during a run.
-#[derive(Clone)]
 pub(super) struct Location {
     pub(super) memory: Memory,
-    /// For the arena and for views: the type, the shape, and the bytes within `memory`.
-    pub(super) window: Option<(ElemType, Vec<i64>, Range<usize>)>,
+    /// None if the buffer is a whole array: a slot, an input or a constant.
+    window: Option<Window>,
+}
+
+/// Some bytes of a [`Memory`], seen as a tensor.
+pub(super) struct Window {
+    pub(super) elem: ElemType,
+    pub(super) dims: Vec<i64>,
+    pub(super) bytes: Range<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,80 +49,97 @@ impl Program {
     /// Has `host` compile each call that has no kernel. If there is none, `host` is not used.
     pub fn load(self, host: &dyn Host) -> Result<Executable, RunError> {
         let _span = tracing::info_span!("load").entered();
-        let (model, code) = (self.partitioned.model(), &self.code);
-        let mut kernels = Vec::new();
-        for call in &self.calls {
-            let on_host = || {
-                let outputs: Vec<_> = call.outputs.iter().flatten().copied().collect();
-                let extract = model.extract(&call.nodes, &outputs);
-                debug_assert!(
-                    extract.inputs.iter().eq(call.inputs.iter().flatten()),
-                    "operands are passed by position"
-                );
-                host.compile(extract.model)
-                    .map(Arc::from)
-                    .map_err(|error| RunError::Compile { call: call.name.clone(), source: error.source })
-            };
-            kernels.push(call.kernel.clone().map_or_else(on_host, Ok)?);
-        }
+        let model = self.partitioned.model();
+        let kernels = self.calls.iter().map(|call| kernel(call, model, host)).collect::<Result<_, _>>()?;
 
-        let (mut locations, mut constants) = (Table::<BufferId, _>::default(), Vec::new());
-        for id in code.buffers.ids() {
-            let buffer = &code.buffers[id];
-            let (memory, offset) = match (buffer.kind, self.plan.places[id]) {
-                (_, Place::Arena(offset)) => (Memory::Arena, Some(offset)),
-                (_, Place::Slot(slot)) => (Memory::Slot(slot), None),
-                (BufferKind::Input(position), _) => (Memory::Input(position), None),
+        let mut locations = Table::<BufferId, Location>::default();
+        let mut constants = Vec::new();
+        for id in self.code.buffers.ids() {
+            let buffer = &self.code.buffers[id];
+            locations.push(match (buffer.kind, self.memory.places[id]) {
+                (_, Place::Arena(offset)) => Location::part(Memory::Arena, offset, buffer),
+                (_, Place::Slot(slot)) => Location::whole(Memory::Slot(slot)),
+                (BufferKind::Input(position), _) => Location::whole(Memory::Input(position)),
                 (BufferKind::Constant, _) => {
-                    let tensor =
-                        model.graph().value(buffer.value).constant().ok_or(RunError::NeverWritten)?;
-                    constants.push(Array::from_tensor(tensor)?);
-                    (Memory::Constant(constants.len() - 1), None)
+                    let tensor = model.graph().value(buffer.value).constant();
+                    constants.push(Array::from_tensor(tensor.ok_or(RunError::NeverWritten)?)?);
+                    Location::whole(Memory::Constant(constants.len() - 1))
                 }
                 // A view gets its place from its instruction, below.
-                _ => (Memory::Arena, Some(0)),
-            };
-            let window = offset
-                .zip(buffer.layout.clone())
-                .map(|(at, (dims, size))| (buffer.ty.elem(), dims, at..at + size));
-            locations.push(Location { memory, window });
+                _ => Location::whole(Memory::Arena),
+            });
         }
+
         let mut write_orders = Vec::new();
-        for instruction in &code.instructions {
+        for instruction in &self.code.instructions {
             match *instruction {
                 Instruction::View { view, source, offset } => {
                     let (memory, start) = locations[source].start();
-                    locations[view].memory = memory;
-                    if let Some((_, _, range)) = &mut locations[view].window {
-                        *range = start + offset..start + offset + range.len();
-                    }
+                    locations[view] = Location::part(memory, start + offset, &self.code.buffers[view]);
                 }
                 Instruction::Call { ref outputs, .. } => {
+                    let starts: Vec<_> = outputs.iter().map(|&(_, id)| locations[id].start()).collect();
                     let mut order = Vec::from_iter(0..outputs.len());
-                    order.sort_by_key(|&port| locations[outputs[port].1].start());
+                    order.sort_by_key(|&port| starts[port]);
                     write_orders.push(order);
                 }
                 _ => {}
             }
         }
-        let defaults = model
-            .graph()
-            .inputs()
-            .map(|input| input.stored().and_then(|tensor| Array::from_tensor(tensor).ok()));
-        Ok(Executable {
-            defaults: defaults.collect(),
-            program: self,
-            kernels,
-            locations,
-            constants,
-            write_orders,
-        })
+
+        let defaults = model.graph().inputs().map(|input| Array::from_tensor(input.stored()?).ok()).collect();
+        Ok(Executable { program: self, kernels, locations, constants, defaults, write_orders })
     }
 }
 
+/// The backend's kernel for `call`, or else the one that `host` compiles.
+fn kernel(call: &Call, model: &Model, host: &dyn Host) -> Result<Arc<dyn Kernel>, RunError> {
+    if let Some(kernel) = &call.kernel {
+        return Ok(kernel.clone());
+    }
+    let outputs: Vec<_> = call.outputs.iter().flatten().copied().collect();
+    let extract = model.extract(&call.nodes, &outputs);
+    debug_assert!(extract.inputs.iter().eq(call.inputs.iter().flatten()), "operands are passed by position");
+    let compiled = host.compile(extract.model);
+    compiled
+        .map(Arc::from)
+        .map_err(|error| RunError::Compile { call: call.name.clone(), source: error.source })
+}
+
 impl Location {
+    fn whole(memory: Memory) -> Self {
+        Self { memory, window: None }
+    }
+
+    fn part(memory: Memory, offset: usize, buffer: &Buffer) -> Self {
+        let Layout { dims, size } = buffer.layout.clone().expect("a view or a part of the arena is static");
+        Self { memory, window: Some(Window { elem: buffer.ty.elem(), dims, bytes: offset..offset + size }) }
+    }
+
     fn start(&self) -> (Memory, usize) {
-        (self.memory, self.window.as_ref().map_or(0, |(_, _, range)| range.start))
+        (self.memory, self.window.as_ref().map_or(0, |window| window.bytes.start))
+    }
+
+    /// The window of a buffer in the arena.
+    pub(super) fn window(&self) -> &Window {
+        self.window.as_ref().expect("a buffer in the arena has a window")
+    }
+
+    /// The buffer, given the array that is its memory.
+    pub(super) fn part_of<'a>(&'a self, whole: ArrayView<'a>) -> ArrayView<'a> {
+        self.window.as_ref().map_or(whole, |window| window.within(whole.bytes))
+    }
+}
+
+impl Window {
+    /// The tensor, given all bytes of its memory.
+    pub(super) fn within<'a>(&'a self, memory: &'a [u8]) -> ArrayView<'a> {
+        self.view(if self.bytes.is_empty() { &[] } else { &memory[self.bytes.clone()] })
+    }
+
+    /// The tensor, given its own bytes.
+    pub(super) fn view<'a>(&'a self, bytes: &'a [u8]) -> ArrayView<'a> {
+        ArrayView { elem: self.elem, dims: &self.dims, bytes, opaque: None }
     }
 }
 
@@ -162,6 +186,15 @@ impl Executable {
         Ok(arrays)
     }
 
+    /// The model's input at `position`: the one that the caller gave, or else its default.
+    pub(super) fn input<'a>(
+        &'a self,
+        position: usize,
+        given: &[Option<ArrayView<'a>>],
+    ) -> Option<ArrayView<'a>> {
+        given.get(position).copied().flatten().or_else(|| self.defaults[position].as_ref()?.view().ok())
+    }
+
     pub(super) fn invoke(
         &self,
         call: usize,
@@ -171,11 +204,8 @@ impl Executable {
         let described = &self.program.calls[call];
         let failed = |source| RunError::Kernel { call: described.name.clone(), source };
         self.kernels[call].run(inputs, outputs).map_err(|error| failed(error.source))?;
-        match outputs
-            .iter()
-            .zip(&described.outputs)
-            .position(|(output, value)| !output.is_written && value.is_some())
-        {
+        let mut ports = outputs.iter().zip(&described.outputs);
+        match ports.position(|(output, value)| !output.is_written && value.is_some()) {
             Some(port) => Err(failed(format!("it did not write its output {port}").into())),
             None => Ok(()),
         }

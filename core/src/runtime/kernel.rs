@@ -49,7 +49,6 @@ pub enum Input<'a> {
 pub struct Output<'a> {
     target: Target<'a>,
     pub(super) is_written: bool,
-
     workers: Option<&'a dyn Workers>,
 }
 

@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use super::array::byte_len;
-use super::program::Code;
+use super::program::{Code, Layout};
 use super::{
     Access, Buffer, BufferId, BufferKind, Call, Instruction, Kernels, MemoryPlan, Program, RunError, verify,
 };
@@ -28,7 +28,9 @@ impl Program {
         let _span = tracing::info_span!("lower").entered();
         let graph = partitioned.model().graph();
         check_sizes(graph)?;
-        let (mut steps, mut calls) = (Vec::new(), Vec::new());
+        let mut steps = Vec::new();
+        let mut calls = Vec::new();
+        // The calls so far of the host, and then of each backend.
         let mut counts = vec![0; partitioned.backends().len() + 1];
         for stage in stages_apart(graph, |node| as_view(node).is_some()) {
             if let (&[node], None) = (&stage.nodes[..], stage.backend)
@@ -38,19 +40,17 @@ impl Program {
                 continue;
             }
             let count = &mut counts[stage.backend.map_or(0, |backend| backend + 1)];
-            let name = format!(
-                "{}#{count}",
-                stage.backend.map_or("host", |backend| &partitioned.backends()[backend])
-            );
+            let runner = stage.backend.map_or("host", |backend| &partitioned.backends()[backend]);
+            let name = format!("{runner}#{count}");
             *count += 1;
             steps.push(Step::Call(calls.len()));
             calls.push(call(graph, name, stage, kernels));
         }
-        let code = Lowering::new(graph, &steps, &calls)?.code;
+        let code = Assembler::new(graph, &steps, &calls)?.code;
         verify::verify(&code).map_err(RunError::Invalid)?;
-        let plan = MemoryPlan::new(&code)?;
+        let memory = MemoryPlan::new(&code)?;
         let views = steps.iter().filter_map(Step::as_view).map(|(from, to)| (to, from)).collect();
-        Ok(Self { partitioned, code, calls, plan, views })
+        Ok(Self { partitioned, code, calls, memory, views })
     }
 }
 
@@ -66,9 +66,9 @@ fn check_sizes(graph: &Graph) -> Result<(), RunError> {
     }
 }
 
-fn layout(ty: &Type) -> Option<(Vec<i64>, usize)> {
+fn layout(ty: &Type) -> Option<Layout> {
     let dims = ty.static_dims()?;
-    byte_len(ty.elem(), &dims).ok().map(|size| (dims, size))
+    byte_len(ty.elem(), &dims).ok().map(|size| Layout { dims, size })
 }
 
 /// A node that only gives its operand another static shape needs no kernel.
@@ -77,7 +77,7 @@ fn as_view(node: NodeView<'_>) -> Option<Step> {
         matches!(node.op().standard()?, "Reshape" | "Flatten" | "Squeeze" | "Unsqueeze" | "Identity");
     let (from, to) = node.input(0).zip(node.output(0)).filter(|_| reshapes && node.fusion().is_none())?;
     let is_dense = from.constant().is_none_or(|tensor| tensor.bytes().is_some());
-    let is_alike = from.ty().elem() == to.ty().elem() && layout(from.ty())?.1 == layout(to.ty())?.1;
+    let is_alike = from.ty().elem() == to.ty().elem() && layout(from.ty())?.size == layout(to.ty())?.size;
     // A target that varies may be wrong in some run, and only a kernel would notice.
     let is_settled = node.reads().skip(1).all(is_same_in_every_run);
     (is_dense && is_alike && is_settled).then_some(Step::View { from: from.id(), to: to.id() })
@@ -120,45 +120,53 @@ fn in_place(call: &Call) -> Result<Vec<(usize, usize)>, RunError> {
     Err(RunError::Compile { call: call.name.clone(), source: mistake.into() })
 }
 
-struct Lowering<'g> {
+/// Writes the instructions. It counts references, and deallocates a buffer after the last read of any value in it.
+struct Assembler<'g> {
     graph: &'g Graph,
     code: Code,
     buffers: Table<ValueId, Option<BufferId>>,
     /// For each value, how many steps still read it. An output of the graph is read for ever.
     reads_left: Table<ValueId, u32>,
-    /// For each buffer, the one that owns its memory and, for an owner, how many live values are in it.
-    owners: Table<BufferId, (BufferId, u32)>,
+    /// For each buffer, the one that owns its memory: itself, unless it is a view.
+    owners: Table<BufferId, BufferId>,
+    /// For each owner, how many live values are in its memory.
+    tenants: Table<BufferId, u32>,
 }
 
-impl<'g> Lowering<'g> {
+impl<'g> Assembler<'g> {
     fn new(graph: &'g Graph, steps: &[Step], calls: &[Call]) -> Result<Self, RunError> {
-        let (buffers, reads_left) = (graph.value_table(None), graph.value_table(0));
-        let mut lowering =
-            Self { graph, code: Code::default(), buffers, reads_left, owners: Table::default() };
+        let mut assembler = Self {
+            graph,
+            code: Code::default(),
+            buffers: graph.value_table(None),
+            reads_left: graph.value_table(0),
+            owners: Table::default(),
+            tenants: Table::default(),
+        };
         let viewed = steps.iter().filter_map(Step::as_view).map(|(from, _)| from);
         let passed = calls.iter().flat_map(|call| call.inputs.iter().flatten().copied());
-        viewed
-            .chain(passed)
-            .chain(graph.outputs().map(ValueId::from))
-            .for_each(|value| lowering.reads_left[value] += 1);
+        for value in viewed.chain(passed).chain(graph.outputs().map(ValueId::from)) {
+            assembler.reads_left[value] += 1;
+        }
         for (position, input) in graph.inputs().enumerate() {
-            let buffer = lowering.add(input.id(), BufferKind::Input(position));
-            lowering.bind(input.id(), buffer);
+            let buffer = assembler.add(input.id(), BufferKind::Input(position));
+            assembler.bind(input.id(), buffer);
         }
         for step in steps {
             match *step {
-                Step::View { from, to } => lowering.view(from, to),
-                Step::Call(index) => lowering.call(index, &calls[index])?,
+                Step::View { from, to } => assembler.view(from, to),
+                Step::Call(index) => assembler.call(index, &calls[index])?,
             }
         }
-        lowering.code.outputs = graph.outputs().map(|value| lowering.result(value.id())).collect();
-        Ok(lowering)
+        assembler.code.outputs = graph.outputs().map(|value| assembler.result(value.id())).collect();
+        Ok(assembler)
     }
 
     fn view(&mut self, from: ValueId, to: ValueId) {
-        let source = self.buffer(from);
-        let (view, source) = (self.add(to, BufferKind::View), self.owners[source].0);
-        self.owners[view].0 = source;
+        let viewed = self.buffer(from);
+        let source = self.owners[viewed];
+        let view = self.add(to, BufferKind::View);
+        self.owners[view] = source;
         self.code.instructions.push(Instruction::View { view, source, offset: 0 });
         self.bind(to, view);
         self.release(from);
@@ -168,6 +176,7 @@ impl<'g> Lowering<'g> {
     fn call(&mut self, index: usize, call: &Call) -> Result<(), RunError> {
         let mut inputs: Vec<_> =
             call.inputs.iter().map(|slot| slot.map(|value| (Access::In, self.buffer(value)))).collect();
+        // The buffer that each output takes over from an input, if it does.
         let mut shared = HashMap::new();
         for (input, output) in in_place(call)? {
             if let (Some(old), Some(new)) = (call.inputs[input], call.outputs[output])
@@ -179,27 +188,33 @@ impl<'g> Lowering<'g> {
                 shared.insert(output, *buffer);
             }
         }
-        let (mut outputs, mut unused) = (Vec::new(), Vec::new());
+        let mut outputs = Vec::new();
+        let mut unused = Vec::new();
         for (port, &value) in call.outputs.iter().enumerate() {
-            let output = shared
-                .get(&port)
-                .map_or_else(|| (Access::Out, self.allocate(value, call)), |&buffer| (Access::InOut, buffer));
+            let (access, buffer) = match shared.get(&port) {
+                Some(&buffer) => (Access::InOut, buffer),
+                None => (Access::Out, self.allocate(value, call)),
+            };
             match value {
-                Some(value) => self.bind(value, output.1),
-                None => unused.push(Instruction::Deallocate(output.1)),
+                Some(value) => self.bind(value, buffer),
+                None => unused.push(Instruction::Deallocate(buffer)),
             }
-            outputs.push(output);
+            outputs.push((access, buffer));
         }
         self.code.instructions.push(Instruction::Call { call: index, inputs, outputs });
         self.code.instructions.append(&mut unused);
-        call.inputs.iter().flatten().for_each(|&value| self.release(value));
-        call.outputs.iter().flatten().for_each(|&value| self.drop_if_unread(value));
+        for &value in call.inputs.iter().flatten() {
+            self.release(value);
+        }
+        for &value in call.outputs.iter().flatten() {
+            self.drop_if_unread(value);
+        }
         Ok(())
     }
 
     fn may_overwrite(&self, old: ValueId, buffer: BufferId, new: ValueId) -> bool {
-        let owner = self.owners[buffer].0;
-        let is_last_use = self.reads_left[old] == 1 && self.owners[owner].1 == 1;
+        let owner = self.owners[buffer];
+        let is_last_use = self.reads_left[old] == 1 && self.tenants[owner] == 1;
         let is_in_arena = self.code.buffers[owner].kind == BufferKind::Activation
             && self.code.buffers[owner].layout.is_some();
         is_last_use && is_in_arena && self.code.buffers[buffer].ty == *self.graph.value(new).ty()
@@ -210,7 +225,8 @@ impl<'g> Lowering<'g> {
         let some_result = call.outputs.iter().flatten().next().copied();
         let buffer = self.add(value.or(some_result).expect("a call has a result"), BufferKind::Activation);
         if value.is_none() {
-            (self.code.buffers[buffer].ty, self.code.buffers[buffer].layout) = (Type::Unknown, None);
+            self.code.buffers[buffer].ty = Type::Unknown;
+            self.code.buffers[buffer].layout = None;
         }
         self.code.instructions.push(Instruction::Allocate(buffer));
         buffer
@@ -219,7 +235,7 @@ impl<'g> Lowering<'g> {
     /// The buffer of a graph's output. The caller's memory is gone after the run, so that is copied.
     fn result(&mut self, value: ValueId) -> BufferId {
         let from = self.buffer(value);
-        if !matches!(self.code.buffers[self.owners[from].0].kind, BufferKind::Input(_)) {
+        if !matches!(self.code.buffers[self.owners[from]].kind, BufferKind::Input(_)) {
             return from;
         }
         let to = self.add(value, BufferKind::Activation);
@@ -240,13 +256,13 @@ impl<'g> Lowering<'g> {
     fn add(&mut self, value: ValueId, kind: BufferKind) -> BufferId {
         let ty = self.graph.value(value).ty().clone();
         let id = self.code.buffers.push(Buffer { layout: layout(&ty), ty, value, kind });
-        self.owners.push((id, 0))
+        self.tenants.push(0);
+        self.owners.push(id)
     }
 
     fn bind(&mut self, value: ValueId, buffer: BufferId) {
         self.buffers[value] = Some(buffer);
-        let owner = self.owners[buffer].0;
-        self.owners[owner].1 += 1;
+        self.tenants[self.owners[buffer]] += 1;
     }
 
     fn release(&mut self, value: ValueId) {
@@ -256,9 +272,9 @@ impl<'g> Lowering<'g> {
 
     fn drop_if_unread(&mut self, value: ValueId) {
         let Some(buffer) = self.buffers[value].filter(|_| self.reads_left[value] == 0) else { return };
-        let owner = self.owners[buffer].0;
-        self.owners[owner].1 -= 1;
-        if self.owners[owner].1 == 0 && self.code.buffers[owner].kind == BufferKind::Activation {
+        let owner = self.owners[buffer];
+        self.tenants[owner] -= 1;
+        if self.tenants[owner] == 0 && self.code.buffers[owner].kind == BufferKind::Activation {
             self.code.instructions.push(Instruction::Deallocate(owner));
         }
     }

@@ -7,6 +7,7 @@ pub(crate) mod array;
 mod error;
 mod executable;
 pub(crate) mod kernel;
+mod lender;
 mod lower;
 pub(crate) mod opaque;
 mod plan;

@@ -18,7 +18,7 @@ impl fmt::Display for Program {
         }
         for instruction in self.instructions() {
             match *instruction {
-                Instruction::Allocate(id) => match self.plan.places[id] {
+                Instruction::Allocate(id) => match self.memory.places[id] {
                     Place::Arena(offset) => writeln!(f, "allocate   {id:?} {} at {offset}", holds(id))?,
                     _ => writeln!(f, "allocate   {id:?} {} lazily", holds(id))?,
                 },
@@ -45,14 +45,14 @@ impl fmt::Display for Program {
         for (id, value) in self.code.outputs.iter().zip(graph.outputs()) {
             writeln!(f, "output     {id:?} {value}")?;
         }
-        let plan = &self.plan;
+        let memory = &self.memory;
         writeln!(
             f,
             "\narena: {} bytes, for a peak of {} live bytes",
-            plan.arena_bytes(),
-            plan.peak_live_bytes()
+            memory.arena_bytes(),
+            memory.peak_live_bytes()
         )?;
-        writeln!(f, "lazy buffers: {}, in {} slots", plan.lazy_buffers, plan.slots)
+        writeln!(f, "lazy buffers: {}, in {} slots", memory.lazy_buffers, memory.slots)
     }
 }
 

@@ -18,7 +18,7 @@ pub struct Program {
     pub(super) partitioned: Partitioned,
     pub(super) code: Code,
     pub(super) calls: Vec<Call>,
-    pub(super) plan: MemoryPlan,
+    pub(super) memory: MemoryPlan,
     /// See [`Program::viewed`].
     pub(super) views: HashMap<ValueId, ValueId>,
 }
@@ -38,8 +38,15 @@ pub struct Buffer {
     /// The first value that it holds.
     pub(super) value: ValueId,
     pub(super) kind: BufferKind,
-    /// Its shape and its size in bytes, if they are the same in every run.
-    pub(super) layout: Option<(Vec<i64>, usize)>,
+    /// None if the shape may differ from run to run.
+    pub(super) layout: Option<Layout>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Layout {
+    pub(super) dims: Vec<i64>,
+    /// In bytes.
+    pub(super) size: usize,
 }
 
 /// Whose memory a [`Buffer`] is.
@@ -163,7 +170,7 @@ impl Program {
 
     /// Where the activations live.
     pub fn memory(&self) -> &MemoryPlan {
-        &self.plan
+        &self.memory
     }
 }
 
@@ -179,7 +186,7 @@ impl Buffer {
     }
 
     pub(super) fn size(&self) -> Option<usize> {
-        self.layout.as_ref().map(|&(_, size)| size)
+        self.layout.as_ref().map(|layout| layout.size)
     }
 }
 

@@ -1,9 +1,14 @@
 //! Running instructions.
+//!
+//! A kernel borrows its outputs for writing and its inputs for reading, and both may lie in the same arena or
+//! list of slots. A [`Lender`] cuts the outputs out first, and the inputs are found in what is left.
 
 use std::time::{Duration, Instant};
 
+use bumpalo::Bump;
+
 use super::executable::{Location, Memory};
-use super::plan::Place;
+use super::lender::{Gap, Lender};
 use super::{
     Access, Allocation, Array, ArrayView, BufferId, Executable, Input, Instruction, Output, RunError, Storage,
 };
@@ -13,40 +18,47 @@ use crate::graph::{ElemType, Type};
 /// nothing, unless a kernel does.
 pub struct Runner<'e> {
     executable: &'e Executable,
+    /// The activations of static size.
     arena: Storage,
+    /// The other activations.
     slots: Vec<Array>,
-    scratch: Scratch,
+    /// Holds the lists of one instruction's operands. It has room for the longest, and so never grows.
+    scratch: Bump,
     times: Option<Vec<Duration>>,
     has_run: bool,
 }
 
-/// Empty lists, kept for their memory.
-#[derive(Default)]
-struct Scratch {
-    inputs: Vec<Input<'static>>,
-    outputs: Vec<Output<'static>>,
-    windows: Vec<Option<&'static mut [u8]>>,
-    gaps: Vec<(usize, &'static [u8])>,
-    arrays: Vec<Array>,
+/// The buffers that an instruction names.
+struct Operands<'i> {
+    reads: &'i [Option<(Access, BufferId)>],
+    writes: &'i [(Access, BufferId)],
+    /// The positions in `writes`, in the order of their places in memory.
+    write_order: &'i [usize],
 }
 
-/// All that an instruction may read.
-struct Readable<'a> {
+/// All memory, while one instruction runs.
+struct Memories<'a> {
     executable: &'a Executable,
-    /// The stretches of the arena that are not being written, each with its offset.
-    gaps: &'a [(usize, &'a [u8])],
-    slots: &'a [Array],
-    inputs: &'a [Option<ArrayView<'a>>],
+    arena: Lender<'a, u8>,
+    slots: Lender<'a, Array>,
+    /// The model's inputs, as the caller gave them.
+    given: &'a [Option<ArrayView<'a>>],
 }
+
+/// The most bytes of [`Runner::scratch`] that one operand takes: its entry, and a gap in either lender.
+const OPERAND_BYTES: usize = size_of::<Input<'_>>() + size_of::<Output<'_>>() + 2 * size_of::<Gap<'_, u8>>();
 
 impl<'e> Runner<'e> {
     pub(super) fn new(executable: &'e Executable) -> Result<Self, RunError> {
-        let plan = executable.program.memory();
+        let program = &executable.program;
+        let operand_counts = program.calls.iter().map(|call| call.inputs.len() + call.outputs.len());
+        // A copy has two.
+        let most_operands = operand_counts.fold(2, usize::max);
         Ok(Self {
             executable,
-            arena: Storage::new(Allocation::Eager(plan.arena_bytes()))?,
-            slots: vec![Array::default(); plan.slots],
-            scratch: Scratch::default(),
+            arena: Storage::new(Allocation::Eager(program.memory.arena_bytes()))?,
+            slots: vec![Array::default(); program.memory.slots],
+            scratch: Bump::with_capacity(most_operands * OPERAND_BYTES),
             times: None,
             has_run: false,
         })
@@ -65,36 +77,20 @@ impl<'e> Runner<'e> {
     /// Runs on the model's inputs, in order. One that has a default may be none.
     pub fn run(&mut self, inputs: &[Option<ArrayView<'_>>]) -> Result<(), RunError> {
         self.has_run = false;
-        self.check(inputs)?;
-        let program = &self.executable.program;
-        for instruction in program.instructions() {
+        self.check_inputs(inputs)?;
+        for instruction in self.executable.program.instructions() {
             match instruction {
                 Instruction::Allocate(id) | Instruction::Deallocate(id) => {
-                    if let Place::Slot(slot) = program.plan.places[*id] {
+                    if let Memory::Slot(slot) = self.executable.locations[*id].memory {
                         self.slots[slot].discard();
                     }
                 }
+                // Loading has given each view its location.
                 Instruction::View { .. } => {}
-                Instruction::Copy { to, from } => {
-                    let copy = |from: &[Input<'_>], to: &mut [Output<'_>]| to[0].copy_from(from[0].array()?);
-                    self.with_operands(
-                        inputs,
-                        &[Some((Access::In, *from))],
-                        &[(Access::Out, *to)],
-                        &[0],
-                        copy,
-                    )?;
-                }
+                Instruction::Copy { to, from } => self.copy(*from, *to, inputs)?,
                 Instruction::Call { call, inputs: reads, outputs: writes } => {
-                    let (executable, start) = (self.executable, self.times.is_some().then(Instant::now));
-                    let invoke = |reads: &[Input<'_>], writes: &mut [Output<'_>]| {
-                        executable.invoke(*call, reads, writes)
-                    };
-                    self.with_operands(inputs, reads, writes, &executable.write_orders[*call], invoke)?;
-                    self.check_lazy_results(*call, writes)?;
-                    if let Some((times, start)) = self.times.as_mut().zip(start) {
-                        times[*call] = start.elapsed();
-                    }
+                    let write_order = &self.executable.write_orders[*call];
+                    self.call(*call, &Operands { reads, writes, write_order }, inputs)?;
                 }
             }
         }
@@ -104,28 +100,93 @@ impl<'e> Runner<'e> {
 
     /// An output of the last run, by its position in the model.
     pub fn output(&self, position: usize) -> Result<ArrayView<'_>, RunError> {
-        let id = self
-            .executable
-            .program
-            .code
-            .outputs
-            .get(position)
-            .filter(|_| self.has_run)
-            .ok_or(RunError::NeverWritten)?;
+        let outputs = &self.executable.program.code.outputs;
+        let id = outputs.get(position).filter(|_| self.has_run).ok_or(RunError::NeverWritten)?;
         let location = &self.executable.locations[*id];
         let whole = match location.memory {
-            Memory::Arena => bytes(self.arena.read().unwrap_or_default()),
+            Memory::Arena => return Ok(location.window().within(self.arena.read().unwrap_or_default())),
             Memory::Slot(slot) => self.slots[slot].view()?,
             Memory::Constant(index) => self.executable.constants[index].view()?,
-            Memory::Input(_) => return Err(RunError::NeverWritten),
+            Memory::Input(_) => unreachable!("an input that is an output has been copied"),
         };
-        Ok(through_window(location, whole, 0))
+        Ok(location.part_of(whole))
     }
 
-    fn check(&self, inputs: &[Option<ArrayView<'_>>]) -> Result<(), RunError> {
+    fn copy(
+        &mut self,
+        from: BufferId,
+        to: BufferId,
+        given: &[Option<ArrayView<'_>>],
+    ) -> Result<(), RunError> {
+        let operands =
+            Operands { reads: &[Some((Access::In, from))], writes: &[(Access::Out, to)], write_order: &[0] };
+        self.lend(&operands, given, |inputs, outputs| outputs[0].copy_from(inputs[0].array()?))
+    }
+
+    fn call(
+        &mut self,
+        call: usize,
+        operands: &Operands<'_>,
+        given: &[Option<ArrayView<'_>>],
+    ) -> Result<(), RunError> {
+        let executable = self.executable;
+        let start = self.times.is_some().then(Instant::now);
+        self.lend(operands, given, |inputs, outputs| executable.invoke(call, inputs, outputs))?;
+        self.check_lazy_results(call, operands.writes)?;
+        if let (Some(times), Some(start)) = (&mut self.times, start) {
+            times[call] = start.elapsed();
+        }
+        Ok(())
+    }
+
+    /// Lends `work` the memory of `operands`.
+    fn lend(
+        &mut self,
+        operands: &Operands<'_>,
+        given: &[Option<ArrayView<'_>>],
+        work: impl FnOnce(&[Input<'_>], &mut [Output<'_>]) -> Result<(), RunError>,
+    ) -> Result<(), RunError> {
+        let Operands { reads, writes, write_order } = *operands;
+        assert_eq!(write_order.len(), writes.len(), "each write has a turn");
+        let Self { executable, arena, slots, scratch, .. } = self;
+        scratch.reset();
+        let arena = arena.write(executable.program.memory.arena_bytes())?;
+        let mut memories = Memories {
+            executable,
+            arena: Lender::new(arena, writes.len(), scratch),
+            slots: Lender::new(slots, writes.len(), scratch),
+            given,
+        };
+
+        // Outputs are listed by port but cut out by place, so each port starts with a placeholder.
+        let placeholder = |_| Output::planned(ElemType::Unknown, &[], &mut []);
+        let outputs = scratch.alloc_slice_fill_with(writes.len(), placeholder);
+        for &port in write_order {
+            let (_, id) = writes[port];
+            outputs[port] = memories.output(&executable.locations[id]);
+        }
+
+        let inputs = scratch.alloc_slice_fill_copy(reads.len(), Input::Omitted);
+        for (input, &read) in inputs.iter_mut().zip(reads) {
+            let Some((access, id)) = read else { continue };
+            let location = &executable.locations[id];
+            *input = if access == Access::InOut {
+                let output = writes.iter().position(|&write| write == (access, id));
+                Input::InPlace {
+                    output: output.expect("an in-out operand is written"),
+                    dims: &location.window().dims,
+                }
+            } else {
+                Input::Array(memories.read(location)?)
+            };
+        }
+        work(inputs, outputs)
+    }
+
+    fn check_inputs(&self, inputs: &[Option<ArrayView<'_>>]) -> Result<(), RunError> {
         let declared = self.executable.program.partitioned.model().graph().inputs();
-        for (position, (input, default)) in declared.zip(&self.executable.defaults).enumerate() {
-            let given = inputs.get(position).copied().flatten().or_else(|| default.as_ref()?.view().ok());
+        for (position, input) in declared.enumerate() {
+            let given = self.executable.input(position, inputs);
             let given = given.ok_or_else(|| RunError::MissingInput(input.to_string()))?;
             if !fits(given, input.ty()) {
                 return Err(RunError::WrongInput { input: input.to_string(), given: given.ty().to_string() });
@@ -149,98 +210,35 @@ impl<'e> Runner<'e> {
         }
         Ok(())
     }
-
-    /// Lends `work` the operands of one instruction. `order` lists the writes by their place in memory.
-    fn with_operands(
-        &mut self,
-        given: &[Option<ArrayView<'_>>],
-        reads: &[Option<(Access, BufferId)>],
-        writes: &[(Access, BufferId)],
-        order: &[usize],
-        work: impl FnOnce(&[Input<'_>], &mut [Output<'_>]) -> Result<(), RunError>,
-    ) -> Result<(), RunError> {
-        let Self { executable, arena, slots, scratch, .. } = self;
-        let location = |id: BufferId| &executable.locations[id];
-        let (mut windows, mut gaps) = (recycle(&mut scratch.windows), recycle(&mut scratch.gaps));
-        windows.resize_with(writes.len(), || None);
-        let (mut rest, mut start) = (arena.write(executable.program.memory().arena_bytes())?, 0);
-        for &port in order {
-            if let Some((_, _, range)) =
-                location(writes[port].1).window.as_ref().filter(|(_, _, range)| !range.is_empty())
-            {
-                let (gap, tail) = rest.split_at_mut(range.start - start);
-                let (window, tail) = tail.split_at_mut(range.len());
-                gaps.push((start, &*gap));
-                (windows[port], rest, start) = (Some(window), tail, range.end);
-            }
-        }
-        gaps.push((start, &*rest));
-        let written_slots = writes.iter().filter_map(|&(_, id)| {
-            if let Memory::Slot(slot) = location(id).memory { Some(slot) } else { None }
-        });
-        scratch.arrays.clear();
-        scratch.arrays.extend(written_slots.clone().map(|slot| std::mem::take(&mut slots[slot])));
-
-        let (mut outputs, mut arrays) = (recycle(&mut scratch.outputs), scratch.arrays.iter_mut());
-        outputs.extend(writes.iter().zip(&mut windows).filter_map(|(&(_, id), window)| {
-            match &location(id).window {
-                Some((elem, dims, _)) => {
-                    Some(Output::planned(*elem, dims, window.take().unwrap_or_default()))
-                }
-                None => arrays.next().map(Output::from),
-            }
-        }));
-        let readable = Readable { executable, gaps: &gaps, slots, inputs: given };
-        let mut inputs = recycle(&mut scratch.inputs);
-        for &read in reads {
-            inputs.push(match read {
-                None => Input::Omitted,
-                Some(shared @ (Access::InOut, id)) => Input::InPlace {
-                    output: writes.iter().position(|&write| write == shared).unwrap_or_default(),
-                    dims: location(id).window.as_ref().map_or(&[], |(_, dims, _)| dims),
-                },
-                Some((_, id)) => Input::Array(readable.view(location(id))?),
-            });
-        }
-        let result = work(&inputs, &mut outputs);
-
-        (scratch.inputs, scratch.outputs) = (recycle(&mut inputs), recycle(&mut outputs));
-        drop((inputs, outputs));
-        (scratch.windows, scratch.gaps) = (recycle(&mut windows), recycle(&mut gaps));
-        written_slots.zip(scratch.arrays.drain(..)).for_each(|(slot, array)| slots[slot] = array);
-        result
-    }
 }
 
-impl<'a> Readable<'a> {
-    fn view(&self, location: &'a Location) -> Result<ArrayView<'a>, RunError> {
-        let (whole, start) = match location.memory {
+impl<'a> Memories<'a> {
+    /// The buffer at `location`, which lies after all that have been taken so far.
+    fn output(&mut self, location: &'a Location) -> Output<'a> {
+        match location.memory {
             Memory::Arena => {
-                let offset = location.window.as_ref().map_or(0, |(_, _, range)| range.start);
-                let (start, gap) = self.gaps[self.gaps.partition_point(|&(start, _)| start <= offset) - 1];
-                (bytes(gap), start)
+                let window = location.window();
+                Output::planned(window.elem, &window.dims, self.arena.lend(window.bytes.clone()))
             }
-            Memory::Slot(slot) => (self.slots[slot].view()?, 0),
-            Memory::Constant(index) => (self.executable.constants[index].view()?, 0),
-            Memory::Input(position) => match (self.inputs.get(position), &self.executable.defaults[position])
-            {
-                (Some(&Some(given)), _) => (given, 0),
-                (_, default) => (default.as_ref().ok_or(RunError::NeverWritten)?.view()?, 0),
-            },
-        };
-        Ok(through_window(location, whole, start))
+            Memory::Slot(slot) => Output::from(&mut self.slots.lend(slot..slot + 1)[0]),
+            Memory::Input(_) | Memory::Constant(_) => unreachable!("inputs and constants are never written"),
+        }
     }
-}
 
-fn bytes(bytes: &[u8]) -> ArrayView<'_> {
-    ArrayView { elem: ElemType::U8, dims: &[], bytes, opaque: None }
-}
-
-/// The buffer at `location`, given the part of its memory from `start` on.
-fn through_window<'a>(location: &'a Location, whole: ArrayView<'a>, start: usize) -> ArrayView<'a> {
-    let Some((elem, dims, range)) = &location.window else { return whole };
-    let bytes = if range.is_empty() { &[] } else { &whole.bytes[range.start - start..range.end - start] };
-    ArrayView { elem: *elem, dims, bytes, opaque: None }
+    fn read(&self, location: &'a Location) -> Result<ArrayView<'_>, RunError> {
+        let whole = match location.memory {
+            Memory::Arena => {
+                let window = location.window();
+                return Ok(window.view(self.arena.read(window.bytes.clone())));
+            }
+            Memory::Slot(slot) => self.slots.read(slot..slot + 1)[0].view()?,
+            Memory::Constant(index) => self.executable.constants[index].view()?,
+            Memory::Input(position) => {
+                self.executable.input(position, self.given).ok_or(RunError::NeverWritten)?
+            }
+        };
+        Ok(location.part_of(whole))
+    }
 }
 
 fn fits(given: ArrayView<'_>, ty: &Type) -> bool {
@@ -256,10 +254,4 @@ fn fits(given: ArrayView<'_>, ty: &Type) -> bool {
         Type::Optional(item) => given.opaque.is_some() || fits(given, item),
         Type::Unknown => true,
     }
-}
-
-/// Takes the memory of `list` for items of the same layout and another lifetime.
-fn recycle<T, U>(list: &mut Vec<T>) -> Vec<U> {
-    list.clear();
-    std::mem::take(list).into_iter().map(|_| unreachable!("the list is empty")).collect()
 }

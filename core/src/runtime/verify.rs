@@ -28,7 +28,9 @@ pub(super) fn verify(code: &Code) -> Result<(), String> {
     let mut lives = Table::filled(code.buffers.len(), Life::Unborn);
     let is_given =
         |id: &BufferId| matches!(code.buffers[*id].kind, BufferKind::Input(_) | BufferKind::Constant);
-    code.buffers.ids().filter(is_given).for_each(|id| lives[id] = Life::Written);
+    for id in code.buffers.ids().filter(is_given) {
+        lives[id] = Life::Written;
+    }
     for (position, instruction) in code.instructions.iter().enumerate() {
         step(code, instruction, &mut lives).map_err(|fault| format!("instruction {position} {fault}"))?;
     }
@@ -104,7 +106,9 @@ fn step(code: &Code, instruction: &Instruction, lives: &mut Table<BufferId, Life
     }
 
     let mut sharers: HashMap<BufferId, u32> = HashMap::new();
-    instruction.operands().for_each(|(_, id)| *sharers.entry(owner(id, lives)).or_default() += 1);
+    for (_, id) in instruction.operands() {
+        *sharers.entry(owner(id, lives)).or_default() += 1;
+    }
     for (access, id) in instruction.operands() {
         let owner = owner(id, lives);
         require!(is_alive(lives[owner]), "uses {id:?}, which is not alive");
@@ -125,6 +129,7 @@ mod tests {
     use super::super::program::Buffer;
     use super::*;
     use crate::graph::{ElemType, Id, Type, ValueId};
+    use crate::runtime::program::Layout;
     use Access::{In, InOut, Out};
     use Instruction::{Allocate, Copy, Deallocate};
 
@@ -132,7 +137,7 @@ mod tests {
     fn each_broken_invariant_is_named() {
         let mut code = Code::default();
         let mut add = |kind, elem, len: i64| {
-            let layout = Some((vec![len], 4 * len as usize));
+            let layout = Some(Layout { dims: vec![len], size: 4 * len as usize });
             code.buffers.push(Buffer {
                 ty: Type::tensor(elem, [len]),
                 value: ValueId::from_index(0),

@@ -54,7 +54,9 @@ pub(super) fn is_index(value: ValueView<'_>) -> bool {
 
 pub(super) fn given_origins(graph: &Graph) -> HashMap<Symbolic, Origin> {
     let mut origins = HashMap::new();
-    graph.inputs().chain(graph.captures()).for_each(|value| note(&mut origins, value, None));
+    for value in graph.inputs().chain(graph.captures()) {
+        note(&mut origins, value, None);
+    }
     origins
 }
 
@@ -72,7 +74,9 @@ fn note(origins: &mut HashMap<Symbolic, Origin>, value: ValueView<'_>, producer:
 impl Emitter<'_> {
     /// Lets later rewrites read the lengths that the results of `node` are the first to have.
     pub(super) fn note_lengths(&mut self, node: NodeId) {
-        self.graph.node(node).results().for_each(|value| note(&mut self.origins, value, Some(node)));
+        for value in self.graph.node(node).results() {
+            note(&mut self.origins, value, Some(node));
+        }
         self.note_listed(node);
     }
 

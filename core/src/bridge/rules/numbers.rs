@@ -65,7 +65,9 @@ pub(in crate::bridge) fn floats_of(tensor: &Tensor, limit: usize) -> Option<Vec<
 pub(super) fn tensor(elem: ElemType, dims: &[i64], numbers: &[f64]) -> Option<Tensor> {
     fn encode<T: Element>(numbers: &[f64], convert: fn(f64) -> T) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(numbers.len() * size_of::<T>());
-        numbers.iter().for_each(|&number| bytes.extend_from_slice(bytemuck::bytes_of(&convert(number))));
+        for &number in numbers {
+            bytes.extend_from_slice(bytemuck::bytes_of(&convert(number)));
+        }
         bytes
     }
     numbers.iter().all(|&number| holds(elem, number)).then_some(())?;

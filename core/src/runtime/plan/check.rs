@@ -39,13 +39,14 @@ pub(super) fn check(code: &Code, plan: &MemoryPlan) -> Result<(), String> {
 mod tests {
     use super::*;
     use crate::graph::{Id, Type, ValueId};
+    use crate::runtime::program::Layout;
     use crate::runtime::{Buffer, BufferKind};
 
     #[test]
     fn wrong_places_are_named() {
         let mut code = Code::default();
         let ids = [Some(100), Some(100), None, None].map(|size| {
-            let layout = size.map(|size| (vec![], size));
+            let layout = size.map(|size| Layout { dims: vec![], size });
             code.buffers.push(Buffer {
                 ty: Type::Unknown,
                 value: ValueId::from_index(0),

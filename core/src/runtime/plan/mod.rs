@@ -1,4 +1,7 @@
 //! Where activations live: those of static size in one arena, the others in slots that grow on demand.
+//!
+//! One linear scan of the instructions finds each activation's lifetime. It hands out slots from a free list,
+//! as a register allocator would, and leaves the offsets in the arena to [`pack`].
 
 mod check;
 mod pack;
@@ -31,54 +34,48 @@ pub(super) enum Place {
 
 impl MemoryPlan {
     pub(super) fn new(code: &Code) -> Result<Self, RunError> {
-        let mut places = Table::filled(code.buffers.len(), Place::Elsewhere);
-        let (mut blocks, mut block_of) = (Vec::new(), Table::filled(code.buffers.len(), 0));
-        let (mut slots, mut lazy_buffers, mut free_slots) = (0, 0, Vec::new());
-        let (mut live, mut peak_live_bytes, mut total) = (0, 0, 0usize);
+        let places = Table::filled(code.buffers.len(), Place::Elsewhere);
+        let mut plan = Self { places, arena_bytes: 0, peak_live_bytes: 0, slots: 0, lazy_buffers: 0 };
+        let mut blocks = Vec::new();
+        let mut block_of = Table::filled(code.buffers.len(), None);
+        let mut free_slots = Vec::new();
+        let mut live_bytes = 0;
+        let mut spare_bytes = MAX_BYTES;
         for (time, instruction) in code.instructions.iter().enumerate() {
             match *instruction {
-                Instruction::Allocate(id) => match code.buffers[id].size() {
-                    Some(size) => {
-                        let size = size.next_multiple_of(ALIGNMENT);
-                        total = total
-                            .checked_add(size)
-                            .filter(|&sum| sum <= MAX_BYTES)
-                            .ok_or(RunError::OutOfMemory(size))?;
-                        block_of[id] = blocks.len();
-                        blocks.push(Block { size, start: time, end: code.instructions.len() });
-                        places[id] = Place::Arena(0);
-                        live += size;
-                        peak_live_bytes = peak_live_bytes.max(live);
-                    }
-                    None => {
-                        let slot = free_slots.pop().unwrap_or(slots);
-                        (places[id], slots, lazy_buffers) =
-                            (Place::Slot(slot), slots.max(slot + 1), lazy_buffers + 1);
-                    }
-                },
-                Instruction::Deallocate(id) => match places[id] {
-                    Place::Slot(slot) => free_slots.push(slot),
-                    _ => {
-                        blocks[block_of[id]].end = time;
-                        live -= blocks[block_of[id]].size;
-                    }
-                },
+                Instruction::Allocate(id) if let Some(size) = code.buffers[id].size() => {
+                    let size = size.next_multiple_of(ALIGNMENT);
+                    spare_bytes = spare_bytes.checked_sub(size).ok_or(RunError::OutOfMemory(size))?;
+                    block_of[id] = Some(blocks.len());
+                    // An output of the model is never deallocated.
+                    blocks.push(Block { size, start: time, end: code.instructions.len() });
+                    live_bytes += size;
+                    plan.peak_live_bytes = plan.peak_live_bytes.max(live_bytes);
+                }
+                Instruction::Allocate(id) => {
+                    let slot = free_slots.pop().unwrap_or(plan.slots);
+                    plan.places[id] = Place::Slot(slot);
+                    plan.slots = plan.slots.max(slot + 1);
+                    plan.lazy_buffers += 1;
+                }
+                Instruction::Deallocate(id) if let Some(block) = block_of[id] => {
+                    blocks[block].end = time;
+                    live_bytes -= blocks[block].size;
+                }
+                Instruction::Deallocate(id) if let Place::Slot(slot) = plan.places[id] => {
+                    free_slots.push(slot)
+                }
                 _ => {}
             }
         }
-        let offsets = pack::pack(&blocks, peak_live_bytes);
+
+        let offsets = pack::pack(&blocks, plan.peak_live_bytes);
+        plan.arena_bytes = pack::height(&blocks, &offsets);
         for id in code.buffers.ids() {
-            if let Place::Arena(offset) = &mut places[id] {
-                *offset = offsets[block_of[id]];
+            if let Some(block) = block_of[id] {
+                plan.places[id] = Place::Arena(offsets[block]);
             }
         }
-        let plan = Self {
-            places,
-            arena_bytes: pack::height(&blocks, &offsets),
-            peak_live_bytes,
-            slots,
-            lazy_buffers,
-        };
         check::check(code, &plan).map_err(RunError::Invalid)?;
         Ok(plan)
     }

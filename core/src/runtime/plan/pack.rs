@@ -1,17 +1,21 @@
 //! Packing blocks that live for intervals of time into the fewest bytes.
+//!
+//! This is *dynamic storage allocation*, which is NP-hard. Two heuristics compete: free lists by size, and
+//! first-fit decreasing, whose order is then improved by *squeaky wheel* optimisation: the blocks that came
+//! off worst go first in the next attempt. Blocks that are alive together are *rivals*.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::graph::Lists;
 
-/// How many orders to try. Each moves the blocks that ended up too high to the front.
+/// How many orders to try.
 const ATTEMPTS: usize = 24;
 
-/// The pairs of blocks that are alive together, over all attempts, beyond which none is made.
+/// The most pairs of rivals that all attempts together may visit. There can be quadratically many.
 const MAX_PAIRS: usize = 1 << 23;
 
-/// Blocks are listed by their start.
+/// `size` bytes that are alive from the instruction `start` until `end`.
 pub(super) struct Block {
     pub(super) size: usize,
     pub(super) start: usize,
@@ -20,6 +24,7 @@ pub(super) struct Block {
 
 /// An offset for each block. `floor` is a height that cannot be beaten.
 pub(super) fn pack(blocks: &[Block], floor: usize) -> Vec<usize> {
+    assert!(blocks.is_sorted_by_key(|block| block.start), "blocks are listed by their start");
     let mut best = reuse_equal_sizes(blocks);
     let later_rivals =
         |index: usize| index + 1..blocks.partition_point(|other| other.start < blocks[index].end);
@@ -37,6 +42,7 @@ pub(super) fn pack(blocks: &[Block], floor: usize) -> Vec<usize> {
             break;
         }
         let offsets = first_fit(blocks, &rivals, &order);
+        // The sort is stable: blocks that end above the floor move to the front, in their old order.
         order.sort_by_key(|&index| offsets[index] + blocks[index].size <= floor);
         if height(blocks, &offsets) < height(blocks, &best) {
             best = offsets;
@@ -55,11 +61,11 @@ fn first_fit(blocks: &[Block], rivals: &Lists<u32>, order: &[usize]) -> Vec<usiz
     let mut taken = Vec::new();
     for &index in order {
         taken.clear();
-        taken.extend(
-            rivals[index]
-                .iter()
-                .filter_map(|&rival| Some((offsets[rival as usize]?, blocks[rival as usize].size))),
-        );
+        for &rival in &rivals[index] {
+            if let Some(start) = offsets[rival as usize] {
+                taken.push((start, blocks[rival as usize].size));
+            }
+        }
         taken.sort_unstable();
         let mut offset = 0;
         for &(start, size) in &taken {
@@ -75,12 +81,13 @@ fn first_fit(blocks: &[Block], rivals: &Lists<u32>, order: &[usize]) -> Vec<usiz
 
 /// Puts each block where a dead one of its size was. This is near-linear however many are alive at once.
 fn reuse_equal_sizes(blocks: &[Block]) -> Vec<usize> {
+    // The offset of each block that nothing has replaced yet, by its size, end and start.
     let mut placed = BTreeMap::new();
     let mut top = 0;
     let place = |block: &Block| {
-        let dead =
-            placed.range((block.size, 0, 0)..(block.size, block.start, 0)).next_back().map(|(&key, _)| key);
-        let offset = dead.and_then(|key| placed.remove(&key)).unwrap_or(top);
+        let mut dead = placed.range((block.size, 0, 0)..(block.size, block.start, 0));
+        let last_to_die = dead.next_back().map(|(&key, _)| key);
+        let offset = last_to_die.and_then(|key| placed.remove(&key)).unwrap_or(top);
         top = top.max(offset + block.size);
         placed.insert((block.size, block.end, block.start), offset);
         offset

@@ -74,7 +74,9 @@ impl Case {
         let mut model: Model = self.text().parse()?;
         infer(&mut model);
         let outputs: Vec<_> = model.graph().outputs().map(|value| (value.id(), value.ty().clone())).collect();
-        outputs.into_iter().for_each(|(value, ty)| model.declare(value, ty));
+        for (value, ty) in outputs {
+            model.declare(value, ty);
+        }
         Ok(model)
     }
 
