@@ -12,7 +12,7 @@ use subgraft_backends::onnxruntime::OnnxRuntime;
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
-/// It has two stages, a temporary and two outputs, and is large enough for threads.
+/// It has two sweeps, a temporary and two outputs, and is large enough for threads.
 const MODEL: &str = "g (f32[64, 1000] x, f32[64, 1] w) => (y, z) {
     r = Reciprocal(w)  a = Mul(x, r)  y = Sin(a)  b = Tanh(y)  c = Erf(b)  z = Add(c, x)
 }";

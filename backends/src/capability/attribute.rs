@@ -9,7 +9,7 @@ use super::document::Item;
 use super::item::Result;
 
 #[derive(Debug, Default)]
-pub(super) struct AttributeRule {
+pub(super) struct AttributeCondition {
     name: String,
     present: Option<bool>,
     allowed: Allowed,
@@ -22,12 +22,12 @@ pub(super) struct AttributeRule {
 }
 
 pub(super) struct AttributeFault<'a> {
-    rule: &'a AttributeRule,
+    condition: &'a AttributeCondition,
     is_present: bool,
     actual: Option<Actual<'a>>,
 }
 
-impl AttributeRule {
+impl AttributeCondition {
     pub(super) fn read(op: &Op, name: &str, item: &Item) -> Result<Self> {
         let definitions = schema::definitions(op);
         let mut known: Vec<_> = definitions.iter().map(|definition| definition.name).collect();
@@ -38,21 +38,21 @@ impl AttributeRule {
         }
 
         let is_spatial = known.contains(&"kernel_shape");
-        let mut rule = Self { name: name.into(), is_standard, is_spatial, ..Self::default() };
+        let mut condition = Self { name: name.into(), is_standard, is_spatial, ..Self::default() };
         if item.is_table() {
             let fields = item.fields(&[&Allowed::KEYS[..], &["default", "present"]].concat())?;
-            rule.allowed = Allowed::from_fields(&fields)?;
-            rule.present = fields.read("present", Item::flag)?;
-            rule.default = fields.read("default", literal)?;
+            condition.allowed = Allowed::from_fields(&fields)?;
+            condition.present = fields.read("present", Item::flag)?;
+            condition.default = fields.read("default", literal)?;
         } else {
-            rule.allowed = Allowed::read(item)?;
+            condition.allowed = Allowed::read(item)?;
         }
         let mut versions = definitions.iter().filter(|definition| definition.name == name);
-        if is_standard && versions.all(|version| rule.allowed.mismatches(version.is_text)) {
-            let kind = if rule.allowed.mismatches(true) { "text" } else { "numbers" };
+        if is_standard && versions.all(|version| condition.allowed.mismatches(version.is_text)) {
+            let kind = if condition.allowed.mismatches(true) { "text" } else { "numbers" };
             return Err(item.mistake(format_args!("`{name}` of {op} holds {kind}")));
         }
-        Ok(rule)
+        Ok(condition)
     }
 
     pub(super) fn fault<'a>(&'a self, node: NodeView<'a>) -> Option<AttributeFault<'a>> {
@@ -60,7 +60,7 @@ impl AttributeRule {
         let actual = given.map(Actual::Attr).or_else(|| self.default_for(node));
         let holds = self.present.is_none_or(|present| present == given.is_some())
             && (self.allowed.is_everything() || actual.is_some_and(|actual| self.allowed.admits(actual)));
-        (!holds).then_some(AttributeFault { rule: self, is_present: given.is_some(), actual })
+        (!holds).then_some(AttributeFault { condition: self, is_present: given.is_some(), actual })
     }
 
     fn default_for<'a>(&'a self, node: NodeView<'a>) -> Option<Actual<'a>> {
@@ -94,7 +94,7 @@ fn spatial_default<'a>(node: NodeView<'a>, name: &str) -> Option<Actual<'a>> {
 
 impl fmt::Display for AttributeFault<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let AttributeRule { name, present, allowed, .. } = self.rule;
+        let AttributeCondition { name, present, allowed, .. } = self.condition;
         write!(f, "attribute `{}` ", name.escape_debug())?;
         match (present, self.is_present, self.actual) {
             (Some(true), false, _) => f.write_str("is absent (needs to be given)"),

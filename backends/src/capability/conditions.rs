@@ -4,26 +4,26 @@ use std::fmt;
 
 use subgraft::graph::{NodeView, Op, ValueView};
 
-use super::attribute::{AttributeFault, AttributeRule};
+use super::attribute::{AttributeCondition, AttributeFault};
 use super::document::Item;
 use super::item::{Fields, Range, Result};
-use super::operand::{self, OperandFault, OperandRule};
+use super::operand::{self, OperandCondition, OperandFault};
 
 #[derive(Debug, Default)]
 pub(super) struct Conditions {
     opset: Option<Range>,
     /// For every input and output that is not constant.
-    general: OperandRule,
+    general: OperandCondition,
     /// Inputs, then outputs.
     sides: [Side; 2],
-    attributes: Vec<AttributeRule>,
+    attributes: Vec<AttributeCondition>,
     restricts_operands: bool,
 }
 
 #[derive(Debug, Default)]
 struct Side {
-    all: OperandRule,
-    slots: Vec<(usize, OperandRule)>,
+    all: OperandCondition,
+    slots: Vec<(usize, OperandCondition)>,
 }
 
 const SIDES: [&str; 2] = ["input", "output"];
@@ -38,19 +38,19 @@ pub(super) enum Fault<'a> {
 impl Conditions {
     /// The conditions of `op` or, with none, the defaults for all.
     pub(super) fn read(item: &Item, op: Option<&Op>) -> Result<Self> {
-        let (of_values, of_inputs) = (&OperandRule::KEYS[..3], &OperandRule::KEYS[..5]);
+        let (of_values, of_inputs) = (&OperandCondition::KEYS[..3], &OperandCondition::KEYS[..5]);
         let of_operands = [of_values, &["inputs", "outputs", "input", "output"]].concat();
         let of_nodes: &[_] = if op.is_some() { &["opset", "attributes"] } else { &["opset"] };
         let fields = item.fields(&[of_nodes, &of_operands].concat())?;
         let mut attributes = Vec::new();
         if let Some((op, table)) = op.zip(fields.get("attributes")) {
             for (name, item) in table.entries()? {
-                attributes.push(AttributeRule::read(op, name, item)?);
+                attributes.push(AttributeCondition::read(op, name, item)?);
             }
         }
         Ok(Self {
             opset: fields.read("opset", Item::range)?,
-            general: OperandRule::read(&fields)?,
+            general: OperandCondition::read(&fields)?,
             sides: [Side::read(&fields, SIDES[0], of_inputs)?, Side::read(&fields, SIDES[1], of_values)?],
             attributes,
             restricts_operands: of_operands.iter().any(|key| fields.get(key).is_some()),
@@ -72,7 +72,7 @@ impl Conditions {
                 return fault;
             }
         }
-        self.attributes.iter().find_map(|rule| rule.fault(node)).map(Fault::Attribute)
+        self.attributes.iter().find_map(|condition| condition.fault(node)).map(Fault::Attribute)
     }
 }
 
@@ -82,7 +82,7 @@ fn side_fault<'a>(
     values: impl Iterator<Item = Option<ValueView<'a>>> + Clone,
 ) -> Option<Fault<'a>> {
     let slotted = layers.iter().flat_map(|layer| &layer.sides[side].slots);
-    for &(slot, _) in slotted.filter(|(_, rule)| rule.present.is_some()) {
+    for &(slot, _) in slotted.filter(|(_, condition)| condition.present.is_some()) {
         let is_present = values.clone().nth(slot).flatten().is_some();
         if layers.iter().find_map(|layer| layer.sides[side].slot(slot)?.present) != Some(is_present) {
             return Some(Fault::Operand { side, slot, fault: OperandFault::Present(is_present) });
@@ -91,29 +91,30 @@ fn side_fault<'a>(
     values.enumerate().find_map(|(slot, value)| {
         let value = value?;
         let is_variable = value.constant().is_none();
-        let rules = layers.map(|Conditions { general, sides, .. }| {
+        let conditions = layers.map(|Conditions { general, sides, .. }| {
             [sides[side].slot(slot), Some(&sides[side].all), is_variable.then_some(general)]
         });
-        let fault = operand::fault(rules.as_flattened().iter().copied().flatten(), value)?;
+        let fault = operand::fault(conditions.as_flattened().iter().copied().flatten(), value)?;
         Some(Fault::Operand { side, slot, fault })
     })
 }
 
 impl Side {
     fn read(fields: &Fields<'_>, name: &str, keys: &[&str]) -> Result<Self> {
-        let all = fields.or_default(&format!("{name}s"), |item| OperandRule::read(&item.fields(keys)?))?;
+        let all =
+            fields.or_default(&format!("{name}s"), |item| OperandCondition::read(&item.fields(keys)?))?;
         let mut side = Self { all, slots: Vec::new() };
         for (key, item) in fields.or_default(name, Item::entries)? {
             let Some(slot) = key.parse::<usize>().ok().filter(|slot| slot.to_string() == *key) else {
                 return Err(item.mistake(format_args!("expected a position, from 0; `{name}s` is about all")));
             };
-            side.slots.push((slot, OperandRule::read(&item.fields(&[keys, &["present"]].concat())?)?));
+            side.slots.push((slot, OperandCondition::read(&item.fields(&[keys, &["present"]].concat())?)?));
         }
         Ok(side)
     }
 
-    fn slot(&self, wanted: usize) -> Option<&OperandRule> {
-        self.slots.iter().find(|(slot, _)| *slot == wanted).map(|(_, rule)| rule)
+    fn slot(&self, wanted: usize) -> Option<&OperandCondition> {
+        self.slots.iter().find(|(slot, _)| *slot == wanted).map(|(_, condition)| condition)
     }
 }
 

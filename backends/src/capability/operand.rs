@@ -8,9 +8,9 @@ use super::allowed::{Actual, Allowed, joined};
 use super::document::Item;
 use super::item::{Fields, Range, Result};
 
-/// What is not said here is left to a more general rule.
+/// What is not said here is left to a more general condition.
 #[derive(Debug, Default)]
-pub(super) struct OperandRule {
+pub(super) struct OperandCondition {
     /// Empty allows all.
     types: Option<Vec<ElemType>>,
     rank: Option<Range>,
@@ -36,7 +36,7 @@ pub(super) enum OperandFault<'a> {
     Present(bool),
 }
 
-impl OperandRule {
+impl OperandCondition {
     /// The keys for any value, then those for inputs, then the one for a single slot.
     pub(super) const KEYS: [&str; 6] = ["types", "rank", "static_shape", "constant", "values", "present"];
 
@@ -58,18 +58,18 @@ impl OperandRule {
     }
 }
 
-/// What is wrong with `value`. For each fact, the first of `rules` that speaks of it holds.
+/// What is wrong with `value`. For each fact, the first of `conditions` that speaks of it holds.
 pub(super) fn fault<'a>(
-    rules: impl Iterator<Item = &'a OperandRule>,
+    conditions: impl Iterator<Item = &'a OperandCondition>,
     value: ValueView<'a>,
 ) -> Option<OperandFault<'a>> {
     let (mut types, mut rank, mut static_shape, mut constant, mut values) = (None, None, None, None, None);
-    for rule in rules {
-        types = types.or(rule.types.as_deref());
-        rank = rank.or(rule.rank);
-        static_shape = static_shape.or(rule.static_shape);
-        constant = constant.or(rule.constant);
-        values = values.or(rule.values.as_ref());
+    for condition in conditions {
+        types = types.or(condition.types.as_deref());
+        rank = rank.or(condition.rank);
+        static_shape = static_shape.or(condition.static_shape);
+        constant = constant.or(condition.constant);
+        values = values.or(condition.values.as_ref());
     }
     let ty = value.ty();
     if let Some(types) = types.filter(|types| !types.is_empty() && !types.contains(&ty.elem())) {

@@ -7,14 +7,14 @@ use hashbrown::HashMap;
 use subgraft::runtime::{Input, Kernel, Output};
 use subgraft::{HookError, Operand, Subgraph};
 
-use super::formula::{Formula, Term};
-use super::plan::Plan;
+use super::circuit::{Circuit, Term};
 use super::pool::Pool;
-use super::stage::Buffer;
+use super::sweep::Buffer;
+use super::tiling::Tiling;
 
 pub(super) struct FusedKernel {
-    formula: Formula,
-    /// For each input, whether its elements are read. A constant exponent is part of the formula instead.
+    circuit: Circuit,
+    /// For each input, whether its elements are read. A constant exponent is part of the circuit instead.
     is_read: Vec<bool>,
     in_place: Vec<(usize, usize)>,
     pool: Arc<Pool>,
@@ -24,25 +24,25 @@ pub(super) struct FusedKernel {
 }
 
 struct Workspace {
-    plan: Plan,
+    tiling: Tiling,
     buffers: Vec<Buffer>,
 }
 
 impl FusedKernel {
     pub(super) fn new(subgraph: &Subgraph<'_>, threads: Option<NonZeroUsize>) -> Result<Self, HookError> {
-        let (formula, mut is_read) = (Formula::of(subgraph)?, vec![false; subgraph.inputs().len()]);
-        for term in &formula.terms {
+        let circuit = Circuit::of(subgraph)?;
+        let mut is_read = vec![false; subgraph.inputs().len()];
+        for term in &circuit.terms {
             if let Term::Input { port } = *term {
                 is_read[port] = true;
             }
         }
-        let (pool, borrows_threads) = (Pool::shared(threads), threads.is_none());
         Ok(Self {
-            formula,
+            circuit,
             is_read,
             in_place: in_place(subgraph),
-            pool,
-            borrows_threads,
+            pool: Pool::shared(threads),
+            borrows_threads: threads.is_none(),
             idle: Mutex::default(),
         })
     }
@@ -54,43 +54,43 @@ impl FusedKernel {
 
 impl Kernel for FusedKernel {
     fn run(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<(), HookError> {
-        let (input_count, output_count) = (self.is_read.len(), self.formula.outputs.len());
+        let (input_count, output_count) = (self.is_read.len(), self.circuit.outputs.len());
         if (inputs.len(), outputs.len()) != (input_count, output_count) {
             return Err(format!("it needs {input_count} inputs and {output_count} outputs").into());
         }
         let earlier = self.idle().pop();
-        let Workspace { mut plan, mut buffers } = match earlier {
-            Some(workspace) if workspace.plan.fits(inputs) => workspace,
-            _ => Workspace { plan: Plan::new(&self.formula, inputs)?, buffers: Vec::new() },
+        let Workspace { mut tiling, mut buffers } = match earlier {
+            Some(workspace) if workspace.tiling.fits(inputs) => workspace,
+            _ => Workspace { tiling: Tiling::new(&self.circuit, inputs)?, buffers: Vec::new() },
         };
 
         let lent = outputs.first().and_then(Output::workers).filter(|_| self.borrows_threads);
         buffers.clear();
         buffers.resize(input_count, Buffer(std::ptr::null_mut()));
-        for (output, shape) in outputs.iter_mut().zip(&plan.output_shapes) {
+        for (output, shape) in outputs.iter_mut().zip(&tiling.output_shapes) {
             let elements = output.write::<f32>(shape)?;
             if elements.len() != shape.iter().product::<i64>() as usize {
                 return Err(format!("an output of shape {shape:?} got the wrong amount of memory").into());
             }
             buffers.push(Buffer(elements.as_mut_ptr()));
         }
-        buffers.extend(plan.temporaries.iter_mut().map(|elements| Buffer(elements.as_mut_ptr())));
+        buffers.extend(tiling.temporaries.iter_mut().map(|elements| Buffer(elements.as_mut_ptr())));
         for (port, input) in inputs.iter().enumerate().filter(|&(port, _)| self.is_read[port]) {
             buffers[port] = match *input {
                 Input::InPlace { output, dims }
                     if self.in_place.binary_search(&(port, output)).is_ok()
-                        && plan.output_shapes[output] == dims =>
+                        && tiling.output_shapes[output] == dims =>
                 {
                     buffers[input_count + output]
                 }
                 _ => Buffer(input.array()?.elements::<f32>()?.as_ptr().cast_mut()),
             };
         }
-        for stage in &plan.stages {
-            // SAFETY: the plan fits these shapes, inputs are only read, and overlaps are those of `in_place`.
-            unsafe { stage.run(&buffers, lent.unwrap_or(&*self.pool)) }?;
+        for sweep in &tiling.sweeps {
+            // SAFETY: the tiling fits the shapes, inputs are only read, and overlaps are those of `in_place`.
+            unsafe { sweep.run(&buffers, lent.unwrap_or(&*self.pool)) }?;
         }
-        self.idle().push(Workspace { plan, buffers });
+        self.idle().push(Workspace { tiling, buffers });
         Ok(())
     }
 
@@ -100,12 +100,15 @@ impl Kernel for FusedKernel {
 }
 
 /// Pairs each input with the first output of its shape that is computed once the input is done with. Every
-/// reader must have that shape too: one of a larger shape runs in a later stage.
+/// reader must have that shape too: one of a larger shape runs in a later sweep.
 fn in_place(subgraph: &Subgraph<'_>) -> Vec<(usize, usize)> {
     let shape = |value: subgraft::ValueView<'_>| value.ty().static_dims();
     let input_shapes: Vec<_> = subgraph.inputs().map(shape).collect();
     let output_ports: HashMap<_, _> = subgraph.outputs().map(|value| value.id()).zip(0..).collect();
-    let (mut next_outputs, mut partners) = (HashMap::new(), vec![None; input_shapes.len()]);
+    // Going backward: for each shape, the first output that is computed from here on.
+    let mut next_outputs = HashMap::new();
+    // For each input, once its last reader has been seen: the output that may overwrite it, if any.
+    let mut partners = vec![None; input_shapes.len()];
     for node in subgraph.nodes().rev() {
         let result_shape = node.output(0).and_then(shape);
         if let Some(&port) = node.output(0).and_then(|value| output_ports.get(&value.id())) {

@@ -1,16 +1,16 @@
 //! Fuses connected `f32` elementwise operators into kernels that make one pass over memory.
 //!
-//! A region becomes a `Formula` when it is compiled, and the formula a `Plan` when its input shapes are
-//! known. A plan has one `Stage` for each distinct shape, which runs all its steps on one tile at a time.
+//! A region becomes a `Circuit` when it is compiled, and the circuit a `Tiling` when its input shapes are
+//! known. A tiling has one `Sweep` for each distinct shape, which runs all its steps on one tile at a time.
 
-mod formula;
+mod circuit;
 mod function;
 mod kernel;
 mod operators;
-mod plan;
 mod pool;
 mod simd;
-mod stage;
+mod sweep;
+mod tiling;
 mod walk;
 
 use std::num::NonZeroUsize;
@@ -20,7 +20,7 @@ use subgraft::{
     Backend, FusedNode, Grouping, HookError, NodeView, Options, Reason, Subgraph, SubgraphProperty,
 };
 
-use formula::Formula;
+use circuit::Circuit;
 use kernel::FusedKernel;
 
 /// The `elementwise` backend. Without its option `threads`, it runs on the threads that the caller lends,
@@ -50,7 +50,7 @@ impl Backend for Elementwise {
 
 impl SubgraphProperty for Elementwise {
     fn supports(&self, node: NodeView<'_>) -> Result<(), Reason> {
-        operators::translate(node, &mut Formula::default(), |formula, _| formula.literal(0.0)).map(drop)
+        operators::translate(node, &mut Circuit::default(), |circuit, _| circuit.literal(0.0)).map(drop)
     }
 
     fn grouping(&self) -> Grouping {

@@ -5,22 +5,24 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use subgraft::graph::{Attr, ElemType};
 use subgraft::{NodeView, Reason};
 
-use super::formula::{Formula, Term, TermId};
+use super::circuit::{Circuit, Term, TermId};
 use super::function::Function::{self, *};
 
-/// Adds what `node` computes to `formula`, and returns the result, which is a new term. `operand` gives the
+/// Adds what `node` computes to `circuit`, and returns the result, which is a new term. `operand` gives the
 /// term that an input slot reads.
 pub(super) fn translate(
     node: NodeView<'_>,
-    formula: &mut Formula,
-    mut operand: impl FnMut(&mut Formula, usize) -> TermId,
+    circuit: &mut Circuit,
+    mut operand: impl FnMut(&mut Circuit, usize) -> TermId,
 ) -> Result<TermId, Reason> {
-    let mut site = Site { node, formula, operand: &mut operand, slots_read: 0, attributes_read: Vec::new() };
-    let result = site.operator(node.op().standard().ok_or(Reason::UNSUPPORTED_OPERATOR)?)?;
-    if let Some(unread) = node.attributes().iter().find(|it| !site.attributes_read.contains(&it.name())) {
+    let mut translator =
+        Translator { node, circuit, operand: &mut operand, slots_read: 0, attributes_read: Vec::new() };
+    let result = translator.operator(node.op().standard().ok_or(Reason::UNSUPPORTED_OPERATOR)?)?;
+    if let Some(unread) = node.attributes().iter().find(|it| !translator.attributes_read.contains(&it.name()))
+    {
         return Err(Reason::new(format!("its attribute `{}` is not supported", unread.name())));
     }
-    if node.inputs().skip(site.slots_read).flatten().next().is_some() || node.outputs().len() != 1 {
+    if node.inputs().skip(translator.slots_read).flatten().next().is_some() || node.outputs().len() != 1 {
         return Err(Reason::new("it has the wrong number of inputs or outputs"));
     }
     Ok(result)
@@ -58,16 +60,16 @@ fn unary(name: &str) -> Option<Function> {
     })
 }
 
-/// A node, and how much of it has been understood.
-struct Site<'a, 'g> {
+/// Translates one node, and notes how much of it has been understood.
+struct Translator<'a, 'g> {
     node: NodeView<'g>,
-    formula: &'a mut Formula,
-    operand: &'a mut dyn FnMut(&mut Formula, usize) -> TermId,
+    circuit: &'a mut Circuit,
+    operand: &'a mut dyn FnMut(&mut Circuit, usize) -> TermId,
     slots_read: usize,
     attributes_read: Vec<&'static str>,
 }
 
-impl<'g> Site<'_, 'g> {
+impl<'g> Translator<'_, 'g> {
     fn operator(&mut self, name: &str) -> Result<TermId, Reason> {
         let (opset, count) = (self.node.opset().unwrap_or(i64::MAX), self.node.inputs().len());
         match name {
@@ -79,7 +81,7 @@ impl<'g> Site<'_, 'g> {
             "Min" => self.fold(Min, count),
             "Max" => self.fold(Max, count),
             "Sum" => self.fold(Add, count),
-            "Mean" => self.fold(Add, count).map(|sum| self.formula.chain(sum, &[(Mul, 1.0 / count as f32)])),
+            "Mean" => self.fold(Add, count).map(|sum| self.circuit.chain(sum, &[(Mul, 1.0 / count as f32)])),
             "Reciprocal" => self.input(0).map(|x| self.reciprocal(x, 0)),
             "PRelu" if opset < 7 => Err(Reason::new("its slope broadcasts differently before opset 7")),
             "PRelu" => self.fold(Leaky, 2),
@@ -96,17 +98,17 @@ impl<'g> Site<'_, 'g> {
                 let steps = hard_sigmoid(self.float("alpha")?, self.float("beta")?);
                 self.chain(&steps)
             }
-            "HardSwish" => self.gate(|formula, x| formula.chain(x, &hard_sigmoid(1.0 / 6.0, 0.5))),
+            "HardSwish" => self.gate(|circuit, x| circuit.chain(x, &hard_sigmoid(1.0 / 6.0, 0.5))),
             "Swish" => {
                 let alpha = self.float("alpha")?;
-                self.gate(|formula, x| formula.chain(x, &[(Mul, alpha), (Sigmoid, 0.0)]))
+                self.gate(|circuit, x| circuit.chain(x, &[(Mul, alpha), (Sigmoid, 0.0)]))
             }
-            "Mish" => self.gate(|formula, x| formula.chain(x, &[(Softplus, 0.0), (Tanh, 0.0)])),
+            "Mish" => self.gate(|circuit, x| circuit.chain(x, &[(Softplus, 0.0), (Tanh, 0.0)])),
             "Gelu" => self.gelu(),
             "Softsign" => {
                 let x = self.input(0)?;
-                let divisor = self.formula.chain(x, &[(Abs, 0.0), (Add, 1.0)]);
-                Ok(self.formula.binary(Div, x, divisor))
+                let divisor = self.circuit.chain(x, &[(Abs, 0.0), (Add, 1.0)]);
+                Ok(self.circuit.binary(Div, x, divisor))
             }
             "Clip" if opset < 11 => {
                 let steps = [(AtLeast, self.limit("min", f32::MIN)?), (AtMost, self.limit("max", f32::MAX)?)];
@@ -125,20 +127,20 @@ impl<'g> Site<'_, 'g> {
         let Some((value, rank)) = self.constant_exponent() else { return self.fold(Scalar(f32::powf), 2) };
         let x = self.input(0)?;
         self.slots_read = 2;
-        let with_exponent = |formula: &mut Formula, function, x| {
-            let exponent = formula.push(Term::Literal { value, rank });
-            formula.binary(function, x, exponent)
+        let with_exponent = |circuit: &mut Circuit, function, x| {
+            let exponent = circuit.push(Term::Literal { value, rank });
+            circuit.binary(function, x, exponent)
         };
         let product = match value {
             -1.0 => return Ok(self.reciprocal(x, rank)),
-            0.5 => return Ok(with_exponent(self.formula, HalfPower, x)),
-            1.0 => return Ok(with_exponent(self.formula, Copy, x)),
-            2.0 | 3.0 | 4.0 => (1..value as usize).fold(x, |product, _| self.formula.binary(Mul, product, x)),
-            _ => return Ok(with_exponent(self.formula, Scalar(f32::powf), x)),
+            0.5 => return Ok(with_exponent(self.circuit, HalfPower, x)),
+            1.0 => return Ok(with_exponent(self.circuit, Copy, x)),
+            2.0 | 3.0 | 4.0 => (1..value as usize).fold(x, |product, _| self.circuit.binary(Mul, product, x)),
+            _ => return Ok(with_exponent(self.circuit, Scalar(f32::powf), x)),
         };
         // An exponent of higher rank than the base adds axes to the result.
         let keeps_rank = rank <= self.node.input(0).and_then(|base| base.ty().rank()).unwrap_or(0);
-        Ok(if keeps_rank { product } else { with_exponent(self.formula, Copy, product) })
+        Ok(if keeps_rank { product } else { with_exponent(self.circuit, Copy, product) })
     }
 
     /// The value and rank of an exponent that is one number, which `f32` holds exactly.
@@ -153,30 +155,30 @@ impl<'g> Site<'_, 'g> {
     }
 
     fn reciprocal(&mut self, x: TermId, rank: usize) -> TermId {
-        let one = self.formula.push(Term::Literal { value: 1.0, rank });
-        self.formula.binary(Div, one, x)
+        let one = self.circuit.push(Term::Literal { value: 1.0, rank });
+        self.circuit.binary(Div, one, x)
     }
 
     fn celu(&mut self) -> Result<TermId, Reason> {
         let (alpha, x) = (self.float("alpha")?, self.input(0)?);
-        let above = self.formula.chain(x, &[(AtLeast, 0.0)]);
+        let above = self.circuit.chain(x, &[(AtLeast, 0.0)]);
         let below =
-            self.formula.chain(x, &[(Div, alpha), (Exp, 0.0), (Sub, 1.0), (Mul, alpha), (AtMost, 0.0)]);
-        Ok(self.formula.binary(Add, above, below))
+            self.circuit.chain(x, &[(Div, alpha), (Exp, 0.0), (Sub, 1.0), (Mul, alpha), (AtMost, 0.0)]);
+        Ok(self.circuit.binary(Add, above, below))
     }
 
     fn gelu(&mut self) -> Result<TermId, Reason> {
         match self.attribute("approximate", Attr::text)? {
-            "none" => self.gate(|formula, x| {
-                formula.chain(x, &[(Mul, FRAC_1_SQRT_2), (Erf, 0.0), (Add, 1.0), (Mul, 0.5)])
+            "none" => self.gate(|circuit, x| {
+                circuit.chain(x, &[(Mul, FRAC_1_SQRT_2), (Erf, 0.0), (Add, 1.0), (Mul, 0.5)])
             }),
-            "tanh" => self.gate(|formula, x| {
+            "tanh" => self.gate(|circuit, x| {
                 // (1 + tanh(u)) / 2 is sigmoid(2u).
                 let scale = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-                let square = formula.binary(Mul, x, x);
-                let factor = formula.chain(square, &[(Mul, 0.044715 * scale), (Add, scale)]);
-                let twice_u = formula.binary(Mul, factor, x);
-                formula.unary(Sigmoid, twice_u)
+                let square = circuit.binary(Mul, x, x);
+                let factor = circuit.chain(square, &[(Mul, 0.044715 * scale), (Add, scale)]);
+                let twice_u = circuit.binary(Mul, factor, x);
+                circuit.unary(Sigmoid, twice_u)
             }),
             _ => Err(Reason::new("its attribute `approximate` is neither `none` nor `tanh`")),
         }
@@ -185,24 +187,24 @@ impl<'g> Site<'_, 'g> {
     fn bound(&mut self, x: TermId, function: Function, slot: usize, default: f32) -> Result<TermId, Reason> {
         let bound = match self.node.input(slot) {
             Some(_) => self.input(slot)?,
-            None => self.formula.literal(default),
+            None => self.circuit.literal(default),
         };
-        Ok(self.formula.binary(function, x, bound))
+        Ok(self.circuit.binary(function, x, bound))
     }
 
     /// The input, times a function of it.
-    fn gate(&mut self, gate: impl FnOnce(&mut Formula, TermId) -> TermId) -> Result<TermId, Reason> {
+    fn gate(&mut self, gate: impl FnOnce(&mut Circuit, TermId) -> TermId) -> Result<TermId, Reason> {
         let x = self.input(0)?;
-        let gate = gate(self.formula, x);
-        Ok(self.formula.binary(Mul, x, gate))
+        let gate = gate(self.circuit, x);
+        Ok(self.circuit.binary(Mul, x, gate))
     }
 
     fn unary(&mut self, function: Function) -> Result<TermId, Reason> {
-        self.input(0).map(|x| self.formula.unary(function, x))
+        self.input(0).map(|x| self.circuit.unary(function, x))
     }
 
     fn chain(&mut self, steps: &[(Function, f32)]) -> Result<TermId, Reason> {
-        self.input(0).map(|x| self.formula.chain(x, steps))
+        self.input(0).map(|x| self.circuit.chain(x, steps))
     }
 
     /// Combines the first `count` inputs, from left to right.
@@ -211,7 +213,7 @@ impl<'g> Site<'_, 'g> {
             return self.unary(Copy);
         }
         (1..count)
-            .try_fold(self.input(0)?, |x, slot| self.input(slot).map(|y| self.formula.binary(function, x, y)))
+            .try_fold(self.input(0)?, |x, slot| self.input(slot).map(|y| self.circuit.binary(function, x, y)))
     }
 
     fn input(&mut self, slot: usize) -> Result<TermId, Reason> {
@@ -220,7 +222,7 @@ impl<'g> Site<'_, 'g> {
             return Err(Reason::new("its inputs are not all known to be f32"));
         }
         self.slots_read = slot + 1;
-        Ok((self.operand)(self.formula, slot))
+        Ok((self.operand)(self.circuit, slot))
     }
 
     fn float(&mut self, name: &'static str) -> Result<f32, Reason> {

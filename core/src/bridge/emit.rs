@@ -3,9 +3,9 @@
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
+use super::detached::Detached;
 use super::precision::{Analysis, Needs, Precision};
-use super::site::Site;
-use super::{Few, NEWEST_OPSET, hoist, rules};
+use super::{Few, NEWEST_OPSET, hoist, lowerings};
 use crate::graph::trial::Checkpoint;
 use crate::graph::{
     Attribute, Dim, ElemType, Graph, NewNode, NodeId, Op, Symbolic, Table, Tensor, Type, ValueId, ValueView,
@@ -13,7 +13,7 @@ use crate::graph::{
 use crate::infer::infer_node;
 use crate::partition::{Oracle, RewriteKind};
 
-/// The longest chain of rules and functions, each lowering a node of the one before.
+/// The longest chain of lowerings and functions, each lowering a node of the one before.
 const MAX_DEPTH: usize = 8;
 
 /// The most nodes that may be tried for one rewrite.
@@ -105,7 +105,7 @@ impl<'a> Emitter<'a> {
         self.uses.get(value).is_some()
     }
 
-    /// Gives nothing if a rule that is only as close as `precision` may not be used here.
+    /// Gives nothing if a lowering that is only as close as `precision` may not be used here.
     pub(super) fn allows(&self, precision: Precision) -> Option<()> {
         (self.precision <= precision).then_some(())
     }
@@ -130,7 +130,7 @@ impl<'a> Emitter<'a> {
         attributes: Vec<Attribute>,
     ) -> Option<ValueId> {
         let data = *inputs.get(usize::from(name == "Where"))?;
-        rules::is_portable(name, self.value(data).ty().elem(), self.opset).then_some(())?;
+        lowerings::is_portable(name, self.value(data).ty().elem(), self.opset).then_some(())?;
         let inputs: Few<_> = inputs.iter().copied().map(Some).collect();
         self.node(&Op::new("", name), &inputs, attributes, 1)?.pop()
     }
@@ -148,10 +148,10 @@ impl<'a> Emitter<'a> {
         let node = self.add(op, inputs, attributes, results);
         if !self.oracle.takes(self.graph.node(node)) {
             if inputs.is_empty() || !self.graph.node(node).reads().all(|value| value.constant().is_some()) {
-                let site = Site::new(self.graph.node(node), results);
+                let detached = Detached::new(self.graph.node(node), results);
                 let own = self.oracle.lowering(self.graph.node(node));
                 self.graph.roll_back(checkpoint);
-                return self.lower(&site, own).map(Few::from);
+                return self.lower(&detached, own).map(Few::from);
             }
             // Work on constants alone runs ahead of everything.
             self.keep_on_host(node);
@@ -242,11 +242,11 @@ impl<'a> Emitter<'a> {
         self.precision = self.needs.of_results(view).given(self.outputs);
         let own = self.oracle.lowering(view);
         let is_function = self.analysis.functions.get(view.op()).is_some();
-        if own.is_none() && !is_function && rules::for_op(view.op(), self.graph.opsets()).is_empty() {
+        if own.is_none() && !is_function && lowerings::for_op(view.op(), self.graph.opsets()).is_empty() {
             return None;
         }
         let checkpoint = self.graph.checkpoint();
-        let mut results = self.lower(&Site::new(view, needed), own)?;
+        let mut results = self.lower(&Detached::new(view, needed), own)?;
         for slot in 0..needed {
             // An old value keeps its name, so each needs a result of its own.
             let result = results[slot];
@@ -259,28 +259,28 @@ impl<'a> Emitter<'a> {
         Some(results)
     }
 
-    /// Tries the backend's own lowering, the model's function, and then each rule.
-    fn lower(&mut self, site: &Site, own: Option<Graph>) -> Option<Vec<ValueId>> {
-        if self.chain.len() == MAX_DEPTH || self.chain.contains(&site.op) {
+    /// Tries the backend's own lowering, the model's function, and then each built-in one.
+    fn lower(&mut self, detached: &Detached, own: Option<Graph>) -> Option<Vec<ValueId>> {
+        if self.chain.len() == MAX_DEPTH || self.chain.contains(&detached.op) {
             return None;
         }
-        self.chain.push(site.op.clone());
+        self.chain.push(detached.op.clone());
         let whole = |mut results: Vec<ValueId>| {
-            results.truncate(site.needed);
-            (results.len() == site.needed).then_some(results)
+            results.truncate(detached.needed);
+            (results.len() == detached.needed).then_some(results)
         };
-        let function = self.analysis.functions.get(&site.op);
+        let function = self.analysis.functions.get(&detached.op);
         let results = own
-            .and_then(|body| self.attempt(|emitter| emitter.inline(body, &[], site).and_then(whole)))
+            .and_then(|body| self.attempt(|emitter| emitter.inline(body, &[], detached).and_then(whole)))
             .or_else(|| {
                 self.attempt(|emitter| {
-                    emitter.inline(function?.graph.clone(), &function?.defaults, site).and_then(whole)
+                    emitter.inline(function?.graph.clone(), &function?.defaults, detached).and_then(whole)
                 })
             })
             .or_else(|| {
-                rules::for_op(&site.op, self.graph.opsets())
+                lowerings::for_op(&detached.op, self.graph.opsets())
                     .iter()
-                    .find_map(|rule| self.attempt(|emitter| rule(site, emitter).and_then(whole)))
+                    .find_map(|lowering| self.attempt(|emitter| lowering(detached, emitter).and_then(whole)))
             });
         self.chain.pop();
         results

@@ -1,7 +1,7 @@
 //! Lowering a node to the nodes of a small graph: a function of the model, or a backend's own lowering.
 
+use super::detached::Detached;
 use super::emit::Emitter;
-use super::site::Site;
 use crate::graph::{Attr, Attribute, Graph, ValueId, contents};
 
 impl Emitter<'_> {
@@ -9,13 +9,13 @@ impl Emitter<'_> {
         &mut self,
         mut body: Graph,
         defaults: &[Attribute],
-        site: &Site,
+        detached: &Detached,
     ) -> Option<Vec<ValueId>> {
         let default =
             |name: &str| defaults.iter().find(|default| default.name() == name).map(Attribute::value);
-        body.bind_attributes(&|name| site.attr(name).or_else(|| default(name)));
+        body.bind_attributes(&|name| detached.attr(name).or_else(|| default(name)));
         let mut values = body.value_table(None);
-        for (input, &operand) in body.inputs().zip(&site.inputs) {
+        for (input, &operand) in body.inputs().zip(&detached.inputs) {
             values[input.id()] = operand;
         }
         for constant in body.all_values() {
@@ -24,7 +24,7 @@ impl Emitter<'_> {
                 values[constant.id()] = Some(self.constant(tensor.clone()));
             }
         }
-        let is_function = self.analysis.functions.get(&site.op).is_some();
+        let is_function = self.analysis.functions.get(&detached.op).is_some();
         let needs = self.analysis.needs_of_callee(&body);
         for node in body.nodes().filter(|node| !node.results().all(|value| value.constant().is_some())) {
             // A function's operators mean what its own imports say. A backend writes for the graph's.

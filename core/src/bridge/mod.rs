@@ -6,14 +6,14 @@
 //! then only those that this count needs are.
 
 mod choose;
+mod detached;
 mod emit;
 mod failure;
 mod hoist;
 mod inline;
+mod lowerings;
 mod precision;
-mod rules;
 mod sensitivity;
-mod site;
 
 use hashbrown::HashSet;
 

@@ -103,7 +103,7 @@ impl Needs {
     }
 
     fn add(&mut self, value: ValueView<'_>, need: Need) {
-        // No rule rounds an integer, and the node that makes one from floats asks for what it needs.
+        // No lowering rounds an integer, and the node that makes one from floats asks for what it needs.
         if !is_discrete(value.ty().elem()) {
             self.values[value.id()] = self.values[value.id()].and(need);
         }

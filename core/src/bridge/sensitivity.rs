@@ -1,6 +1,6 @@
 //! Which operators can turn the last bit of an operand into another answer.
 
-use super::rules::floats_of;
+use super::lowerings::floats_of;
 use crate::bridge::precision::Precision;
 use crate::graph::{Attr, ElemType, NodeView, ValueView};
 
@@ -59,7 +59,7 @@ fn needed_of_operand(node: NodeView<'_>, slot: usize) -> Precision {
         ("MaxPool", _) => node.output(1).is_none(),
         // The other operands are scales and positions.
         ("GridSample" | "MaxRoiPool" | "Resize" | "RoiAlign" | "Upsample", 0) => true,
-        // Rules keep NaN, and rounding makes one only at the edge of a domain, which is no smooth place.
+        // Lowerings keep NaN, and rounding makes one only at the edge of a domain, which is no smooth place.
         ("IsNaN", _) => true,
         _ => is_smooth(name),
     };
@@ -105,7 +105,7 @@ fn is_whole(value: ValueView<'_>, depth: usize) -> bool {
     }
 }
 
-/// Whether the type is one of those that rules give exactly.
+/// Whether the type is one of those that lowerings give exactly.
 pub(super) fn is_discrete(elem: ElemType) -> bool {
     use ElemType::{Bool, I8, I16, I32, I64, U8, U16, U32, U64};
     matches!(elem, Bool | I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64)

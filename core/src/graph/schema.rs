@@ -1,8 +1,8 @@
 //! The operators of ONNX, their attributes, and the values of absent ones.
 //!
-//! `tests/test_attribute_table.py` writes `operators.txt` from the schemas of ONNX and ONNX Runtime. A line is
-//! an operator, and then a word for each [`Definition`]: `NAME[:text][@OPSET][=DEFAULT]`, with the default in
-//! JSON. A line that ends in `...` is of an operator outside the standard, and may leave attributes out.
+//! `tests/test_attribute_table.py` writes `operators.txt` from the schemas of ONNX and ONNX Runtime. A line
+//! is an operator, and then a word for each [`Definition`]: `NAME[:text][@OPSET][=DEFAULT]`, with the default
+//! in JSON. A line that ends in `...` is of an operator outside the standard, and may leave attributes out.
 
 use std::sync::{LazyLock, OnceLock};
 

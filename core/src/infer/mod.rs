@@ -4,16 +4,16 @@
 //! and what cannot be proved stays unknown: inference never fails.
 
 mod control;
+mod formula;
 mod ops;
-mod rule;
 mod site;
 mod sizes;
 #[cfg(test)]
 mod tests;
 mod walk;
 
+pub(crate) use formula::is_float;
 pub(crate) use ops::{is_disputed, product};
-pub(crate) use rule::is_float;
 pub(crate) use site::position;
 pub use sizes::{Sizes, UnknownDim, fix_dims};
 
@@ -39,7 +39,7 @@ pub fn infer(model: &mut Model) {
 
 /// Whether `op` is one of the ONNX operators that are known here, control flow apart.
 pub(crate) fn has_rule(op: &Op) -> bool {
-    ops::rule(op).is_some()
+    ops::formula(op).is_some()
 }
 
 /// Whether `node` itself, its bodies and callees aside, gives other results in each run.
@@ -72,7 +72,7 @@ pub(crate) fn infer_node(graph: &mut Graph, node: NodeId) {
         }
     }
     let (op, opset) = (graph.node(node).op(), graph.node(node).opset());
-    if let Some((rule, opset)) = ops::rule(op).zip(opset) {
-        walk::apply(graph, node, &rule, opset, |ty, _| ty);
+    if let Some((formula, opset)) = ops::formula(op).zip(opset) {
+        walk::apply(graph, node, &formula, opset, |ty, _| ty);
     }
 }

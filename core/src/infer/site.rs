@@ -1,7 +1,7 @@
-//! A rule's view of a node. Whatever is missing, malformed or unknown reads as `None`.
+//! A formula's view of a node. Whatever is missing, malformed or unknown reads as `None`.
 
 use super::SMALL;
-use super::rule::Dims;
+use super::formula::Dims;
 use crate::graph::{Attr, Dim, ElemType, NodeView, Shape, Type};
 
 /// The slot of an [operand](Site::operand) that is an attribute in every opset.

@@ -1,8 +1,8 @@
-//! The pass over a graph: it applies each node's rule, and names the lengths that are left unknown.
+//! The pass over a graph: it applies each node's formula, and names the lengths that are left unknown.
 
 use hashbrown::HashMap;
 
-use super::rule::{Dims, Rule};
+use super::formula::{Dims, Formula};
 use super::site::Site;
 use super::{SMALL, ops};
 use crate::graph::{
@@ -28,7 +28,7 @@ pub(super) struct Walk<'m> {
 
 #[derive(Clone, Copy)]
 enum Step<'m> {
-    Rule(Rule, i64),
+    Formula(Formula, i64),
     Call(&'m Function),
     Other,
 }
@@ -78,8 +78,8 @@ impl<'m> Walk<'m> {
     }
 
     fn step(&self, graph: &Graph, op: &Op) -> Step<'m> {
-        match (ops::rule(op).zip(graph.opsets().version(op.domain())), self.functions.get(op)) {
-            (Some((rule, opset)), None) => Step::Rule(rule, opset),
+        match (ops::formula(op).zip(graph.opsets().version(op.domain())), self.functions.get(op)) {
+            (Some((formula, opset)), None) => Step::Formula(formula, opset),
             (None, Some(function)) => Step::Call(function),
             // Where a function hides a known operator, runtimes differ in which they run.
             _ => Step::Other,
@@ -90,9 +90,9 @@ impl<'m> Walk<'m> {
     fn node(&mut self, graph: &mut Graph, node: NodeId, steps: &[Step<'m>]) {
         let facts = match &steps[graph.op_position(node)] {
             _ if graph.node(node).has_bodies() => self.control(graph, node),
-            Step::Rule(rule, opset) => {
+            Step::Formula(formula, opset) => {
                 let finish = |ty, site: Site<'_>| self.name_lengths(ty, |axis| ops::scaling(site, axis));
-                return apply(graph, node, rule, *opset, finish);
+                return apply(graph, node, formula, *opset, finish);
             }
             Step::Call(function) => self.call(graph.node(node), function),
             Step::Other => None,
@@ -154,7 +154,7 @@ fn input_length(declared: &Dim, counts: &mut HashMap<String, u32>) -> Dim {
 pub(super) fn apply(
     graph: &mut Graph,
     node: NodeId,
-    rule: &Rule,
+    formula: &Formula,
     opset: i64,
     mut finish: impl FnMut(Type, Site<'_>) -> Type,
 ) {
@@ -163,7 +163,7 @@ pub(super) fn apply(
         let node = graph.node(node);
         let Some(value) = node.output(output) else { continue };
         let site = Site { node, opset, output };
-        let fact = rule.at(site);
+        let fact = formula.at(site);
         graph.set_fact(value.id(), Fact { ty: finish(or_declared(fact.ty, value.ty()), site), ..fact });
     }
 }

@@ -120,7 +120,7 @@ fn in_place(call: &Call) -> Result<Vec<(usize, usize)>, RunError> {
     Err(RunError::Compile { call: call.name.clone(), source: mistake.into() })
 }
 
-/// Writes the instructions. It counts references, and deallocates a buffer after the last read of any value in it.
+/// Writes the instructions. By counting references, it frees a buffer once no value in it will be read.
 struct Assembler<'g> {
     graph: &'g Graph,
     code: Code,

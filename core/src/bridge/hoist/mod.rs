@@ -4,9 +4,9 @@ mod reshaped;
 
 use hashbrown::HashMap;
 
+use super::detached::Detached;
 use super::emit::{Emitter, Shared};
 use super::failure;
-use super::site::Site;
 use crate::graph::{
     Arithmetic, Attribute, Dim, ElemType, Expr, Graph, NodeId, NodeView, Op, Scaling, Symbolic, Tensor,
     ValueId, ValueView,
@@ -88,8 +88,8 @@ impl Emitter<'_> {
                 .map(|slot| self.recompute(self.graph.node(node).output(slot)?.id()))
                 .collect();
         }
-        let site = Site::new(view, needed);
-        let twin = self.add(&site.op, &site.inputs, site.attributes, site.results.len());
+        let detached = Detached::new(view, needed);
+        let twin = self.add(&detached.op, &detached.inputs, detached.attributes, detached.results.len());
         self.keep_on_host(twin);
         Some(self.graph.node(twin).results().take(needed).map(ValueId::from).collect())
     }

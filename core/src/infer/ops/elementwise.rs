@@ -3,10 +3,10 @@
 use crate::graph::Arithmetic::{self, Broadcast};
 use crate::graph::Dim::{self, Fixed, Unknown};
 use crate::graph::{ElemType, Fact};
-use crate::infer::rule::{BOOL, Dims, Elem, F32, Rule, SAME, U8, is_float, shaped, small, valued};
+use crate::infer::formula::{BOOL, Dims, Elem, F32, Formula, SAME, U8, is_float, shaped, small, valued};
 use crate::infer::site::Site;
 
-pub(super) fn rule(name: &str) -> Option<Rule> {
+pub(super) fn formula(name: &str) -> Option<Formula> {
     Some(match name {
         "Acos"
         | "Acosh"
@@ -69,7 +69,7 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
         | "Trilu"
         | "Clip" => shaped(SAME, first),
         "PRelu" => shaped(SAME, sloped),
-        "Identity" => Rule::Whole(identity),
+        "Identity" => Formula::Whole(identity),
         "Ceil" | "Floor" | "Round" => valued(SAME, first, |s, _| map(s, Dim::clone)),
         "Neg" => valued(SAME, first, |s, _| map(s, |a| a * -1)),
         "Abs" => valued(SAME, first, |s, _| map(s, |a| Arithmetic::Max.of(a, &(a * -1)))),

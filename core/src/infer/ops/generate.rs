@@ -4,13 +4,13 @@ use super::layout::product;
 use crate::graph::Arithmetic::Max;
 use crate::graph::Dim::{self, Fixed, Unknown};
 use crate::graph::{ElemType, Fact, contents};
-use crate::infer::rule::{Dims, Elem, I64, Rule, SAME, U8, shaped, valued};
+use crate::infer::formula::{Dims, Elem, Formula, I64, SAME, U8, shaped, valued};
 use crate::infer::site::{NO_SLOT, Site};
 use crate::infer::walk::elements;
 
-pub(super) fn rule(name: &str) -> Option<Rule> {
+pub(super) fn formula(name: &str) -> Option<Formula> {
     Some(match name {
-        "Constant" => Rule::Whole(constant),
+        "Constant" => Formula::Whole(constant),
         "ConstantOfShape" => valued(Elem::By(filler), |s| Some(s.list(0)?.into()), filled),
         "Shape" => valued(
             I64,

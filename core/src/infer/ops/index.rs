@@ -4,7 +4,7 @@ use super::elementwise::{strided, strides};
 use super::layout::{along, only_rank};
 use crate::graph::Arithmetic::{Max, Min};
 use crate::graph::Dim::{self, Fixed, Unknown};
-use crate::infer::rule::{Dims, Elem, I64, Rule, SAME, shaped, small, valued};
+use crate::infer::formula::{Dims, Elem, Formula, I64, SAME, shaped, small, valued};
 use crate::infer::site::{Site, position};
 
 /// An index or a step that no length reaches.
@@ -12,7 +12,7 @@ const FAR: i64 = 1 << 62;
 /// An end that ONNX Runtime reads as "as far as it goes", however long the axis and in either direction.
 const OPEN_END: i64 = i32::MAX as i64;
 
-pub(super) fn rule(name: &str) -> Option<Rule> {
+pub(super) fn formula(name: &str) -> Option<Formula> {
     Some(match name {
         "Gather" => valued(SAME, gather, gathered),
         "GatherElements" => shaped(SAME, |s| s.like(1)),

@@ -6,10 +6,10 @@ use std::ops::Range;
 use super::elementwise::{broadcast, spread, strided, strides};
 use crate::graph::Arithmetic::{Max, Min, Or};
 use crate::graph::Dim::{self, Fixed, Unknown};
-use crate::infer::rule::{Dims, Elem, Rule, SAME, U8, shaped, small, valued};
+use crate::infer::formula::{Dims, Elem, Formula, SAME, U8, shaped, small, valued};
 use crate::infer::site::{NO_SLOT, Site, position, positions};
 
-pub(super) fn rule(name: &str) -> Option<Rule> {
+pub(super) fn formula(name: &str) -> Option<Formula> {
     Some(match name {
         "Reshape" => valued(SAME, reshape, unmoved),
         "Flatten" => valued(SAME, flatten, unmoved),

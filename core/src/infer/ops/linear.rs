@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use super::elementwise::broadcast;
 use crate::graph::Arithmetic::Broadcast;
 use crate::graph::Dim::{self, Fixed};
-use crate::infer::rule::{Dims, Elem, I32, Rule, SAME, shaped};
+use crate::infer::formula::{Dims, Elem, Formula, I32, SAME, shaped};
 use crate::infer::site::Site;
 
-pub(super) fn rule(name: &str) -> Option<Rule> {
+pub(super) fn formula(name: &str) -> Option<Formula> {
     Some(match name {
         "MatMul" => shaped(SAME, mat_mul),
         "MatMulInteger" => shaped(I32, mat_mul),

@@ -8,15 +8,15 @@ use super::reduce::global_pool;
 use super::window::{conv, grid_sample, pool};
 use crate::graph::Dim::{Fixed, Unknown};
 use crate::graph::ElemType;
-use crate::infer::rule::{Dims, Elem, F32, I32, Rule, SAME, shaped};
+use crate::infer::formula::{Dims, Elem, F32, Formula, I32, SAME, shaped};
 use crate::infer::site::{Site, position};
 
-pub(super) fn rule(name: &str) -> Option<Rule> {
+pub(super) fn formula(name: &str) -> Option<Formula> {
     Some(match name {
         "BiasAdd" | "BiasGelu" | "BiasSoftmax" | "FastGelu" | "Gelu" | "GroupNorm" | "Inverse" | "MoE"
         | "QLinearLeakyRelu" | "QLinearSigmoid" | "QLinearSoftmax" | "QMoE" | "QuickGelu"
         | "RotaryEmbedding" | "SkipGroupNorm" | "Trilu" => shaped(SAME, first),
-        "QuantizeLinear" | "DequantizeLinear" => return super::elementwise::rule(name),
+        "QuantizeLinear" | "DequantizeLinear" => return super::elementwise::formula(name),
         "SkipLayerNormalization" | "SkipSimplifiedLayerNormalization" => {
             shaped(Elem::Each(&[SAME, F32, F32, SAME]), |s| {
                 if matches!(s.output, 0 | 3) { first(s) } else { None }

@@ -3,10 +3,10 @@
 use super::elementwise::first;
 use crate::graph::Dim::{self, Fixed, Unknown};
 use crate::graph::{Attr, ElemType};
-use crate::infer::rule::{Dims, Elem, F32, Rule, SAME, shaped};
+use crate::infer::formula::{Dims, Elem, F32, Formula, SAME, shaped};
 use crate::infer::site::Site;
 
-pub(super) fn rule(name: &str) -> Option<Rule> {
+pub(super) fn formula(name: &str) -> Option<Formula> {
     Some(match name {
         "Binarizer" | "Imputer" => shaped(SAME, first),
         "Normalizer" | "Scaler" => shaped(F32, first),

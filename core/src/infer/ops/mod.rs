@@ -1,4 +1,4 @@
-//! The rules of operators, filed by family.
+//! The formulas of operators, filed by family.
 
 mod elementwise;
 mod generate;
@@ -16,25 +16,25 @@ mod window;
 pub(crate) use layout::product;
 pub(super) use resize::scaling;
 
-use super::rule::Rule;
+use super::formula::Formula;
 use crate::graph::{NodeView, Op, ValueView};
 
-pub(super) fn rule(op: &Op) -> Option<Rule> {
-    let families: &[fn(&str) -> Option<Rule>] = match op.domain() {
+pub(super) fn formula(op: &Op) -> Option<Formula> {
+    let families: &[fn(&str) -> Option<Formula>] = match op.domain() {
         "" => &[
-            elementwise::rule,
-            layout::rule,
-            linear::rule,
-            window::rule,
-            resize::rule,
-            index::rule,
-            reduce::rule,
-            generate::rule,
-            network::rule,
-            sequence::rule,
+            elementwise::formula,
+            layout::formula,
+            linear::formula,
+            window::formula,
+            resize::formula,
+            index::formula,
+            reduce::formula,
+            generate::formula,
+            network::formula,
+            sequence::formula,
         ],
-        "com.microsoft" => &[microsoft::rule],
-        "ai.onnx.ml" => &[ml::rule],
+        "com.microsoft" => &[microsoft::formula],
+        "ai.onnx.ml" => &[ml::formula],
         _ => &[],
     };
     families.iter().find_map(|family| family(op.name()))

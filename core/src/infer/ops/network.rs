@@ -3,12 +3,12 @@
 use super::elementwise::first;
 use super::layout::{last, without};
 use crate::graph::Dim::{Fixed, Unknown};
-use crate::infer::rule::{Dims, Elem, F32, I64, Rule, SAME, shaped};
+use crate::infer::formula::{Dims, Elem, F32, Formula, I64, SAME, shaped};
 use crate::infer::site::Site;
 
 const STATISTICS: Elem = Elem::Attr("stash_type");
 
-pub(super) fn rule(name: &str) -> Option<Rule> {
+pub(super) fn formula(name: &str) -> Option<Formula> {
     Some(match name {
         "BatchNormalization" => {
             shaped(Elem::Each(&[SAME, Elem::Of(3)]), |s| s.like(if s.output == 0 { 0 } else { 3 }))

@@ -3,10 +3,10 @@
 use super::layout::{only_rank, without};
 use crate::graph::Arithmetic;
 use crate::graph::Dim::{Fixed, Unknown};
-use crate::infer::rule::{Dims, I64, Rule, SAME, is_float, shaped, valued};
+use crate::infer::formula::{Dims, Formula, I64, SAME, is_float, shaped, valued};
 use crate::infer::site::Site;
 
-pub(super) fn rule(name: &str) -> Option<Rule> {
+pub(super) fn formula(name: &str) -> Option<Formula> {
     Some(match name {
         "ReduceL1" | "ReduceL2" | "ReduceLogSum" | "ReduceLogSumExp" | "ReduceMean" | "ReduceSumSquare" => {
             shaped(SAME, reduce)

@@ -3,16 +3,16 @@
 use super::layout::{only_rank, replace};
 use crate::graph::Dim::{self, Fixed, Unknown};
 use crate::graph::Scaling;
-use crate::infer::rule::{Dims, Rule, SAME, shaped};
+use crate::infer::formula::{Dims, Formula, SAME, shaped};
 use crate::infer::site::{NO_SLOT, Site};
 
-pub(super) fn rule(name: &str) -> Option<Rule> {
+pub(super) fn formula(name: &str) -> Option<Formula> {
     matches!(name, "Resize" | "Upsample").then(|| shaped(SAME, |s| resize(s).or_else(|| only_rank(s))))
 }
 
 /// How the result's length along `axis` comes about, if the node resizes by known scales.
 pub(in crate::infer) fn scaling(site: Site<'_>, axis: usize) -> Option<Scaling> {
-    rule(site.node.op().standard()?)?;
+    formula(site.node.op().standard()?)?;
     let dims = site.dims(0)?;
     let axes = site.axes("axes", NO_SLOT, dims.len())?.unwrap_or_else(|| (0..dims.len()).collect());
     let scales = scales(site).filter(|scales| scales.len() == axes.len())?;

@@ -5,30 +5,30 @@ use super::layout::{with, without};
 use crate::graph::Dim::{Fixed, Unknown};
 use crate::graph::{Attr, ElemType, Fact, Shape, Type};
 use crate::infer::control::stack;
-use crate::infer::rule::{BOOL, I64, Rule, shaped};
+use crate::infer::formula::{BOOL, Formula, I64, shaped};
 use crate::infer::site::Site;
 
-pub(super) fn rule(name: &str) -> Option<Rule> {
+pub(super) fn formula(name: &str) -> Option<Formula> {
     Some(match name {
-        "SequenceEmpty" => Rule::Whole(|s| {
+        "SequenceEmpty" => Formula::Whole(|s| {
             sequence(Type::Tensor(ElemType::from_code(s.int_or("dtype", 1)?), Shape::Unranked))
         }),
-        "SequenceConstruct" => Rule::Whole(|s| {
+        "SequenceConstruct" => Formula::Whole(|s| {
             sequence(s.slots().try_fold(s.ty(0)?.clone(), |all, slot| Some(all.join(s.ty(slot)?)))?)
         }),
-        "SequenceInsert" => Rule::Whole(|s| sequence(item(s)?.join(s.ty(1)?))),
-        "SequenceErase" => Rule::Whole(|s| sequence(item(s)?.clone())),
-        "SequenceAt" => Rule::Whole(|s| Some(item(s)?.clone().into())),
+        "SequenceInsert" => Formula::Whole(|s| sequence(item(s)?.join(s.ty(1)?))),
+        "SequenceErase" => Formula::Whole(|s| sequence(item(s)?.clone())),
+        "SequenceAt" => Formula::Whole(|s| Some(item(s)?.clone().into())),
         "SequenceLength" => shaped(I64, scalar),
         "SplitToSequence" => {
-            Rule::Whole(|s| sequence(piece(s).unwrap_or(Type::Tensor(s.elem(0), Shape::Unranked))))
+            Formula::Whole(|s| sequence(piece(s).unwrap_or(Type::Tensor(s.elem(0), Shape::Unranked))))
         }
         "ConcatFromSequence" => {
-            Rule::Whole(|s| Some(joined(s).or_else(|| Some(item(s)?.without_shape()))?.into()))
+            Formula::Whole(|s| Some(joined(s).or_else(|| Some(item(s)?.without_shape()))?.into()))
         }
-        "Optional" => Rule::Whole(optional),
+        "Optional" => Formula::Whole(optional),
         "OptionalHasElement" => shaped(BOOL, scalar),
-        "OptionalGetElement" => Rule::Whole(|s| match s.ty(0)? {
+        "OptionalGetElement" => Formula::Whole(|s| match s.ty(0)? {
             Type::Optional(item) => Some(Type::clone(item).into()),
             ty => Some(ty.clone().into()),
         }),

@@ -4,10 +4,10 @@ use super::generate::one_sided;
 use super::layout::{only_rank, product};
 use crate::graph::Arithmetic::{Max, Min};
 use crate::graph::Dim::{self, Fixed, Unknown};
-use crate::infer::rule::{Dims, Elem, I32, I64, Rule, SAME, shaped};
+use crate::infer::formula::{Dims, Elem, Formula, I32, I64, SAME, shaped};
 use crate::infer::site::{NO_SLOT, Site, position};
 
-pub(super) fn rule(name: &str) -> Option<Rule> {
+pub(super) fn formula(name: &str) -> Option<Formula> {
     Some(match name {
         "Conv" | "DeformConv" => shaped(SAME, |s| conv(s, 1)),
         "ConvInteger" => shaped(I32, |s| conv(s, 1)),

@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
+use super::builder::CaseBuilder;
 use super::case::Case;
-use super::draft::Draft;
 use super::templates::Form;
 
 /// One node of a chain that a backend looks for.
@@ -21,9 +21,9 @@ const COMMON_CHAINS: [&[&str]; 2] =
 
 /// A graph of one node, with static shapes.
 pub(super) fn probe(form: Form, seed: u64) -> Case {
-    let mut draft = Draft::new(Rng::with_seed(seed));
-    draft.apply(form, None);
-    draft.finish()
+    let mut builder = CaseBuilder::new(Rng::with_seed(seed));
+    builder.apply(form, None);
+    builder.finish()
 }
 
 pub(super) struct Generator {
@@ -51,7 +51,7 @@ impl Generator {
         Self { rng: Rng::with_seed(seed), claimed, others, chains, made: 0 }
     }
 
-    fn chain(&mut self, draft: &mut Draft) {
+    fn chain(&mut self, builder: &mut CaseBuilder) {
         let mut last = None;
         for link in self.rng.choice(&self.chains).into_iter().flatten() {
             if link.optional && self.rng.u8(..4) == 0 {
@@ -59,9 +59,9 @@ impl Generator {
             }
             let matches = |form: &&Form| link.ops.is_empty() || link.ops.iter().any(|op| op == form.op);
             let fitting = self.claimed.iter().flatten().filter(matches);
-            let fitting = fitting.filter(|&&form| last.is_none_or(|last| draft.fits(form, last)));
+            let fitting = fitting.filter(|&&form| last.is_none_or(|last| builder.fits(form, last)));
             if let Some(&form) = self.rng.choice(Vec::from_iter(fitting)) {
-                last = Some(draft.apply(form, last));
+                last = Some(builder.apply(form, last));
             }
         }
     }
@@ -71,20 +71,20 @@ impl Iterator for Generator {
     type Item = Case;
 
     fn next(&mut self) -> Option<Case> {
-        let mut draft = Draft::new(self.rng.fork());
-        draft.choose_runs();
+        let mut builder = CaseBuilder::new(self.rng.fork());
+        builder.choose_runs();
         // Each operator has its turn, so few graphs still cover them all.
         let turn = &self.claimed[self.made.checked_rem(self.claimed.len())?];
         self.made += 1;
-        draft.grow(turn);
+        builder.grow(turn);
         for _ in 0..self.rng.usize(..7) {
             match self.rng.u8(..10) {
-                0..2 => draft.grow(&self.others),
-                2..5 if !self.chains.is_empty() => self.chain(&mut draft),
-                _ => draft.grow(self.rng.choice(&self.claimed)?),
+                0..2 => builder.grow(&self.others),
+                2..5 if !self.chains.is_empty() => self.chain(&mut builder),
+                _ => builder.grow(self.rng.choice(&self.claimed)?),
             }
         }
-        Some(draft.finish())
+        Some(builder.finish())
     }
 }
 

@@ -3,9 +3,9 @@
 //! The parent generates and shrinks graphs, and never loads the backend. A child process runs them, so that
 //! a crash or a hang is a finding like any other.
 
+mod builder;
 mod case;
 mod child;
-mod draft;
 mod generate;
 mod protocol;
 mod shrink;

@@ -31,7 +31,11 @@ fn simpler(case: &Case) -> Vec<Case> {
         cases.extend((fewer.outputs.len() < case.outputs.len()).then_some(fewer));
     }
     for (position, &run) in case.runs.iter().enumerate() {
-        let fixed = reshaped(case, |dims| dims.iter_mut().for_each(|length| *length = resolve(*length, run)));
+        let fixed = reshaped(case, |dims| {
+            for length in dims {
+                *length = resolve(*length, run);
+            }
+        });
         cases.push(Case { runs: vec![run], ..fixed });
         let mut fewer = case.clone();
         fewer.runs.remove(position);
@@ -73,9 +77,11 @@ fn smaller(case: &Case) -> Vec<Case> {
     }
     for &long in lengths.iter().rev() {
         for short in [1, 2, long / 2, long - 1] {
-            let shorten =
-                |dims: &mut Vec<i64>| dims.iter_mut().filter(|n| **n == long).for_each(|n| *n = short);
-            cases.push(reshaped(case, shorten));
+            cases.push(reshaped(case, |dims| {
+                for length in dims.iter_mut().filter(|length| **length == long) {
+                    *length = short;
+                }
+            }));
         }
     }
     cases.dedup();

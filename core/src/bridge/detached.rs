@@ -1,10 +1,10 @@
-//! The node that a rule lowers, copied out so that the graph can grow meanwhile.
+//! A node that is being rewritten, copied out so that the graph can grow meanwhile.
 
 use super::Few;
 use crate::graph::{Attr, Attribute, NodeView, Op, Type, ValueId, schema};
 
 #[derive(Clone)]
-pub(super) struct Site {
+pub(super) struct Detached {
     pub(super) op: Op,
     /// The version of the operator's domain.
     opset: Option<i64>,
@@ -18,7 +18,7 @@ pub(super) struct Site {
     pub(super) attributes: Vec<Attribute>,
 }
 
-impl Site {
+impl Detached {
     pub(super) fn new(node: NodeView<'_>, needed: usize) -> Self {
         Self {
             op: node.op().clone(),

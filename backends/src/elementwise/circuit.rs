@@ -1,4 +1,4 @@
-//! What a region computes, whatever the shapes.
+//! What a region computes, whatever the shapes: an arithmetic circuit.
 
 use hashbrown::HashMap;
 use subgraft::graph::ValueId;
@@ -7,11 +7,11 @@ use subgraft::{HookError, Operand, Subgraph};
 use super::function::Function;
 use super::operators::translate;
 
-/// A position in [`Formula::terms`].
+/// A position in [`Circuit::terms`].
 pub(super) type TermId = usize;
 
 #[derive(Default)]
-pub(super) struct Formula {
+pub(super) struct Circuit {
     /// Each term comes after its operands.
     pub(super) terms: Vec<Term>,
     /// The term of each output port.
@@ -31,21 +31,22 @@ pub(super) enum Term {
     Apply(Function, [TermId; 2]),
 }
 
-impl Formula {
+impl Circuit {
     pub(super) fn of(subgraph: &Subgraph<'_>) -> Result<Self, HookError> {
-        let (mut formula, mut terms) = (Self::default(), HashMap::<ValueId, TermId>::new());
+        let mut circuit = Self::default();
+        let mut terms = HashMap::<ValueId, TermId>::new();
         for node in subgraph.nodes() {
-            let operand = |formula: &mut Self, slot| match subgraph.operand(node, slot) {
-                Operand::Port(port) => formula.push(Term::Input { port }),
+            let operand = |circuit: &mut Self, slot| match subgraph.operand(node, slot) {
+                Operand::Port(port) => circuit.push(Term::Input { port }),
                 Operand::Inner(value) => terms[&value.id()],
                 Operand::Omitted => unreachable!("only operands that are present are asked for"),
             };
             let result =
-                translate(node, &mut formula, operand).map_err(|reason| format!("{node}: {reason}"))?;
+                translate(node, &mut circuit, operand).map_err(|reason| format!("{node}: {reason}"))?;
             terms.extend(node.results().map(|value| (value.id(), result)));
         }
-        formula.outputs = subgraph.outputs().map(|value| terms[&value.id()]).collect();
-        Ok(formula)
+        circuit.outputs = subgraph.outputs().map(|value| terms[&value.id()]).collect();
+        Ok(circuit)
     }
 
     pub(super) fn push(&mut self, term: Term) -> TermId {

@@ -8,7 +8,7 @@ use super::templates::{CHANNELS, Domain, Form, LAST, MOST_AXES, Operand};
 /// Lengths on both sides of the usual vector widths.
 const LONG: [i64; 4] = [8, 17, 33, 70];
 
-pub(super) struct Draft {
+pub(super) struct CaseBuilder {
     rng: Rng,
     case: Case,
     /// See [`Case::shapes`].
@@ -17,7 +17,7 @@ pub(super) struct Draft {
     special: Option<i64>,
 }
 
-impl Draft {
+impl CaseBuilder {
     pub(super) fn new(mut rng: Rng) -> Self {
         let case = Case { runs: vec![[1, 1]], seed: rng.u64(..), ..Case::default() };
         Self { rng, case, shapes: Vec::new(), special: None }
@@ -52,7 +52,7 @@ impl Draft {
         if let Some(&form) = self.rng.choice(fitting) {
             self.apply(form, data);
         } else if let Some(&form) = self.rng.choice(forms) {
-            let data = self.existing(|draft, value| draft.fits(form, value));
+            let data = self.existing(|builder, value| builder.fits(form, value));
             self.apply(form, data);
         }
     }
@@ -121,7 +121,8 @@ impl Draft {
             (Operand::Omitted, _) => return None,
             (Operand::Data, _) | (Operand::Peer | Operand::Twin, 0) => return Some(data),
             (Operand::Peer | Operand::Twin, 1 | 2) => {
-                let twin = |draft: &Self, value| value != data && draft.shapes[value] == draft.shapes[data];
+                let twin =
+                    |builder: &Self, value| value != data && builder.shapes[value] == builder.shapes[data];
                 match self.existing(twin) {
                     None => self.leaf(dims.into(), Fill::Signed),
                     twin => return twin,

@@ -3,7 +3,7 @@
 
 use super::layout::is_same;
 use super::numbers::tensor;
-use super::{Emitter, Site};
+use super::{Detached, Emitter};
 use crate::graph::{Arithmetic, Dim, ValueId};
 
 /// How far `length` is above `limit`, or else zero.
@@ -37,9 +37,9 @@ impl Emitter<'_> {
     }
 
     /// The first operand, in runs where all others are vectors along its `axis`.
-    pub(super) fn require_vectors(&mut self, site: &Site, axis: usize) -> Option<ValueId> {
-        let mut vectors = site.inputs.iter().skip(1).flatten();
-        vectors.try_fold(site.input(0)?, |x, &vector| self.require_vector(x, axis, vector))
+    pub(super) fn require_vectors(&mut self, node: &Detached, axis: usize) -> Option<ValueId> {
+        let mut vectors = node.inputs.iter().skip(1).flatten();
+        vectors.try_fold(node.input(0)?, |x, &vector| self.require_vector(x, axis, vector))
     }
 
     /// `x`, in runs where `operand` broadcasts to it without making it grow.

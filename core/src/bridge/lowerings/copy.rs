@@ -3,7 +3,7 @@
 use super::guard::excess;
 use super::layout::is_same;
 use super::numbers::nearest;
-use super::{Emitter, Site};
+use super::{Detached, Emitter};
 use crate::graph::{Attribute, Dim, ElemType, ValueId};
 use crate::infer::position;
 
@@ -13,11 +13,11 @@ const MAX_COPIES: usize = 8;
 const ZERO: Dim = Dim::Fixed(0);
 const ONE: Dim = Dim::Fixed(1);
 
-pub(super) fn split(site: &Site, emit: &mut Emitter<'_>) -> Option<Vec<ValueId>> {
-    let mut x = site.input(0)?;
-    let axis = position(site.int("axis")?, emit.rank(x)?)?;
+pub(super) fn split(node: &Detached, emit: &mut Emitter<'_>) -> Option<Vec<ValueId>> {
+    let mut x = node.input(0)?;
+    let axis = position(node.int("axis")?, emit.rank(x)?)?;
     let mut cuts = vec![ZERO];
-    for result in &site.results {
+    for result in &node.results {
         cuts.push(cuts.last()? + result.dims()?.get(axis)?);
     }
     let [.., last_start, total] = &cuts[..] else { return None };
@@ -26,22 +26,22 @@ pub(super) fn split(site: &Site, emit: &mut Emitter<'_>) -> Option<Vec<ValueId>>
         x = emit.attempt(|emit| emit.require_length(x, axis, total)).unwrap_or(x);
     }
     let length = &emit.dims(x)?[axis];
-    let mut mismatch = match site.attr("num_outputs") {
+    let mut mismatch = match node.attr("num_outputs") {
         // The last part takes what is left, which must not be less than nothing.
         Some(_) => excess(last_start, length),
         None => &excess(total, length) + &excess(length, total),
     };
-    if let Some(sizes) = site.input(1) {
+    if let Some(sizes) = node.input(1) {
         for size in emit.value(sizes).elements()? {
             mismatch = &mismatch + &excess(&ZERO, size);
         }
     }
     let part = |cut: &[Dim]| checked_slice(emit, x, axis, [cut[0].clone(), cut[1].clone()], 1, &mismatch);
-    cuts.windows(2).take(site.needed).map(part).collect()
+    cuts.windows(2).take(node.needed).map(part).collect()
 }
 
-pub(super) fn expand_by_tile(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let (x, dims, target) = aligned(site, emit)?;
+pub(super) fn expand_by_tile(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let (x, dims, target) = aligned(node, emit)?;
     let repeat =
         |(old, new): (&Dim, Dim)| if grows(old, &new) { (*old == ONE).then_some(new) } else { Some(ONE) };
     let repeats: Vec<_> = dims.iter().zip(target).map(repeat).collect::<Option<_>>()?;
@@ -53,8 +53,8 @@ pub(super) fn expand_by_tile(site: &Site, emit: &mut Emitter<'_>) -> Option<Valu
 }
 
 /// A vector of ones for each axis that grows, so that nothing large crosses to the backend.
-pub(super) fn expand_by_axis(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let (x, dims, target) = aligned(site, emit)?;
+pub(super) fn expand_by_axis(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let (x, dims, target) = aligned(node, emit)?;
     as_numbers(emit, x, |emit, x| {
         (0..dims.len()).filter(|&axis| grows(&dims[axis], &target[axis])).try_fold(x, |x, axis| {
             let mut shape = vec![ONE; dims.len() - axis];
@@ -66,9 +66,9 @@ pub(super) fn expand_by_axis(site: &Site, emit: &mut Emitter<'_>) -> Option<Valu
 }
 
 /// For a target that inference cannot follow. The host can read it only if no rewrite computes it.
-pub(super) fn expand_by_target(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let target = site.input(1).filter(|&target| emit.is_original(target))?;
-    as_numbers(emit, site.input(0)?, |emit, x| {
+pub(super) fn expand_by_target(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let target = node.input(1).filter(|&target| emit.is_original(target))?;
+    as_numbers(emit, node.input(0)?, |emit, x| {
         let ones = emit.filled_on_host(emit.elem(x), target, 1.0)?;
         emit.op("Mul", &[x, ones])
     })
@@ -77,8 +77,8 @@ pub(super) fn expand_by_target(site: &Site, emit: &mut Emitter<'_>) -> Option<Va
 /// The input of an `Expand` at the rank of its result, its shape, and the lengths that are asked for.
 ///
 /// The result's own shape will not do: inference takes for granted that the two are compatible.
-fn aligned(site: &Site, emit: &mut Emitter<'_>) -> Option<(ValueId, Vec<Dim>, Vec<Dim>)> {
-    let (mut x, target) = (site.input(0)?, site.input(1).filter(|&target| emit.rank(target) == Some(1))?);
+fn aligned(node: &Detached, emit: &mut Emitter<'_>) -> Option<(ValueId, Vec<Dim>, Vec<Dim>)> {
+    let (mut x, target) = (node.input(0)?, node.input(1).filter(|&target| emit.rank(target) == Some(1))?);
     let (dims, target) = (emit.dims(x)?, emit.value(target).elements()?.to_vec());
     let rank = dims.len().max(target.len());
     if rank > dims.len() {
@@ -106,8 +106,8 @@ fn as_numbers(
     emit.cast(result, elem)
 }
 
-pub(super) fn tile_by_concat(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let (x, repeats) = (site.input(0)?, emit.integers(site.input(1)?)?);
+pub(super) fn tile_by_concat(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let (x, repeats) = (node.input(0)?, emit.integers(node.input(1)?)?);
     (repeats.len() == emit.rank(x)?).then_some(())?;
     repeats.into_iter().enumerate().try_fold(x, |x, (axis, repeat)| {
         let copies = usize::try_from(repeat).ok().filter(|copies| (1..=MAX_COPIES).contains(copies))?;
@@ -115,24 +115,24 @@ pub(super) fn tile_by_concat(site: &Site, emit: &mut Emitter<'_>) -> Option<Valu
     })
 }
 
-pub(super) fn tile_by_expand(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let (x, repeats) = (site.input(0)?, site.input(1)?);
+pub(super) fn tile_by_expand(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let (x, repeats) = (node.input(0)?, node.input(1)?);
     let (dims, counts) = (emit.dims(x)?, emit.value(repeats).elements()?);
     (dims.len() == counts.len()).then_some(())?;
     dims.iter().zip(counts).all(|(dim, count)| *dim == ONE || *count == ONE).then_some(())?;
     emit.op("Expand", &[x, repeats])
 }
 
-pub(super) fn pad(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let mut x = site.input(0)?;
-    let (mut dims, pads) = (emit.dims(x)?, emit.list(site, "pads", 1)?);
+pub(super) fn pad(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let mut x = node.input(0)?;
+    let (mut dims, pads) = (emit.dims(x)?, emit.list(node, "pads", 1)?);
     let axes =
-        if site.input(3).is_some() { emit.axes(site, 3, dims.len())? } else { (0..dims.len()).collect() };
+        if node.input(3).is_some() { emit.axes(node, 3, dims.len())? } else { (0..dims.len()).collect() };
     (pads.len() == 2 * axes.len() && pads.iter().all(|&pad| pad >= 0)).then_some(())?;
     for (&axis, (&before, &after)) in axes.iter().zip(pads.iter().zip(&pads[axes.len()..])) {
-        let mut parts = margin(site, emit, x, &dims, axis, -before)?;
+        let mut parts = margin(node, emit, x, &dims, axis, -before)?;
         parts.push(x);
-        parts.extend(margin(site, emit, x, &dims, axis, after)?);
+        parts.extend(margin(node, emit, x, &dims, axis, after)?);
         x = concat(emit, &parts, axis)?;
         dims[axis] = &dims[axis] + &Dim::Fixed(before.checked_add(after)?);
     }
@@ -141,7 +141,7 @@ pub(super) fn pad(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
 
 /// The parts that pad one end of an axis: the front for a negative `width`, and else the back.
 fn margin(
-    site: &Site,
+    node: &Detached,
     emit: &mut Emitter<'_>,
     x: ValueId,
     dims: &[Dim],
@@ -149,12 +149,12 @@ fn margin(
     width: i64,
 ) -> Option<Vec<ValueId>> {
     let size = width.abs();
-    match site.text("mode")? {
+    match node.text("mode")? {
         _ if width == 0 => Some(Vec::new()),
         "constant" => {
-            let fill = match site.input(2) {
+            let fill = match node.input(2) {
                 Some(fill) => emit.lone_number(fill, x)?,
-                None => site.float_or("value", 0.0)?,
+                None => node.float_or("value", 0.0)?,
             };
             // A larger integer may have been rounded on its way here.
             (emit.is_float(x) || fill.abs() < 1e15).then_some(())?;

@@ -1,20 +1,20 @@
-//! Reading and making the numbers that rules work with.
+//! Reading and making the numbers that lowerings work with.
 
 use half::f16;
 
-use super::{Emitter, Site};
+use super::{Detached, Emitter};
 use crate::graph::{Attribute, Dim, ElemType, Element, Tensor, ValueId};
 
-/// The most elements of a constant that a rule reads or makes, so that weights cost no time or space.
+/// The most elements of a constant that a lowering reads or makes, so that weights cost no time or space.
 pub(super) const MAX_ELEMENTS: u64 = 1 << 14;
 
-/// Applies `rule` to floats of one type, with `f16` widened to `f32` and the result narrowed again.
+/// Applies `lowering` to floats of one type, with `f16` widened to `f32` and the result narrowed again.
 pub(super) fn in_f32(
-    site: &Site,
+    node: &Detached,
     emit: &mut Emitter<'_>,
-    rule: fn(&Site, &mut Emitter<'_>) -> Option<ValueId>,
+    lowering: fn(&Detached, &mut Emitter<'_>) -> Option<ValueId>,
 ) -> Option<ValueId> {
-    let mut wide = site.clone();
+    let mut wide = node.clone();
     for input in wide.inputs.iter_mut().flatten() {
         *input = emit.widen(*input)?;
     }
@@ -22,9 +22,9 @@ pub(super) fn in_f32(
     if wide.inputs.iter().flatten().any(|&other| ![emit.elem(x), ElemType::I64].contains(&emit.elem(other))) {
         return None;
     }
-    let result = rule(&wide, emit)?;
-    let elem = Some(site.results.first()?.elem()).filter(|&elem| elem != ElemType::Unknown);
-    emit.cast(result, elem.unwrap_or(emit.elem(site.input(0)?)))
+    let result = lowering(&wide, emit)?;
+    let elem = Some(node.results.first()?.elem()).filter(|&elem| elem != ElemType::Unknown);
+    emit.cast(result, elem.unwrap_or(emit.elem(node.input(0)?)))
 }
 
 /// The number of the type `elem` that is closest to `number`.

@@ -3,7 +3,7 @@
 use super::copy::checked_slice;
 use super::guard::excess;
 use super::numbers::MAX_ELEMENTS;
-use super::{Emitter, Site};
+use super::{Detached, Emitter};
 use crate::graph::{Arithmetic, Dim, ValueId, ValueView};
 use crate::infer::{position, product};
 
@@ -11,11 +11,11 @@ use crate::infer::{position, product};
 const MAX_RESHAPES: usize = 4;
 
 /// One index, or a run of consecutive ones that all count from the same end.
-pub(super) fn constant_run(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let (x, index) = (site.input(0)?, site.input(1)?);
+pub(super) fn constant_run(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let (x, index) = (node.input(0)?, node.input(1)?);
     let (indices, index_rank) = (emit.integers(index)?, emit.rank(index).filter(|&rank| rank <= 1)?);
     let (first, last) = (*indices.first()?, *indices.last()?);
-    let axis = position(site.int("axis")?, emit.rank(x)?)?;
+    let axis = position(node.int("axis")?, emit.rank(x)?)?;
     let is_run = indices.is_sorted_by(|a, b| a.checked_add(1) == Some(*b)) && (first < 0) == (last < 0);
     is_run.then_some(())?;
     let least_length = Dim::Fixed(if first < 0 { first.checked_neg()? } else { last.checked_add(1)? });
@@ -30,9 +30,9 @@ pub(super) fn constant_run(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueI
 }
 
 /// Indices that count up for a length known only at run time, as those of position embeddings do.
-pub(super) fn counted_run(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let (x, index) = (site.input(0)?, site.input(1)?);
-    let axis = position(site.int("axis")?, emit.rank(x)?)?;
+pub(super) fn counted_run(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let (x, index) = (node.input(0)?, node.input(1)?);
+    let axis = position(node.int("axis")?, emit.rank(x)?)?;
     let start = std::iter::successors(Some(emit.value(index)), |&value| before_reshape(value))
         .take(MAX_RESHAPES + 1)
         .find_map(start_of_count)?;
@@ -43,7 +43,7 @@ pub(super) fn counted_run(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId
     if emit.rank(index) == Some(1) {
         return Some(part);
     }
-    emit.reshape(part, site.results.first()?.dims()?)
+    emit.reshape(part, node.results.first()?.dims()?)
 }
 
 fn before_reshape(value: ValueView<'_>) -> Option<ValueView<'_>> {

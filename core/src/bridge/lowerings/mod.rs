@@ -1,8 +1,8 @@
-//! The lowering rules. Each is an identity, and gives nothing where its conditions fail.
+//! The built-in lowerings. Each is an identity, and gives nothing where its conditions fail.
 //!
-//! A rule is exact unless the table below or a call of [`Emitter::allows`] says otherwise. It states only the
-//! conditions of its own identity, and keeps its operator's errors with a [guard]. Whether an operator that it
-//! emits exists for the model's opset and element type is [`is_portable`]'s concern.
+//! A lowering is exact unless the table below or a call of [`Emitter::allows`] says otherwise. It states only
+//! the conditions of its own identity, and keeps its operator's errors with a [guard]. Whether an operator
+//! that it emits exists for the model's opset and element type is [`is_portable`]'s concern.
 
 mod activation;
 mod arithmetic;
@@ -19,8 +19,8 @@ mod quantization;
 mod reduction;
 
 use super::NEWEST_OPSET;
+use super::detached::Detached;
 use super::emit::Emitter;
-use super::site::Site;
 use crate::bridge::precision::Precision;
 use crate::graph::{Op, Opsets, ValueId};
 pub(super) use numbers::floats_of;
@@ -28,35 +28,35 @@ use numbers::in_f32;
 pub(super) use portable::is_portable;
 
 /// Gives the node's leading results, computed by other operators.
-pub(super) type Rule = fn(&Site, &mut Emitter<'_>) -> Option<Vec<ValueId>>;
+pub(super) type Lowering = fn(&Detached, &mut Emitter<'_>) -> Option<Vec<ValueId>>;
 
-/// Rules that give one result.
+/// Lowerings that give one result.
 macro_rules! exact {
-    ($($rule:path),+) => { &[$(|site, emit| Some(vec![$rule(site, emit)?])),+] };
+    ($($lowering:path),+) => { &[$(|node, emit| Some(vec![$lowering(node, emit)?])),+] };
 }
 
-/// Rules that give one result, which may differ in its last bits.
+/// Lowerings that give one result, which may differ in its last bits.
 macro_rules! rounded {
-    ($($rule:path),+) => {
-        &[$(|site, emit| {
+    ($($lowering:path),+) => {
+        &[$(|node, emit| {
             emit.allows(Precision::Rounded)?;
-            Some(vec![$rule(site, emit)?])
+            Some(vec![$lowering(node, emit)?])
         }),+]
     };
 }
 
-/// Like `rounded`, for rules whose steps could overflow or lose too much in 16 bits.
+/// Like `rounded`, for lowerings whose steps could overflow or lose too much in 16 bits.
 macro_rules! wide {
-    ($($rule:path),+) => {
-        &[$(|site, emit| {
+    ($($lowering:path),+) => {
+        &[$(|node, emit| {
             emit.allows(Precision::Rounded)?;
-            Some(vec![in_f32(site, emit, $rule)?])
+            Some(vec![in_f32(node, emit, $lowering)?])
         }),+]
     };
 }
 
-/// The rules for an operator, best first. A version that they do not know has none.
-pub(super) fn for_op(op: &Op, opsets: &Opsets) -> &'static [Rule] {
+/// The lowerings for an operator, best first. A version that they do not know has none.
+pub(super) fn for_op(op: &Op, opsets: &Opsets) -> &'static [Lowering] {
     let Some(opset) = opsets.version("").filter(|&opset| opset <= NEWEST_OPSET) else { return &[] };
     match op.standard() {
         Some(name) if opset >= oldest_opset(name) => standard(name),
@@ -67,7 +67,7 @@ pub(super) fn for_op(op: &Op, opsets: &Opsets) -> &'static [Rule] {
     }
 }
 
-/// The first opset in which an operator exists, and means what its rules take it to mean.
+/// The first opset in which an operator exists, and means what its lowerings take it to mean.
 fn oldest_opset(name: &str) -> i64 {
     match name {
         "Expand" => 8,
@@ -89,7 +89,7 @@ fn oldest_opset(name: &str) -> i64 {
     }
 }
 
-fn standard(name: &str) -> &'static [Rule] {
+fn standard(name: &str) -> &'static [Lowering] {
     use {activation as act, arithmetic as math, normalization as norm};
     match name {
         "Neg" => exact![math::neg_by_mul, math::neg_by_sub],
@@ -168,7 +168,7 @@ fn standard(name: &str) -> &'static [Rule] {
     }
 }
 
-fn microsoft(name: &str) -> &'static [Rule] {
+fn microsoft(name: &str) -> &'static [Lowering] {
     match name {
         "Gelu" | "BiasGelu" | "FastGelu" => wide![activation::biased_gelu],
         "QuickGelu" => wide![activation::swish],

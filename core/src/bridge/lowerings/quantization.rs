@@ -1,6 +1,6 @@
 //! Operators on 8-bit integers.
 
-use super::{Emitter, Site};
+use super::{Detached, Emitter};
 use crate::bridge::precision::Precision;
 use crate::graph::{Dim, ElemType, ValueId};
 use crate::infer::position;
@@ -14,28 +14,28 @@ fn centered(emit: &mut Emitter<'_>, x: ValueId, zero: Option<ValueId>, elem: Ele
     emit.op("Sub", &[wide, zero])
 }
 
-pub(super) fn dequantize(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let (mut x, scale) = (site.input(0)?, site.input(1).filter(|&scale| emit.elem(scale) == ElemType::F32)?);
-    (site.int("block_size")? == 0 && site.int("output_dtype")? <= 1).then_some(())?;
+pub(super) fn dequantize(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let (mut x, scale) = (node.input(0)?, node.input(1).filter(|&scale| emit.elem(scale) == ElemType::F32)?);
+    (node.int("block_size")? == 0 && node.int("output_dtype")? <= 1).then_some(())?;
     let dims = match &emit.dims(scale)?[..] {
         [] | [Dim::Fixed(1)] => Vec::new(),
         [len @ Dim::Fixed(_)] => {
             let rank = emit.rank(x)?;
-            let axis = position(site.int("axis")?, rank)?;
+            let axis = position(node.int("axis")?, rank)?;
             x = emit.require_vector(x, axis, scale)?;
             let later = rank - 1 - axis;
             [vec![len.clone()], vec![Dim::Fixed(1); later]].concat()
         }
         _ => return None,
     };
-    let zero = site.input(2).map_or(Some(None), |zero| emit.reshape(zero, &dims).map(Some))?;
+    let zero = node.input(2).map_or(Some(None), |zero| emit.reshape(zero, &dims).map(Some))?;
     let factors = [centered(emit, x, zero, ElemType::F32)?, emit.reshape(scale, &dims)?];
     emit.op("Mul", &factors)
 }
 
-/// The steps decide integers, so none of them may be lowered by a rule that rounds.
-pub(super) fn quantize_dynamically(site: &Site, emit: &mut Emitter<'_>) -> Option<Vec<ValueId>> {
-    let x = site.input(0)?;
+/// The steps decide integers, so none of them may get a lowering that rounds.
+pub(super) fn quantize_dynamically(node: &Detached, emit: &mut Emitter<'_>) -> Option<Vec<ValueId>> {
+    let x = node.input(0)?;
     emit.with_precision(Precision::Equal, |emit| quantize_in_steps(emit, x))
 }
 
@@ -59,14 +59,14 @@ fn quantize_in_steps(emit: &mut Emitter<'_>, x: ValueId) -> Option<Vec<ValueId>>
 }
 
 /// The first operand's zero point must be one number; the second's may be one for each column.
-pub(super) fn matmul(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
+pub(super) fn matmul(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let is_lone = |zero| matches!(emit.dims(zero).as_deref(), Some([] | [Dim::Fixed(1)]));
-    (site.input(2).is_none_or(is_lone) && emit.rank(site.input(1)?)? >= 2).then_some(())?;
-    let a = centered(emit, site.input(0)?, site.input(2), ElemType::I32)?;
-    let mut b = site.input(1)?;
-    if let Some(zero) = site.input(3) {
+    (node.input(2).is_none_or(is_lone) && emit.rank(node.input(1)?)? >= 2).then_some(())?;
+    let a = centered(emit, node.input(0)?, node.input(2), ElemType::I32)?;
+    let mut b = node.input(1)?;
+    if let Some(zero) = node.input(3) {
         b = emit.require_cover(b, zero)?;
     }
-    let b = centered(emit, b, site.input(3), ElemType::I32)?;
+    let b = centered(emit, b, node.input(3), ElemType::I32)?;
     emit.op("MatMul", &[a, b])
 }

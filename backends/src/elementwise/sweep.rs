@@ -24,7 +24,7 @@ const STACK_REGISTERS: usize = 32;
 /// The work, in additions, that a thread takes at a time.
 const SHARE: usize = 1 << 18;
 
-pub(super) struct Stage {
+pub(super) struct Sweep {
     len: usize,
     steps: Vec<Step>,
     registers: usize,
@@ -40,7 +40,7 @@ pub(super) struct Step {
     pub(super) result: Place,
 }
 
-/// Memory with an element for each position of the stage, or of the current tile.
+/// Memory with an element for each position of the sweep, or of the current tile.
 #[derive(Clone, Copy)]
 pub(super) enum Place {
     Buffer(usize),
@@ -60,7 +60,7 @@ pub(super) enum Operand {
 #[derive(Clone, Copy)]
 pub(super) struct Buffer(pub(super) *mut f32);
 
-// SAFETY: only `Stage::run` follows the pointer, and it gives each thread positions of its own to write.
+// SAFETY: only `Sweep::run` follows the pointer, and it gives each thread positions of its own to write.
 unsafe impl Send for Buffer {}
 // SAFETY: as above.
 unsafe impl Sync for Buffer {}
@@ -69,7 +69,7 @@ unsafe impl Sync for Buffer {}
 #[repr(C, align(64))]
 struct Register([f32; TILE + 16]);
 
-impl Stage {
+impl Sweep {
     pub(super) fn new(len: usize, steps: Vec<Step>, registers: usize) -> Self {
         let rows = steps.iter().flat_map(|step| &step.operands).filter_map(|operand| match operand {
             Operand::Broadcast(_, walk) if walk.row_len() >= SHORT_ROW => Some(walk.row_len()),
@@ -82,12 +82,12 @@ impl Stage {
     }
 
     /// # Safety
-    /// Each buffer must have the shape that the stage was planned for, and be the caller's to read, or to
+    /// Each buffer must have the shape that the sweep was made for, and be the caller's to read, or to
     /// write if it is a result. A result may overlap only a buffer of its shape that nothing reads later.
     pub(super) unsafe fn run(&self, buffers: &[Buffer], workers: &dyn Workers) -> Result<(), HookError> {
         let threads = self.len / self.share;
         if threads < 2 {
-            Sweep { stage: self, buffers, range: 0..self.len }.dispatch();
+            Share { sweep: self, buffers, range: 0..self.len }.dispatch();
             return Ok(());
         }
         let next = AtomicUsize::new(0);
@@ -95,38 +95,38 @@ impl Stage {
             while let Some(start) =
                 Some(next.fetch_add(self.share, Ordering::Relaxed)).filter(|&it| it < self.len)
             {
-                Sweep { stage: self, buffers, range: start..self.len.min(start + self.share) }.dispatch();
+                Share { sweep: self, buffers, range: start..self.len.min(start + self.share) }.dispatch();
             }
         })
     }
 }
 
-/// A range of a stage's positions, with buffers that are as [`Stage::run`] requires.
-struct Sweep<'a> {
-    stage: &'a Stage,
+/// A range of a sweep's positions, with buffers that are as [`Sweep::run`] requires.
+struct Share<'a> {
+    sweep: &'a Sweep,
     buffers: &'a [Buffer],
     range: Range<usize>,
 }
 
-impl SimdOp for Sweep<'_> {
+impl SimdOp for Share<'_> {
     type Output = ();
 
     #[inline(always)]
     fn eval<I: Isa>(self, isa: I) {
-        let Self { stage, buffers, range } = self;
+        let Self { sweep, buffers, range } = self;
         let mut stack = MaybeUninit::<[Register; STACK_REGISTERS]>::uninit();
         let mut heap = Vec::<Register>::new();
-        let registers = if stage.registers <= STACK_REGISTERS {
+        let registers = if sweep.registers <= STACK_REGISTERS {
             stack.as_mut_ptr().cast()
         } else {
-            heap.reserve_exact(stage.registers);
+            heap.reserve_exact(sweep.registers);
             heap.as_mut_ptr()
         };
-        let (mut start, mut row_end) = (range.start, (range.start + 1).next_multiple_of(stage.row_len));
+        let (mut start, mut row_end) = (range.start, (range.start + 1).next_multiple_of(sweep.row_len));
         while start < range.end {
             let tile = Tile { buffers, registers, start, len: TILE.min(row_end.min(range.end) - start) };
-            for Step { function, operands: [x, y], result } in &stage.steps {
-                // SAFETY: the tile lies within the stage, and a register is written before it is read.
+            for Step { function, operands: [x, y], result } in &sweep.steps {
+                // SAFETY: the tile lies within the sweep, and a register is written before it is read.
                 unsafe {
                     let (x, y) = (tile.read(isa, x, 0), tile.read(isa, y, 1));
                     simd::apply(isa, *function, x, y, tile.address(*result), tile.len);
@@ -134,7 +134,7 @@ impl SimdOp for Sweep<'_> {
             }
             start += tile.len;
             if start == row_end {
-                row_end += stage.row_len;
+                row_end += sweep.row_len;
             }
         }
     }
@@ -159,7 +159,7 @@ impl Tile<'_> {
     /// The tile's part of `operand`, which may be put in the register `spare`.
     ///
     /// # Safety
-    /// `operand` must belong to the stage that the tile is part of.
+    /// `operand` must belong to the sweep that the tile is part of.
     #[inline(always)]
     unsafe fn read<I: Isa>(&self, isa: I, operand: &Operand, spare: usize) -> Stream {
         let spare: *mut f32 = self.registers.wrapping_add(spare).cast();

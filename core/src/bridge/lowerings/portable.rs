@@ -1,4 +1,4 @@
-//! The operators that rules may emit: those that ONNX defines for the element type at the model's opset,
+//! The operators that lowerings may emit: those that ONNX defines for the element type at the model's opset,
 //! and that ONNX Runtime can run on a CPU. It runs `f16` wherever it runs `f32`.
 
 use crate::graph::ElemType::{self, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};

@@ -1,93 +1,93 @@
 //! Operators that keep every element once, and the helpers for axes and shapes.
 
-use super::{Emitter, Site};
+use super::{Detached, Emitter};
 use crate::graph::{Attribute, Dim, ElemType, ValueId};
 use crate::infer::{is_false, position};
 
-pub(super) fn identity_by_reshape(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let x = site.input(0)?;
+pub(super) fn identity_by_reshape(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let x = node.input(0)?;
     emit.reshape_by(x, &vec![0; emit.rank(x)?])
 }
 
-pub(super) fn identity_by_cast(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let x = site.input(0)?;
+pub(super) fn identity_by_cast(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let x = node.input(0)?;
     emit.op_with("Cast", &[x], vec![Attribute::new("to", i64::from(emit.elem(x).code()))])
         .filter(|&copy| copy != x)
 }
 
-pub(super) fn identity_by_mul(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    emit.op_by("Mul", site.input(0)?, 1.0)
+pub(super) fn identity_by_mul(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    emit.op_by("Mul", node.input(0)?, 1.0)
 }
 
-pub(super) fn dropout(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
+pub(super) fn dropout(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let is_off = |flag| is_false(emit.value(flag));
     // ONNX Runtime refuses any other ratio, even if it does not use it.
     let is_ratio = |ratio| matches!(emit.floats(ratio).as_deref(), Some([0.0..1.0]));
-    site.input(0).filter(|_| site.input(1).is_none_or(is_ratio) && site.input(2).is_none_or(is_off))
+    node.input(0).filter(|_| node.input(1).is_none_or(is_ratio) && node.input(2).is_none_or(is_off))
 }
 
-pub(super) fn needless_cast(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let to = ElemType::from_code(site.int("to")?);
-    site.input(0).filter(|&x| emit.elem(x) == to && (emit.is_float(x) || emit.is_integer(x)))
+pub(super) fn needless_cast(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let to = ElemType::from_code(node.int("to")?);
+    node.input(0).filter(|&x| emit.elem(x) == to && (emit.is_float(x) || emit.is_integer(x)))
 }
 
-pub(super) fn cast_like(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let to = Some(emit.elem(site.input(1)?)).filter(|&to| to != ElemType::Unknown)?;
-    let attributes = [&site.attributes[..], &[Attribute::new("to", i64::from(to.code()))]].concat();
-    emit.op_with("Cast", &[site.input(0)?], attributes)
+pub(super) fn cast_like(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let to = Some(emit.elem(node.input(1)?)).filter(|&to| to != ElemType::Unknown)?;
+    let attributes = [&node.attributes[..], &[Attribute::new("to", i64::from(to.code()))]].concat();
+    emit.op_with("Cast", &[node.input(0)?], attributes)
 }
 
-pub(super) fn by_reshape(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    emit.reshape(site.input(0)?, site.results.first()?.dims()?)
+pub(super) fn by_reshape(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    emit.reshape(node.input(0)?, node.results.first()?.dims()?)
 }
 
-pub(super) fn squeeze_by_reshape(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let mut x = site.input(0)?;
-    for axis in emit.axes(site, 1, emit.rank(x)?)? {
+pub(super) fn squeeze_by_reshape(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let mut x = node.input(0)?;
+    for axis in emit.axes(node, 1, emit.rank(x)?)? {
         x = emit.require_length(x, axis, 1)?;
     }
-    emit.reshape(x, site.results.first()?.dims()?)
+    emit.reshape(x, node.results.first()?.dims()?)
 }
 
 /// `Reshape` can drop trailing ones whatever the other lengths are.
-pub(super) fn squeeze_by_transpose(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let x = site.input(0)?;
+pub(super) fn squeeze_by_transpose(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let x = node.input(0)?;
     let rank = emit.rank(x)?;
-    let axes = emit.axes(site, 1, rank).filter(|axes| !axes.is_empty())?;
+    let axes = emit.axes(node, 1, rank).filter(|axes| !axes.is_empty())?;
     let kept = Vec::from_iter((0..rank).filter(|axis| !axes.contains(axis)));
     let moved = emit.transpose(x, &[&kept[..], &axes].concat())?;
     emit.reshape_by(moved, &vec![0; kept.len()])
 }
 
 /// `Reshape` can append ones whatever the other lengths are.
-pub(super) fn unsqueeze_by_transpose(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let x = site.input(0)?;
-    let (old_rank, rank) = (emit.rank(x)?, site.results.first()?.rank()?);
-    let axes = emit.axes(site, 1, rank)?;
+pub(super) fn unsqueeze_by_transpose(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let x = node.input(0)?;
+    let (old_rank, rank) = (emit.rank(x)?, node.results.first()?.rank()?);
+    let axes = emit.axes(node, 1, rank)?;
     let padded = emit.reshape_by(x, &[vec![0; old_rank], vec![1; axes.len()]].concat())?;
     let (mut old, mut new) = (0..old_rank, old_rank..rank);
     let order = (0..rank).map(|axis| if axes.contains(&axis) { new.next() } else { old.next() });
     emit.transpose(padded, &order.collect::<Option<Vec<_>>>()?)
 }
 
-pub(super) fn space_to_depth(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let block = Dim::Fixed(site.int("blocksize").filter(|&size| size > 0)?);
-    let [n, c, h, w] = emit.dims(site.input(0)?)?.try_into().ok()?;
+pub(super) fn space_to_depth(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let block = Dim::Fixed(node.int("blocksize").filter(|&size| size > 0)?);
+    let [n, c, h, w] = emit.dims(node.input(0)?)?.try_into().ok()?;
     let split = [n, c, blocks(&h, &block)?, block.clone(), blocks(&w, &block)?, block];
-    match site.text("mode")? {
-        "DCR" => shuffle(site, emit, &split, &[0, 3, 5, 1, 2, 4]),
-        "CRD" => shuffle(site, emit, &split, &[0, 1, 3, 5, 2, 4]),
+    match node.text("mode")? {
+        "DCR" => shuffle(node, emit, &split, &[0, 3, 5, 1, 2, 4]),
+        "CRD" => shuffle(node, emit, &split, &[0, 1, 3, 5, 2, 4]),
         _ => None,
     }
 }
 
-pub(super) fn depth_to_space(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let block = Dim::Fixed(site.int("blocksize").filter(|&size| size > 0)?);
-    let [n, c, h, w] = emit.dims(site.input(0)?)?.try_into().ok()?;
+pub(super) fn depth_to_space(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let block = Dim::Fixed(node.int("blocksize").filter(|&size| size > 0)?);
+    let [n, c, h, w] = emit.dims(node.input(0)?)?.try_into().ok()?;
     let depth = blocks(&c, &(&block * &block))?;
-    match site.text("mode")? {
-        "DCR" => shuffle(site, emit, &[n, block.clone(), block, depth, h, w], &[0, 3, 4, 1, 5, 2]),
-        "CRD" => shuffle(site, emit, &[n, depth, block.clone(), block, h, w], &[0, 1, 4, 2, 5, 3]),
+    match node.text("mode")? {
+        "DCR" => shuffle(node, emit, &[n, block.clone(), block, depth, h, w], &[0, 3, 4, 1, 5, 2]),
+        "CRD" => shuffle(node, emit, &[n, depth, block.clone(), block, h, w], &[0, 1, 4, 2, 5, 3]),
         _ => None,
     }
 }
@@ -98,10 +98,10 @@ fn blocks(length: &Dim, block: &Dim) -> Option<Dim> {
     (length.fixed().is_none() || &count * block == *length).then_some(count)
 }
 
-fn shuffle(site: &Site, emit: &mut Emitter<'_>, split: &[Dim], order: &[usize]) -> Option<ValueId> {
-    let split = emit.reshape(site.input(0)?, split)?;
+fn shuffle(node: &Detached, emit: &mut Emitter<'_>, split: &[Dim], order: &[usize]) -> Option<ValueId> {
+    let split = emit.reshape(node.input(0)?, split)?;
     let moved = emit.transpose(split, order)?;
-    emit.reshape(moved, site.results.first()?.dims()?)
+    emit.reshape(moved, node.results.first()?.dims()?)
 }
 
 pub(super) fn is_same(a: &Dim, b: &Dim) -> bool {
@@ -126,16 +126,16 @@ impl Emitter<'_> {
     }
 
     /// A list that is an attribute in early opsets and the input `slot` in later ones. Empty if absent.
-    pub(super) fn list(&self, site: &Site, name: &str, slot: usize) -> Option<Vec<i64>> {
-        match (site.attr(name), site.input(slot)) {
+    pub(super) fn list(&self, node: &Detached, name: &str, slot: usize) -> Option<Vec<i64>> {
+        match (node.attr(name), node.input(slot)) {
             (Some(attribute), _) => attribute.ints().map(<[i64]>::to_vec),
             (None, input) => input.map_or(Some(Vec::new()), |input| self.integers(input)),
         }
     }
 
     /// The node's `axes`, if they are known and distinct.
-    pub(super) fn axes(&self, site: &Site, slot: usize, rank: usize) -> Option<Vec<usize>> {
-        self.list(site, "axes", slot)?.into_iter().try_fold(Vec::new(), |mut axes, axis| {
+    pub(super) fn axes(&self, node: &Detached, slot: usize, rank: usize) -> Option<Vec<usize>> {
+        self.list(node, "axes", slot)?.into_iter().try_fold(Vec::new(), |mut axes, axis| {
             axes.push(position(axis, rank).filter(|axis| !axes.contains(axis))?);
             Some(axes)
         })

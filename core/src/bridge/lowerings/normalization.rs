@@ -1,23 +1,23 @@
 //! Normalizations.
 
 use super::numbers::{in_f32, nearest, tensor};
-use super::{Emitter, Site};
+use super::{Detached, Emitter};
 use crate::bridge::precision::Precision;
 use crate::graph::{Arithmetic, Attribute, Dim, ValueId};
 use crate::infer::{position, product};
 
-fn is_inference(site: &Site) -> Option<()> {
-    let has_one_result = site.is_present.iter().skip(1).all(|&is_present| !is_present);
+fn is_inference(node: &Detached) -> Option<()> {
+    let has_one_result = node.is_present.iter().skip(1).all(|&is_present| !is_present);
     // Opset 9 drops the attribute, and is always spatial.
-    let is_spatial = site.attr("spatial").is_none() || site.int("spatial")? == 1;
-    (has_one_result && site.int("training_mode")? == 0 && is_spatial).then_some(())
+    let is_spatial = node.attr("spatial").is_none() || node.int("spatial")? == 1;
+    (has_one_result && node.int("training_mode")? == 0 && is_spatial).then_some(())
 }
 
 /// One `Mul` and one `Add`.
-pub(super) fn batch_with_constants(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    is_inference(site)?;
-    let (x, epsilon) = (site.input(0)?, site.float("epsilon")?);
-    let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|slot| emit.floats(site.input(slot)?));
+pub(super) fn batch_with_constants(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    is_inference(node)?;
+    let (x, epsilon) = (node.input(0)?, node.float("epsilon")?);
+    let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|slot| emit.floats(node.input(slot)?));
     let (mut factors, mut offsets, mean, variance) = (scale?, bias?, mean?, variance?);
     [&offsets, &mean, &variance].iter().all(|other| other.len() == factors.len()).then_some(())?;
     for channel in 0..factors.len() {
@@ -28,7 +28,7 @@ pub(super) fn batch_with_constants(site: &Site, emit: &mut Emitter<'_>) -> Optio
 
     let mut dims = vec![1; emit.rank(x)?.checked_sub(1)?];
     *dims.first_mut()? = factors.len() as i64;
-    let checked = emit.require_vectors(site, 1)?;
+    let checked = emit.require_vectors(node, 1)?;
     let mut y = emit.widen(checked)?;
     for (name, numbers) in [("Mul", factors), ("Add", offsets)] {
         // Dead channels have factors that underflow, as they do in ONNX Runtime.
@@ -40,60 +40,60 @@ pub(super) fn batch_with_constants(site: &Site, emit: &mut Emitter<'_>) -> Optio
 }
 
 /// The same, with a factor and an offset that are computed. `x - mean` could overflow where they do not.
-pub(super) fn batch(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    is_inference(site)?;
-    in_f32(site, emit, |site, emit| {
-        let x = emit.require_vectors(site, 1)?;
-        let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|slot| per_channel(emit, site.input(slot)?, x));
-        let factor = divide_by_deviation(emit, scale?, variance?, site.float("epsilon")?)?;
+pub(super) fn batch(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    is_inference(node)?;
+    in_f32(node, emit, |node, emit| {
+        let x = emit.require_vectors(node, 1)?;
+        let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|slot| per_channel(emit, node.input(slot)?, x));
+        let factor = divide_by_deviation(emit, scale?, variance?, node.float("epsilon")?)?;
         let shift = emit.op("Mul", &[mean?, factor])?;
         let terms = [emit.op("Mul", &[x, factor])?, emit.op("Sub", &[bias?, shift])?];
         emit.op("Add", &terms)
     })
 }
 
-pub(super) fn instance(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let x = emit.require_vectors(site, 1)?;
+pub(super) fn instance(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let x = emit.require_vectors(node, 1)?;
     let centered = center(emit, x, 2)?;
-    let y = rescale(emit, centered, 2, site.float("epsilon")?)?;
-    scale_channels(site, emit, y)
+    let y = rescale(emit, centered, 2, node.float("epsilon")?)?;
+    scale_channels(node, emit, y)
 }
 
-pub(super) fn group(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    (site.int("stash_type")? == 1).then_some(())?;
-    let x = emit.require_vectors(site, 1)?;
-    let (dims, groups) = (emit.dims(x)?, site.int("num_groups").filter(|&groups| groups > 0)?);
+pub(super) fn group(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    (node.int("stash_type")? == 1).then_some(())?;
+    let x = emit.require_vectors(node, 1)?;
+    let (dims, groups) = (emit.dims(x)?, node.int("num_groups").filter(|&groups| groups > 0)?);
     let size = dims.get(1)?.fixed().filter(|channels| channels % groups == 0)? / groups;
     let grouped = emit.reshape(x, &[&dims[..1], &[groups.into(), size.into()], &dims[2..]].concat())?;
     let centered = center(emit, grouped, 2)?;
-    let y = rescale(emit, centered, 2, site.float("epsilon")?)?;
+    let y = rescale(emit, centered, 2, node.float("epsilon")?)?;
     let y = emit.reshape(y, &dims)?;
-    scale_channels(site, emit, y)
+    scale_channels(node, emit, y)
 }
 
-pub(super) fn layer(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let mut x = site.input(0).filter(|_| site.int("stash_type") == Some(1))?;
-    for &operand in site.inputs.iter().skip(1).flatten() {
+pub(super) fn layer(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let mut x = node.input(0).filter(|_| node.int("stash_type") == Some(1))?;
+    for &operand in node.inputs.iter().skip(1).flatten() {
         x = emit.require_cover(x, operand)?;
     }
-    let first = position(site.int("axis")?, emit.rank(x)?)?;
+    let first = position(node.int("axis")?, emit.rank(x)?)?;
     // ONNX Runtime refuses to normalize nothing.
     emit.dims(x)?[first..].iter().all(|length| length.least() > 0).then_some(())?;
-    if site.op.name() == "LayerNormalization" {
+    if node.op.name() == "LayerNormalization" {
         x = center_closely(emit, x, first)?;
     }
-    let y = rescale(emit, x, first, site.float("epsilon")?)?;
-    let scaled = emit.op("Mul", &[y, site.input(1)?])?;
-    emit.biased(scaled, site.input(2))
+    let y = rescale(emit, x, first, node.float("epsilon")?)?;
+    let scaled = emit.op("Mul", &[y, node.input(1)?])?;
+    emit.biased(scaled, node.input(2))
 }
 
 /// The fourth result is the sum that is normalized. The two before it are statistics for training.
-pub(super) fn skip_layer(site: &Site, emit: &mut Emitter<'_>) -> Option<Vec<ValueId>> {
+pub(super) fn skip_layer(node: &Detached, emit: &mut Emitter<'_>) -> Option<Vec<ValueId>> {
     emit.allows(Precision::Rounded)?;
-    (site.needed == 1 || !site.is_present.iter().take(3).skip(1).any(|&is_present| is_present))
+    (node.needed == 1 || !node.is_present.iter().take(3).skip(1).any(|&is_present| is_present))
         .then_some(())?;
-    let (x, centers) = (site.input(0)?, site.op.name() == "SkipLayerNormalization");
-    let wide = site.inputs.iter().map(|input| input.map_or(Some(None), |x| emit.widen(x).map(Some)));
+    let (x, centers) = (node.input(0)?, node.op.name() == "SkipLayerNormalization");
+    let wide = node.inputs.iter().map(|input| input.map_or(Some(None), |x| emit.widen(x).map(Some)));
     let wide: Vec<_> = wide.collect::<Option<_>>()?;
     let input = |slot: usize| *wide.get(slot)?;
     let (scale, shift, bias) =
@@ -105,7 +105,7 @@ pub(super) fn skip_layer(site: &Site, emit: &mut Emitter<'_>) -> Option<Vec<Valu
     }
     let sum = emit.biased(sum, bias)?;
 
-    let epsilon = site.float("epsilon")?;
+    let epsilon = node.float("epsilon")?;
     let whole = emit.attempt(|emit| {
         let inputs = Vec::from_iter([sum, scale].into_iter().chain(shift));
         centers.then(|| {
@@ -119,7 +119,7 @@ pub(super) fn skip_layer(site: &Site, emit: &mut Emitter<'_>) -> Option<Vec<Valu
         emit.biased(scaled, shift)
     })?;
     let y = emit.cast(y, emit.elem(x))?;
-    Some(if site.needed == 1 { vec![y] } else { vec![y, y, y, emit.cast(sum, emit.elem(x))?] })
+    Some(if node.needed == 1 { vec![y] } else { vec![y, y, y, emit.cast(sum, emit.elem(x))?] })
 }
 
 /// `x + skip`, in runs where `skip` has the shape of `x` or of one item of its batch.
@@ -173,9 +173,9 @@ fn divide_by_deviation(
 }
 
 /// Applies the node's second and third inputs as a scale and a bias for each channel.
-fn scale_channels(site: &Site, emit: &mut Emitter<'_>, y: ValueId) -> Option<ValueId> {
-    let x = site.input(0)?;
-    let (scale, bias) = (per_channel(emit, site.input(1)?, x)?, per_channel(emit, site.input(2)?, x)?);
+fn scale_channels(node: &Detached, emit: &mut Emitter<'_>, y: ValueId) -> Option<ValueId> {
+    let x = node.input(0)?;
+    let (scale, bias) = (per_channel(emit, node.input(1)?, x)?, per_channel(emit, node.input(2)?, x)?);
     let scaled = emit.op("Mul", &[y, scale])?;
     emit.op("Add", &[scaled, bias])
 }

@@ -9,10 +9,10 @@ use crate::graph::{Dim, ElemType, Fact, Shape, Type};
 pub(super) type Dims = Arc<[Dim]>;
 
 /// Gives the axes of one output, or nothing if not even its rank is known.
-pub(super) type ShapeRule = fn(Site<'_>) -> Option<Dims>;
+pub(super) type ShapeFormula = fn(Site<'_>) -> Option<Dims>;
 
 /// Gives the elements of one output, which has the given small, static shape.
-pub(super) type ElementsRule = fn(Site<'_>, &[usize]) -> Option<Dims>;
+pub(super) type ElementsFormula = fn(Site<'_>, &[usize]) -> Option<Dims>;
 
 /// Where the element type of an output comes from.
 #[derive(Clone, Copy)]
@@ -35,19 +35,19 @@ pub(super) const I64: Elem = Elem::Is(ElemType::I64);
 pub(super) const U8: Elem = Elem::Is(ElemType::U8);
 
 #[derive(Clone, Copy)]
-pub(super) enum Rule {
+pub(super) enum Formula {
     /// The parts are independent, so that an unknown shape does not lose the element type.
-    Tensor(Elem, ShapeRule, Option<ElementsRule>),
+    Tensor(Elem, ShapeFormula, Option<ElementsFormula>),
     /// For outputs that need not be tensors.
     Whole(fn(Site<'_>) -> Option<Fact>),
 }
 
-pub(super) fn shaped(elem: Elem, shape: ShapeRule) -> Rule {
-    Rule::Tensor(elem, shape, None)
+pub(super) fn shaped(elem: Elem, shape: ShapeFormula) -> Formula {
+    Formula::Tensor(elem, shape, None)
 }
 
-pub(super) fn valued(elem: Elem, shape: ShapeRule, elements: ElementsRule) -> Rule {
-    Rule::Tensor(elem, shape, Some(elements))
+pub(super) fn valued(elem: Elem, shape: ShapeFormula, elements: ElementsFormula) -> Formula {
+    Formula::Tensor(elem, shape, Some(elements))
 }
 
 impl Elem {
@@ -58,28 +58,28 @@ impl Elem {
             Self::Is(elem) => Some(elem),
             Self::Attr(name) => site.int(name).map(ElemType::from_code),
             Self::Each(sources) => sources.get(site.output).or(sources.last())?.at(site),
-            Self::By(rule) => rule(site),
+            Self::By(formula) => formula(site),
         }
     }
 }
 
-impl Rule {
+impl Formula {
     #[inline]
     pub(super) fn at(&self, site: Site<'_>) -> Fact {
         let (elem, shape, elements) = match self {
             Self::Tensor(elem, shape, elements) => (elem, shape, elements),
-            Self::Whole(rule) => return rule(site).unwrap_or_default(),
+            Self::Whole(formula) => return formula(site).unwrap_or_default(),
         };
         let elem = elem.at(site).unwrap_or(ElemType::Unknown);
         let Some(dims) = shape(site) else { return Type::Tensor(elem, Shape::Unranked).into() };
-        let elements = elements.and_then(|rule| {
+        let elements = elements.and_then(|formula| {
             // Nearly every node reads plain data, and leaves here.
             if site.node.inputs().flatten().all(|input| input.elements().is_none()) && elem != ElemType::I64 {
                 return None;
             }
             let lengths = small(&dims)?;
             let elements =
-                rule(site, &lengths).filter(|all| all.len() == lengths.iter().product::<usize>())?;
+                formula(site, &lengths).filter(|all| all.len() == lengths.iter().product::<usize>())?;
             stored(elements, elem)
         });
         Fact { ty: Type::Tensor(elem, Shape::Ranked(dims)), elements }

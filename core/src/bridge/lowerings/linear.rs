@@ -2,38 +2,38 @@
 
 use super::layout::are_same;
 use super::numbers::in_f32;
-use super::{Emitter, Site};
+use super::{Detached, Emitter};
 use crate::bridge::precision::Precision;
 use crate::graph::ValueId;
 use crate::infer::product;
 
-pub(super) fn gemm(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let is_bare_product = site.input(2).is_none() && site.float("alpha")? == 1.0;
+pub(super) fn gemm(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let is_bare_product = node.input(2).is_none() && node.float("alpha")? == 1.0;
     if is_bare_product {
-        return gemm_in_steps(site, emit);
+        return gemm_in_steps(node, emit);
     }
     emit.allows(Precision::Rounded)?;
-    in_f32(site, emit, gemm_in_steps)
+    in_f32(node, emit, gemm_in_steps)
 }
 
-fn gemm_in_steps(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let (a, b) = (site.input(0)?, site.input(1)?);
+fn gemm_in_steps(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let (a, b) = (node.input(0)?, node.input(1)?);
     // From opset 29 on, the first operand may have any rank but 0.
     let rank = emit.rank(a).filter(|&rank| rank == 2 || (rank > 0 && emit.opset >= 29))?;
     (emit.rank(b)? == 2).then_some(())?;
     let mut operand = |x, rank: usize, flag| {
         let mut order = Vec::from_iter(0..rank);
-        if rank >= 2 && site.int(flag)? != 0 {
+        if rank >= 2 && node.int(flag)? != 0 {
             order.swap(rank - 2, rank - 1);
         }
         emit.transpose(x, &order)
     };
     let operands = [operand(a, rank, "transA")?, operand(b, 2, "transB")?];
     let product = emit.op("MatMul", &operands)?;
-    let scaled = emit.affine(product, site.float("alpha")?, 0.0)?;
-    let Some(bias) = site.input(2) else { return Some(scaled) };
+    let scaled = emit.affine(product, node.float("alpha")?, 0.0)?;
+    let Some(bias) = node.input(2) else { return Some(scaled) };
     let scaled = emit.require_cover(scaled, bias)?;
-    let beta = site.float("beta")?;
+    let beta = node.float("beta")?;
     if beta == 0.0 {
         return Some(scaled);
     }
@@ -41,27 +41,27 @@ fn gemm_in_steps(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     emit.op("Add", &[scaled, bias])
 }
 
-pub(super) fn matmul(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let (a, b) = (site.input(0)?, site.input(1).filter(|&b| emit.rank(b) == Some(2))?);
+pub(super) fn matmul(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let (a, b) = (node.input(0)?, node.input(1).filter(|&b| emit.rank(b) == Some(2))?);
     let dims = emit.dims(a)?;
     let (inner, outer) = dims.split_last()?;
     let rows = emit.reshape(a, &[product(outer), inner.clone()])?;
     let result = emit.op("Gemm", &[rows, b])?;
-    emit.reshape(result, site.results.first()?.dims()?)
+    emit.reshape(result, node.results.first()?.dims()?)
 }
 
 /// A transposition, or a product of two operands, with the output written out and no ellipsis.
-pub(super) fn einsum(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
-    let equation = site.text("equation")?.replace(' ', "");
+pub(super) fn einsum(node: &Detached, emit: &mut Emitter<'_>) -> Option<ValueId> {
+    let equation = node.text("equation")?.replace(' ', "");
     let (operands, output) = equation.split_once("->")?;
     let terms: Vec<_> = operands.split(',').map(str::as_bytes).collect();
     let output = output.as_bytes();
     let is_plain =
         |term: &[u8]| term.iter().enumerate().all(|(i, l)| l.is_ascii_alphabetic() && !term[..i].contains(l));
     (terms.iter().all(|term| is_plain(term)) && is_plain(output)).then_some(())?;
-    (terms.len() == site.inputs.len()).then_some(())?;
+    (terms.len() == node.inputs.len()).then_some(())?;
     let (left, right) = match terms[..] {
-        [only] => return arrange(emit, site.input(0)?, only, output),
+        [only] => return arrange(emit, node.input(0)?, only, output),
         [left, right] => (left, right),
         _ => return None,
     };
@@ -72,7 +72,7 @@ pub(super) fn einsum(site: &Site, emit: &mut Emitter<'_>) -> Option<ValueId> {
     let inner = labels(left, &|label| right.contains(label) && !output.contains(label));
 
     let mut matrices = |slot, term, down: &[u8], across: &[u8]| {
-        let x = arrange(emit, site.input(slot)?, term, &[&batch, down, across].concat())?;
+        let x = arrange(emit, node.input(slot)?, term, &[&batch, down, across].concat())?;
         let dims = emit.dims(x)?;
         let (leading, rest) = dims.split_at(batch.len());
         let (down, across) = rest.split_at(down.len());
