@@ -10,7 +10,8 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 from command import ROOT
 
 TABLE = ROOT / "core/src/graph/operators.txt"
-# Every operator of these domains has a line.
+OPERATORS_IN_A_LINE = 6
+# Every operator of these domains is listed.
 PREFIXES = {"": "", "ai.onnx.ml": "ai.onnx.ml:"}
 # The operators beyond ONNX's standard ones whose defaults inference or bridging reads.
 OTHERS = {
@@ -55,7 +56,8 @@ def words(history):
             last = now
 
 
-def lines():
+def entries():
+    """Each operator, with its words."""
     standard = onnx.defs.get_all_schemas_with_history()
     standard_names = {schema.name for schema in standard if schema.domain == ""}
     histories = defaultdict(dict)
@@ -67,10 +69,19 @@ def lines():
     assert histories.keys() >= OTHERS
     for op, history in sorted(histories.items()):
         if op in standard_names:
-            yield " ".join([op, *words(history)])
+            yield op, tuple(words(history))
         else:
             defaults = [word for word in words(history) if "=" in word] if op in OTHERS else []
-            yield " ".join([op, *defaults, "..."])
+            yield op, (*defaults, "...")
+
+
+def lines():
+    twins = defaultdict(list)
+    for op, described in entries():
+        twins[described].append(op)
+    for described, ops in twins.items():
+        for start in range(0, len(ops), OPERATORS_IN_A_LINE):
+            yield " ".join([",".join(ops[start : start + OPERATORS_IN_A_LINE]), *described])
 
 
 def test_the_table_is_current():

@@ -62,8 +62,8 @@ impl Deferred {
             for ((input, _), ty) in vague.zip(&types) {
                 model.declare(input.id(), ty.clone());
             }
-            compiled
-                .insert(types.clone(), Sessions::new(self.environment.clone(), model, self.optimize)?.into());
+            let sessions = Sessions::new(self.environment.clone(), model, self.optimize)?;
+            compiled.insert(types.clone(), sessions.into());
         }
         Ok(compiled[&types].clone())
     }
@@ -188,6 +188,7 @@ impl Kernel for Compiled {
         let (mut owned, mut operands, mut input_names) = (Vec::new(), Vec::new(), Vec::new());
         for (input, name) in inputs.iter().zip(&self.inputs) {
             let array = input.array()?;
+            let bytes = ptr::from_ref(array.bytes()).cast_mut();
             let value = match array.opaque().map(|opaque| (opaque, opaque.downcast_ref::<Strings>())) {
                 Some((_, Some(strings))) => Value::of_strings(strings)?,
                 Some((opaque, None)) => {
@@ -201,14 +202,7 @@ impl Kernel for Compiled {
                 }
                 None if self.may_keep_inputs => Value::copy_of(array)?,
                 // SAFETY: the input outlives this function, and a session does not write to its inputs.
-                None => unsafe {
-                    Value::over(
-                        &self.memory,
-                        array.elem(),
-                        array.dims(),
-                        ptr::from_ref(array.bytes()).cast_mut(),
-                    )?
-                },
+                None => unsafe { Value::over(&self.memory, array.elem(), array.dims(), bytes)? },
             };
             operands.push(value.0.cast_const());
             input_names.push(name.as_ptr());

@@ -1,8 +1,9 @@
 //! The operators of ONNX, their attributes, and the values of absent ones.
 //!
 //! `tests/test_attribute_table.py` writes `operators.txt` from the schemas of ONNX and ONNX Runtime. A line
-//! is an operator, and then a word for each [`Definition`]: `NAME[:text][@OPSET][=DEFAULT]`, with the default
-//! in JSON. A line that ends in `...` is of an operator outside the standard, and may leave attributes out.
+//! lists operators that have the same attributes, and then has a word for each [`Definition`]:
+//! `NAME[:text][@OPSET][=DEFAULT]`, with the default in JSON. A line that ends in `...` is of operators
+//! outside the standard, and may leave attributes out.
 
 use std::sync::{LazyLock, OnceLock};
 
@@ -29,11 +30,11 @@ struct Line {
 }
 
 static LINES: LazyLock<HashMap<Op, Line>> = LazyLock::new(|| {
-    let entry = |line: &'static str| {
-        let (op, words) = line.split_once(' ').unwrap_or((line, ""));
-        (Op::from(op), Line { words, definitions: OnceLock::new() })
+    let entries = |line: &'static str| {
+        let (ops, words) = line.split_once(' ').unwrap_or((line, ""));
+        ops.split(',').map(move |op| (Op::from(op), Line { words, definitions: OnceLock::new() }))
     };
-    include_str!("operators.txt").lines().map(entry).collect()
+    include_str!("operators.txt").lines().flat_map(entries).collect()
 });
 
 /// Every operator that ONNX or ONNX Runtime defines in the standard domain or in `ai.onnx.ml`, and a few

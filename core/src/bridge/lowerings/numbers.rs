@@ -4,6 +4,7 @@ use half::f16;
 
 use super::{Detached, Emitter};
 use crate::graph::{Attribute, Dim, ElemType, Element, Tensor, ValueId};
+use crate::infer::is_float;
 
 /// The most elements of a constant that a lowering reads or makes, so that weights cost no time or space.
 pub(super) const MAX_ELEMENTS: u64 = 1 << 14;
@@ -64,11 +65,8 @@ pub(in crate::bridge) fn floats_of(tensor: &Tensor, limit: usize) -> Option<Vec<
 /// Gives nothing if `elem` cannot hold one of the numbers.
 pub(super) fn tensor(elem: ElemType, dims: &[i64], numbers: &[f64]) -> Option<Tensor> {
     fn encode<T: Element>(numbers: &[f64], convert: fn(f64) -> T) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(numbers.len() * size_of::<T>());
-        for &number in numbers {
-            bytes.extend_from_slice(bytemuck::bytes_of(&convert(number)));
-        }
-        bytes
+        let elements: Vec<_> = numbers.iter().copied().map(convert).collect();
+        bytemuck::cast_slice(&elements).to_vec()
     }
     numbers.iter().all(|&number| holds(elem, number)).then_some(())?;
     let bytes = match elem {
@@ -88,7 +86,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn is_float(&self, value: ValueId) -> bool {
-        matches!(self.elem(value), ElemType::F16 | ElemType::F32 | ElemType::F64)
+        is_float(self.elem(value))
     }
 
     pub(super) fn is_integer(&self, value: ValueId) -> bool {

@@ -1,6 +1,6 @@
 //! Operators that pick elements.
 
-use super::elementwise::{strided, strides};
+use super::elementwise::{first, strided, strides};
 use super::layout::{along, only_rank};
 use crate::graph::Arithmetic::{Max, Min};
 use crate::graph::Dim::{self, Fixed, Unknown};
@@ -17,18 +17,14 @@ pub(super) fn formula(name: &str) -> Option<Formula> {
         "Gather" => valued(SAME, gather, gathered),
         "GatherElements" => shaped(SAME, |s| s.like(1)),
         "GatherND" => shaped(SAME, gather_nd),
+        "Scatter" | "ScatterElements" | "ScatterND" | "TensorScatter" | "Trilu" => shaped(SAME, first),
         "Slice" => valued(SAME, slice, sliced),
         "Compress" => shaped(SAME, subset),
         "NonZero" => shaped(I64, non_zero),
         "TopK" => {
             shaped(Elem::Each(&[SAME, I64]), |s| along(s, s.int("k").map_or_else(|| s.scalar(1), Fixed)))
         }
-        "Unique" => {
-            shaped(
-                Elem::Each(&[SAME, I64]),
-                |s| if s.output == 0 { subset(s) } else { Some([Unknown].into()) },
-            )
-        }
+        "Unique" => shaped(Elem::Each(&[SAME, I64]), unique),
         "NonMaxSuppression" => shaped(I64, |_| Some([Unknown, Fixed(3)].into())),
         "OneHot" => shaped(Elem::Of(2), one_hot),
         _ => return None,
@@ -44,8 +40,8 @@ fn gather(site: Site<'_>) -> Option<Dims> {
 fn gathered(site: Site<'_>, _: &[usize]) -> Option<Dims> {
     let (data, indices, lengths) = (site.elements(0)?, site.elements(1)?, small(site.dims(0)?)?);
     let axis = site.axis(lengths.len())?;
-    let (outer, inner): (usize, usize) =
-        (lengths[..axis].iter().product(), lengths[axis + 1..].iter().product());
+    let outer: usize = lengths[..axis].iter().product();
+    let inner: usize = lengths[axis + 1..].iter().product();
     let mut picked = Vec::new();
     for (row, index) in (0..outer).flat_map(|row| indices.iter().map(move |index| (row, index))) {
         let start = (row * lengths[axis] + position(index.fixed()?, lengths[axis])?) * inner;
@@ -148,6 +144,10 @@ fn sliced(site: Site<'_>, shape: &[usize]) -> Option<Dims> {
 /// Some of the input along `axis` or, with none, of the flattened input.
 fn subset(site: Site<'_>) -> Option<Dims> {
     if site.node.attr("axis").is_some() { along(site, Unknown) } else { Some([Unknown].into()) }
+}
+
+fn unique(site: Site<'_>) -> Option<Dims> {
+    if site.output == 0 { subset(site) } else { Some([Unknown].into()) }
 }
 
 fn non_zero(site: Site<'_>) -> Option<Dims> {

@@ -3,7 +3,7 @@
 use std::iter::StepBy;
 use std::ops::Range;
 
-use super::elementwise::{broadcast, spread, strided, strides};
+use super::elementwise::{broadcast, first, spread, strided, strides};
 use crate::graph::Arithmetic::{Max, Min, Or};
 use crate::graph::Dim::{self, Fixed, Unknown};
 use crate::infer::formula::{Dims, Elem, Formula, SAME, U8, shaped, small, valued};
@@ -25,6 +25,7 @@ pub(super) fn formula(name: &str) -> Option<Formula> {
         "Split" => valued(SAME, split, part),
         "Pack" => shaped(Elem::Attr("output_type"), |s| along(s, Unknown)),
         "Unpack" => shaped(U8, |s| along(s, s.scalar(1))),
+        "ReverseSequence" => shaped(SAME, first),
         "Tile" => shaped(SAME, tile),
         "Pad" => shaped(SAME, pad),
         "CenterCropPad" => shaped(SAME, |s| {

@@ -13,6 +13,8 @@ pub(super) fn formula(name: &str) -> Option<Formula> {
         "BatchNormalization" => {
             shaped(Elem::Each(&[SAME, Elem::Of(3)]), |s| s.like(if s.output == 0 { 0 } else { 3 }))
         }
+        "GroupNormalization" | "InstanceNormalization" | "MeanVarianceNormalization" => shaped(SAME, first),
+        "LRN" | "LpNormalization" | "RotaryEmbedding" => shaped(SAME, first),
         "LayerNormalization" => shaped(Elem::Each(&[SAME, STATISTICS]), layer_norm),
         "RMSNormalization" => shaped(Elem::Of(1), first),
         // ONNX Runtime keeps this operator in the standard domain.

@@ -1,5 +1,6 @@
 //! Reductions.
 
+use super::elementwise::first;
 use super::layout::{only_rank, without};
 use crate::graph::Arithmetic;
 use crate::graph::Dim::{Fixed, Unknown};
@@ -15,6 +16,7 @@ pub(super) fn formula(name: &str) -> Option<Formula> {
         "ReduceSum" => valued(SAME, reduce, |s, _| total(s, Arithmetic::Add)),
         "ReduceMin" => valued(SAME, reduce, |s, _| total(s, Arithmetic::Min)),
         "ReduceMax" => valued(SAME, reduce, |s, _| total(s, Arithmetic::Max)),
+        "CumProd" | "CumSum" | "LogCumSumExp" => shaped(SAME, first),
         "ArgMax" | "ArgMin" => shaped(I64, |s| reduced(s, &[s.axis(s.dims(0)?.len())?])),
         "GlobalAveragePool" | "GlobalLpPool" | "GlobalMaxPool" => shaped(SAME, global_pool),
         _ => return None,

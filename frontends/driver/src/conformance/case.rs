@@ -172,11 +172,9 @@ fn array(dims: &[i64], fill: Fill, elements: &[f32]) -> Result<Array, RunError> 
         return Array::new(dims, elements);
     }
     let mut array = Array::default();
-    array
-        .write(ElemType::Bool, dims)?
-        .iter_mut()
-        .zip(elements)
-        .for_each(|(flag, &x)| *flag = (x > 0.0).into());
+    for (flag, &x) in array.write(ElemType::Bool, dims)?.iter_mut().zip(elements) {
+        *flag = (x > 0.0).into();
+    }
     Ok(array)
 }
 

@@ -32,9 +32,8 @@ impl<'a> Worker<'a> {
         let mut process = Process::spawn(&mut self.command)
             .map_err(|cause| unchecked(format!("cannot start a process for the backend: {cause}"), false))?;
         let onnxruntime = onnxruntime.clone().map(Into::into);
-        match process
-            .ask(&Task::Load { backend: backend.into(), options: options.clone(), onnxruntime }, *timeout)
-        {
+        let load = Task::Load { backend: backend.into(), options: options.clone(), onnxruntime };
+        match process.ask(&load, *timeout) {
             Reply::Unavailable { message, is_usage } => Err(unchecked(message, is_usage)),
             Reply::Failed(symptom) => Err(unchecked(
                 format!("backend `{}` {symptom} while it was loaded", backend.display()),
@@ -69,7 +68,8 @@ struct Process {
 
 impl Process {
     fn spawn(command: &mut Command) -> io::Result<Self> {
-        let (mut child, (sender, replies)) = (command.spawn()?, mpsc::channel());
+        let mut child = command.spawn()?;
+        let (sender, replies) = mpsc::channel();
         let pipe = BufReader::new(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
         thread::spawn(move || receive(pipe).try_for_each(|reply| sender.send(reply).ok()));
         Ok(Self { child, replies, has_ended: false })
