@@ -35,5 +35,30 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         assert_eq!((allocations, reallocations), (0, 0), "with {threads} threads");
         assert!(runner.output(0)?.elements::<f32>()?.iter().all(|y| (y - 1.5f32.sin()).abs() < 1e-6));
     }
+    a_call_with_many_operands()
+}
+
+/// The runner's lists of operands have no fixed size.
+fn a_call_with_many_operands() -> Result<(), Box<dyn std::error::Error>> {
+    const OUTPUTS: usize = 300;
+    let names = Vec::from_iter((0..=OUTPUTS).map(|n| format!("v{n}")));
+    let nodes = String::from_iter(names.windows(2).map(|pair| format!("{} = Neg({}) ", pair[1], pair[0])));
+    let model = format!("g (f32[4] v0) => ({}) {{ {nodes} }}", names[1..].join(", "));
+    let program = subgraft::lower(model.parse()?, &[Arc::new(Elementwise)], &Settings::default())?;
+    assert_eq!(program.calls().len(), 1);
+    let executable = program.load(&OnnxRuntime::default())?;
+    let x = Array::new(&[4], &[1f32; 4])?;
+    let inputs = [Some(x.view()?)];
+    let mut runner = executable.runner()?;
+    runner.run(&inputs)?;
+
+    let region = Region::new(ALLOCATOR);
+    runner.run(&inputs)?;
+    let Stats { allocations, reallocations, .. } = region.change();
+    assert_eq!((allocations, reallocations), (0, 0));
+    for position in 0..OUTPUTS {
+        let sign = if position % 2 == 0 { -1f32 } else { 1f32 };
+        assert_eq!(runner.output(position)?.elements::<f32>()?, [sign; 4]);
+    }
     Ok(())
 }

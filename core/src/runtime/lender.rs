@@ -55,3 +55,27 @@ impl<'a, T> Lender<'a, T> {
         gap.items.get(range.start - gap.start..range.end - gap.start).expect("what is read is not lent")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_that_is_not_lent_can_be_read() {
+        let (mut whole, scratch) = ([0, 1, 2, 3, 4, 5, 6, 7], Bump::new());
+        let mut lender = Lender::new(&mut whole, 4, &scratch);
+        let parts = [0..1, 3..4, 2..2, 4..6].map(|range| lender.lend(range));
+        assert_eq!(parts, [&[0][..], &[3], &[], &[4, 5]]);
+        let rest = [1..3, 2..3, 5..5, 6..8].map(|range| lender.read(range));
+        assert_eq!(rest, [&[1, 2][..], &[2], &[], &[6, 7]]);
+    }
+
+    #[test]
+    #[should_panic = "what is read is not lent"]
+    fn a_read_never_overlaps_a_write() {
+        let (mut whole, scratch) = ([0; 4], Bump::new());
+        let mut lender = Lender::new(&mut whole, 1, &scratch);
+        lender.lend(2..3);
+        lender.read(1..3);
+    }
+}
