@@ -105,7 +105,7 @@ fn call(
     Call { name, backend, nodes, inputs, outputs, kernel }
 }
 
-/// What the kernel of `call` says in [`Kernel::in_place`], which must be about operands that it has.
+/// What the kernel of `call` says in `Kernel::in_place`, which must be about operands that it has.
 fn in_place(call: &Call) -> Result<Vec<(usize, usize)>, RunError> {
     let pairs = call.kernel.as_ref().map(|kernel| kernel.in_place()).unwrap_or_default();
     let (inputs, outputs) = (call.inputs.len(), call.outputs.len());
