@@ -1,69 +1,58 @@
-//! Conditions on attributes, and the values that ONNX gives to absent ones.
+//! Conditions on attributes.
 
 use std::fmt;
-use std::sync::LazyLock;
 
-use subgraft::graph::{Attr, NodeView, Op};
+use subgraft::graph::{Attr, NodeView, Op, schema};
 
 use super::allowed::{Actual, Allowed, literal};
-use super::document::{self, Item};
+use super::document::Item;
 use super::item::Result;
 
-/// ONNX's attributes, a line for each change: operator, name, kind, first opset, and any default in JSON.
-static DEFINED: LazyLock<Vec<Vec<&str>>> = LazyLock::new(|| {
-    include_str!("attributes.txt").lines().map(|line| line.splitn(5, ' ').collect()).collect()
-});
-
 #[derive(Debug, Default)]
-pub(super) struct AttributeRule {
+pub(super) struct AttributeCondition {
     name: String,
     present: Option<bool>,
     allowed: Allowed,
-    /// The value of an absent attribute, from each opset on.
-    defaults: Vec<(i64, Option<Attr>)>,
+    /// The value that the file gives to an absent attribute.
+    default: Option<Attr>,
+    /// Whether the attribute is a standard operator's, so that ONNX's default holds.
+    is_standard: bool,
     /// Whether ONNX derives the absent value from the node's spatial axes.
     is_spatial: bool,
 }
 
 pub(super) struct AttributeFault<'a> {
-    rule: &'a AttributeRule,
+    condition: &'a AttributeCondition,
     is_present: bool,
     actual: Option<Actual<'a>>,
 }
 
-impl AttributeRule {
+impl AttributeCondition {
     pub(super) fn read(op: &Op, name: &str, item: &Item) -> Result<Self> {
-        let op = op.to_string();
-        let rows = DEFINED.iter().filter(|row| row[0] == op);
-        let mut known: Vec<_> = rows.clone().map(|row| row[1]).collect();
+        let definitions = schema::definitions(op);
+        let mut known: Vec<_> = definitions.iter().map(|definition| definition.name).collect();
         known.dedup();
-        if !known.is_empty() && !known.contains(&name) {
+        let is_standard = known.contains(&name);
+        if !is_standard && !known.is_empty() {
             return Err(item.unknown("attribute", name, &known));
         }
-        let rows = rows.filter(|row| row[1] == name);
 
-        let mut rule = Self { name: name.into(), ..Self::default() };
+        let is_spatial = known.contains(&"kernel_shape");
+        let mut condition = Self { name: name.into(), is_standard, is_spatial, ..Self::default() };
         if item.is_table() {
             let fields = item.fields(&[&Allowed::KEYS[..], &["default", "present"]].concat())?;
-            rule.allowed = Allowed::from_fields(&fields)?;
-            rule.present = fields.read("present", Item::flag)?;
-            rule.defaults.extend(fields.read("default", literal)?.map(|default| (0, Some(default))));
+            condition.allowed = Allowed::from_fields(&fields)?;
+            condition.present = fields.read("present", Item::flag)?;
+            condition.default = fields.read("default", literal)?;
         } else {
-            rule.allowed = Allowed::read(item)?;
+            condition.allowed = Allowed::read(item)?;
         }
-        if rows.clone().next().is_some() && rows.clone().all(|row| rule.allowed.mismatches(row[2] == "text"))
-        {
-            let kind = if rule.allowed.mismatches(true) { "text" } else { "numbers" };
+        let mut versions = definitions.iter().filter(|definition| definition.name == name);
+        if is_standard && versions.all(|version| condition.allowed.mismatches(version.is_text)) {
+            let kind = if condition.allowed.mismatches(true) { "text" } else { "numbers" };
             return Err(item.mistake(format_args!("`{name}` of {op} holds {kind}")));
         }
-        if rule.defaults.is_empty() {
-            rule.is_spatial = known.contains(&"kernel_shape");
-            for row in rows {
-                let default = row.get(4).map(|json| literal(&document::json(json)?)).transpose()?;
-                rule.defaults.push((row[3].parse().expect("the table holds opsets"), default));
-            }
-        }
-        Ok(rule)
+        Ok(condition)
     }
 
     pub(super) fn fault<'a>(&'a self, node: NodeView<'a>) -> Option<AttributeFault<'a>> {
@@ -71,12 +60,12 @@ impl AttributeRule {
         let actual = given.map(Actual::Attr).or_else(|| self.default_for(node));
         let holds = self.present.is_none_or(|present| present == given.is_some())
             && (self.allowed.is_everything() || actual.is_some_and(|actual| self.allowed.admits(actual)));
-        (!holds).then_some(AttributeFault { rule: self, is_present: given.is_some(), actual })
+        (!holds).then_some(AttributeFault { condition: self, is_present: given.is_some(), actual })
     }
 
     fn default_for<'a>(&'a self, node: NodeView<'a>) -> Option<Actual<'a>> {
-        let opset = node.opset().unwrap_or(0);
-        let stated = self.defaults.iter().rfind(|(since, _)| *since <= opset).and_then(|(_, it)| it.as_ref());
+        let standard = || self.is_standard.then(|| node.attr_or_default(&self.name))?;
+        let stated = self.default.as_ref().or_else(standard);
         stated.map(Actual::Attr).or_else(|| self.is_spatial.then(|| spatial_default(node, &self.name))?)
     }
 }
@@ -105,7 +94,7 @@ fn spatial_default<'a>(node: NodeView<'a>, name: &str) -> Option<Actual<'a>> {
 
 impl fmt::Display for AttributeFault<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let AttributeRule { name, present, allowed, .. } = self.rule;
+        let AttributeCondition { name, present, allowed, .. } = self.condition;
         write!(f, "attribute `{}` ", name.escape_debug())?;
         match (present, self.is_present, self.actual) {
             (Some(true), false, _) => f.write_str("is absent (needs to be given)"),

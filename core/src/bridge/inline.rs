@@ -1,28 +1,30 @@
 //! Lowering a node to the nodes of a small graph: a function of the model, or a backend's own lowering.
 
+use super::detached::Detached;
 use super::emit::Emitter;
-use super::site::Site;
-use crate::graph::{Attr, Attribute, Graph, ValueId, ValueView, contents};
+use crate::graph::{Attr, Attribute, Graph, ValueId, contents};
 
 impl Emitter<'_> {
     pub(super) fn inline(
         &mut self,
         mut body: Graph,
         defaults: &[Attribute],
-        site: &Site,
+        detached: &Detached,
     ) -> Option<Vec<ValueId>> {
         let default =
             |name: &str| defaults.iter().find(|default| default.name() == name).map(Attribute::value);
-        body.bind_attributes(&|name| site.attr(name).or_else(|| default(name)));
+        body.bind_attributes(&|name| detached.attr(name).or_else(|| default(name)));
         let mut values = body.value_table(None);
-        body.inputs().zip(&site.inputs).for_each(|(input, &operand)| values[input.id()] = operand);
+        for (input, &operand) in body.inputs().zip(&detached.inputs) {
+            values[input.id()] = operand;
+        }
         for constant in body.all_values() {
             if let Some(tensor) = constant.constant() {
                 tensor.bytes()?;
                 values[constant.id()] = Some(self.constant(tensor.clone()));
             }
         }
-        let is_function = self.analysis.functions.get(&site.op).is_some();
+        let is_function = self.analysis.functions.get(&detached.op).is_some();
         let needs = self.analysis.needs_of_callee(&body);
         for node in body.nodes().filter(|node| !node.results().all(|value| value.constant().is_some())) {
             // A function's operators mean what its own imports say. A backend writes for the graph's.
@@ -54,10 +56,9 @@ impl Emitter<'_> {
                     self.with_precision(precision, add)?.into_vec()
                 }
             };
-            node.results()
-                .map(ValueView::id)
-                .zip(results)
-                .for_each(|(inner, outer)| values[inner] = Some(outer));
+            for (inner, outer) in node.results().zip(results) {
+                values[inner.id()] = Some(outer);
+            }
         }
         body.outputs().map(|output| values[output.id()]).collect()
     }

@@ -25,6 +25,8 @@ mod op;
 mod pools;
 mod rewire;
 mod schedule;
+#[doc(hidden)]
+pub mod schema;
 pub(crate) mod tensor;
 mod text;
 pub(crate) mod trial;

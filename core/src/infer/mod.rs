@@ -4,16 +4,17 @@
 //! and what cannot be proved stays unknown: inference never fails.
 
 mod control;
+mod formula;
 mod ops;
-mod rule;
 mod site;
 mod sizes;
 #[cfg(test)]
 mod tests;
 mod walk;
 
-pub(crate) use ops::is_disputed;
-pub(crate) use rule::is_float;
+pub(crate) use formula::is_float;
+pub(crate) use ops::{is_disputed, product};
+pub(crate) use site::position;
 pub use sizes::{Sizes, UnknownDim, fix_dims};
 
 use crate::graph::{Attr, Graph, Model, NodeId, NodeView, Op, Tensor, ValueView};
@@ -38,24 +39,27 @@ pub fn infer(model: &mut Model) {
 
 /// Whether `op` is one of the ONNX operators that are known here, control flow apart.
 pub(crate) fn has_rule(op: &Op) -> bool {
-    ops::rule(op).is_some()
+    ops::formula(op).is_some()
 }
 
 /// Whether `node` itself, its bodies and callees aside, gives other results in each run.
 #[doc(hidden)]
 pub fn draws_random_numbers(node: NodeView<'_>) -> bool {
-    let is_false =
-        |value: ValueView<'_>| value.constant().and_then(Tensor::bytes).is_some_and(|it| it[..] == [0]);
     match node.op().standard() {
         Some("Bernoulli" | "Multinomial") => true,
         Some("RandomNormal" | "RandomNormalLike" | "RandomUniform" | "RandomUniformLike") => true,
         // Before opset 7 it trains by default. From 12 on, its third input says whether it does.
         Some("Dropout") if node.opset() < Some(7) => {
-            node.attr("is_test").and_then(Attr::int).unwrap_or(0) == 0
+            node.attr("is_test").and_then(Attr::int).is_none_or(|is_test| is_test == 0)
         }
         Some("Dropout") => !node.input(2).is_none_or(is_false),
         _ => false,
     }
+}
+
+/// Whether `value` is the constant truth value `false`.
+pub(crate) fn is_false(value: ValueView<'_>) -> bool {
+    value.constant().and_then(Tensor::bytes).is_some_and(|bytes| bytes[..] == [0])
 }
 
 /// Infers the results of a newly added node from what is known of its inputs, which may be new
@@ -68,7 +72,7 @@ pub(crate) fn infer_node(graph: &mut Graph, node: NodeId) {
         }
     }
     let (op, opset) = (graph.node(node).op(), graph.node(node).opset());
-    if let Some((rule, opset)) = ops::rule(op).zip(opset) {
-        walk::apply(graph, node, &rule, opset, |ty, _| ty);
+    if let Some((formula, opset)) = ops::formula(op).zip(opset) {
+        walk::apply(graph, node, &formula, opset, |ty, _| ty);
     }
 }

@@ -4,9 +4,9 @@ mod reshaped;
 
 use hashbrown::HashMap;
 
+use super::detached::Detached;
 use super::emit::{Emitter, Shared};
 use super::failure;
-use super::site::Site;
 use crate::graph::{
     Arithmetic, Attribute, Dim, ElemType, Expr, Graph, NodeId, NodeView, Op, Scaling, Symbolic, Tensor,
     ValueId, ValueView,
@@ -54,7 +54,9 @@ pub(super) fn is_index(value: ValueView<'_>) -> bool {
 
 pub(super) fn given_origins(graph: &Graph) -> HashMap<Symbolic, Origin> {
     let mut origins = HashMap::new();
-    graph.inputs().chain(graph.captures()).for_each(|value| note(&mut origins, value, None));
+    for value in graph.inputs().chain(graph.captures()) {
+        note(&mut origins, value, None);
+    }
     origins
 }
 
@@ -72,7 +74,9 @@ fn note(origins: &mut HashMap<Symbolic, Origin>, value: ValueView<'_>, producer:
 impl Emitter<'_> {
     /// Lets later rewrites read the lengths that the results of `node` are the first to have.
     pub(super) fn note_lengths(&mut self, node: NodeId) {
-        self.graph.node(node).results().for_each(|value| note(&mut self.origins, value, Some(node)));
+        for value in self.graph.node(node).results() {
+            note(&mut self.origins, value, Some(node));
+        }
         self.note_listed(node);
     }
 
@@ -84,8 +88,8 @@ impl Emitter<'_> {
                 .map(|slot| self.recompute(self.graph.node(node).output(slot)?.id()))
                 .collect();
         }
-        let site = Site::new(view, needed);
-        let twin = self.add(&site.op, &site.inputs, site.attributes, site.results.len());
+        let detached = Detached::new(view, needed);
+        let twin = self.add(&detached.op, &detached.inputs, detached.attributes, detached.results.len());
         self.keep_on_host(twin);
         Some(self.graph.node(twin).results().take(needed).map(ValueId::from).collect())
     }

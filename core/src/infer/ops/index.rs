@@ -1,10 +1,10 @@
 //! Operators that pick elements.
 
-use super::elementwise::{strided, strides};
+use super::elementwise::{first, strided, strides};
 use super::layout::{along, only_rank};
 use crate::graph::Arithmetic::{Max, Min};
 use crate::graph::Dim::{self, Fixed, Unknown};
-use crate::infer::rule::{Dims, Elem, I64, Rule, SAME, shaped, small, valued};
+use crate::infer::formula::{Dims, Elem, Formula, I64, SAME, shaped, small, valued};
 use crate::infer::site::{Site, position};
 
 /// An index or a step that no length reaches.
@@ -12,23 +12,19 @@ const FAR: i64 = 1 << 62;
 /// An end that ONNX Runtime reads as "as far as it goes", however long the axis and in either direction.
 const OPEN_END: i64 = i32::MAX as i64;
 
-pub(super) fn rule(name: &str) -> Option<Rule> {
+pub(super) fn formula(name: &str) -> Option<Formula> {
     Some(match name {
         "Gather" => valued(SAME, gather, gathered),
         "GatherElements" => shaped(SAME, |s| s.like(1)),
         "GatherND" => shaped(SAME, gather_nd),
+        "Scatter" | "ScatterElements" | "ScatterND" | "TensorScatter" | "Trilu" => shaped(SAME, first),
         "Slice" => valued(SAME, slice, sliced),
         "Compress" => shaped(SAME, subset),
         "NonZero" => shaped(I64, non_zero),
         "TopK" => {
-            shaped(Elem::Each(&[SAME, I64]), |s| along(s, -1, s.int("k").map_or_else(|| s.scalar(1), Fixed)))
+            shaped(Elem::Each(&[SAME, I64]), |s| along(s, s.int("k").map_or_else(|| s.scalar(1), Fixed)))
         }
-        "Unique" => {
-            shaped(
-                Elem::Each(&[SAME, I64]),
-                |s| if s.output == 0 { subset(s) } else { Some([Unknown].into()) },
-            )
-        }
+        "Unique" => shaped(Elem::Each(&[SAME, I64]), unique),
         "NonMaxSuppression" => shaped(I64, |_| Some([Unknown, Fixed(3)].into())),
         "OneHot" => shaped(Elem::Of(2), one_hot),
         _ => return None,
@@ -37,15 +33,15 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
 
 fn gather(site: Site<'_>) -> Option<Dims> {
     let dims = site.dims(0)?;
-    let axis = site.axis(0, dims.len())?;
+    let axis = site.axis(dims.len())?;
     Some(dims[..axis].iter().chain(site.dims(1)?).chain(&dims[axis + 1..]).cloned().collect())
 }
 
 fn gathered(site: Site<'_>, _: &[usize]) -> Option<Dims> {
     let (data, indices, lengths) = (site.elements(0)?, site.elements(1)?, small(site.dims(0)?)?);
-    let axis = site.axis(0, lengths.len())?;
-    let (outer, inner): (usize, usize) =
-        (lengths[..axis].iter().product(), lengths[axis + 1..].iter().product());
+    let axis = site.axis(lengths.len())?;
+    let outer: usize = lengths[..axis].iter().product();
+    let inner: usize = lengths[axis + 1..].iter().product();
     let mut picked = Vec::new();
     for (row, index) in (0..outer).flat_map(|row| indices.iter().map(move |index| (row, index))) {
         let start = (row * lengths[axis] + position(index.fixed()?, lengths[axis])?) * inner;
@@ -56,7 +52,7 @@ fn gathered(site: Site<'_>, _: &[usize]) -> Option<Dims> {
 
 fn gather_nd(site: Site<'_>) -> Option<Dims> {
     let (depth, outer) = site.dims(1)?.split_last()?;
-    let used = usize::try_from(depth.fixed()?.checked_add(site.int_or("batch_dims", 0)?)?).ok()?;
+    let used = usize::try_from(depth.fixed()?.checked_add(site.int("batch_dims")?)?).ok()?;
     Some(outer.iter().chain(site.dims(0)?.get(used..)?).cloned().collect())
 }
 
@@ -147,7 +143,11 @@ fn sliced(site: Site<'_>, shape: &[usize]) -> Option<Dims> {
 
 /// Some of the input along `axis` or, with none, of the flattened input.
 fn subset(site: Site<'_>) -> Option<Dims> {
-    if site.node.attr("axis").is_some() { along(site, 0, Unknown) } else { Some([Unknown].into()) }
+    if site.node.attr("axis").is_some() { along(site, Unknown) } else { Some([Unknown].into()) }
+}
+
+fn unique(site: Site<'_>) -> Option<Dims> {
+    if site.output == 0 { subset(site) } else { Some([Unknown].into()) }
 }
 
 fn non_zero(site: Site<'_>) -> Option<Dims> {
@@ -158,6 +158,6 @@ fn non_zero(site: Site<'_>) -> Option<Dims> {
 
 fn one_hot(site: Site<'_>) -> Option<Dims> {
     let mut dims = site.dims(0)?.to_vec();
-    dims.insert(site.axis(-1, dims.len() + 1)?, site.whole(1));
+    dims.insert(site.axis(dims.len() + 1)?, site.whole(1));
     Some(dims.into())
 }

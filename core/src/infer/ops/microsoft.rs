@@ -8,15 +8,15 @@ use super::reduce::global_pool;
 use super::window::{conv, grid_sample, pool};
 use crate::graph::Dim::{Fixed, Unknown};
 use crate::graph::ElemType;
-use crate::infer::rule::{Dims, Elem, F32, I32, Rule, SAME, shaped};
+use crate::infer::formula::{Dims, Elem, F32, Formula, I32, SAME, shaped};
 use crate::infer::site::{Site, position};
 
-pub(super) fn rule(name: &str) -> Option<Rule> {
+pub(super) fn formula(name: &str) -> Option<Formula> {
     Some(match name {
         "BiasAdd" | "BiasGelu" | "BiasSoftmax" | "FastGelu" | "Gelu" | "GroupNorm" | "Inverse" | "MoE"
         | "QLinearLeakyRelu" | "QLinearSigmoid" | "QLinearSoftmax" | "QMoE" | "QuickGelu"
         | "RotaryEmbedding" | "SkipGroupNorm" | "Trilu" => shaped(SAME, first),
-        "QuantizeLinear" | "DequantizeLinear" => return super::elementwise::rule(name),
+        "QuantizeLinear" | "DequantizeLinear" => return super::elementwise::formula(name),
         "SkipLayerNormalization" | "SkipSimplifiedLayerNormalization" => {
             shaped(Elem::Each(&[SAME, F32, F32, SAME]), |s| {
                 if matches!(s.output, 0 | 3) { first(s) } else { None }
@@ -62,16 +62,16 @@ pub(super) fn rule(name: &str) -> Option<Rule> {
 }
 
 fn channels_first(site: Site<'_>) -> Option<Site<'_>> {
-    (!site.flag("channels_last", false)?).then_some(site)
+    (!site.flag("channels_last")?).then_some(site)
 }
 
 fn operand(site: Site<'_>, slot: usize, transposed: &str, batch_transposed: &str) -> Option<Dims> {
     let mut dims = site.dims(slot)?.to_vec();
     if let Some(rows) = dims.len().checked_sub(2) {
-        if site.flag(batch_transposed, false)? {
+        if site.flag(batch_transposed)? {
             dims[..=rows].rotate_left(1);
         }
-        if site.flag(transposed, false)? {
+        if site.flag(transposed)? {
             dims.swap(rows, rows + 1);
         }
     }
@@ -96,12 +96,12 @@ fn embedding(site: Site<'_>) -> Option<Dims> {
 
 fn gather_blocks(site: Site<'_>) -> Option<Dims> {
     let table = site.dims(0)?;
-    let axis = position(site.int_or("gather_axis", 0)?, table.len())?;
+    let axis = position(site.int("gather_axis")?, table.len())?;
     let mut dims = [&table[..axis], site.dims(1)?, &table[axis + 1..]].concat();
     // A byte holds several elements of the last axis.
     if site.elem(0) == ElemType::U8 {
         let length = dims.last_mut()?;
-        *length = &*length * 8i64.checked_div(site.int_or("bits", 4)?)?;
+        *length = &*length * 8i64.checked_div(site.int("bits")?)?;
     }
     Some(dims.into())
 }

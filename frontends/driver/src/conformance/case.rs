@@ -74,7 +74,9 @@ impl Case {
         let mut model: Model = self.text().parse()?;
         infer(&mut model);
         let outputs: Vec<_> = model.graph().outputs().map(|value| (value.id(), value.ty().clone())).collect();
-        outputs.into_iter().for_each(|(value, ty)| model.declare(value, ty));
+        for (value, ty) in outputs {
+            model.declare(value, ty);
+        }
         Ok(model)
     }
 
@@ -170,11 +172,9 @@ fn array(dims: &[i64], fill: Fill, elements: &[f32]) -> Result<Array, RunError> 
         return Array::new(dims, elements);
     }
     let mut array = Array::default();
-    array
-        .write(ElemType::Bool, dims)?
-        .iter_mut()
-        .zip(elements)
-        .for_each(|(flag, &x)| *flag = (x > 0.0).into());
+    for (flag, &x) in array.write(ElemType::Bool, dims)?.iter_mut().zip(elements) {
+        *flag = (x > 0.0).into();
+    }
     Ok(array)
 }
 

@@ -1,20 +1,21 @@
-//! Reading and making the numbers that rules work with.
+//! Reading and making the numbers that lowerings work with.
 
 use half::f16;
 
-use super::{Emitter, Site};
+use super::{Detached, Emitter};
 use crate::graph::{Attribute, Dim, ElemType, Element, Tensor, ValueId};
+use crate::infer::is_float;
 
-/// The most elements of a constant that a rule reads or makes, so that weights cost no time or space.
+/// The most elements of a constant that a lowering reads or makes, so that weights cost no time or space.
 pub(super) const MAX_ELEMENTS: u64 = 1 << 14;
 
-/// Applies `rule` to floats of one type, with `f16` widened to `f32` and the result narrowed again.
+/// Applies `lowering` to floats of one type, with `f16` widened to `f32` and the result narrowed again.
 pub(super) fn in_f32(
-    site: &Site,
+    node: &Detached,
     emit: &mut Emitter<'_>,
-    rule: fn(&Site, &mut Emitter<'_>) -> Option<ValueId>,
+    lowering: fn(&Detached, &mut Emitter<'_>) -> Option<ValueId>,
 ) -> Option<ValueId> {
-    let mut wide = site.clone();
+    let mut wide = node.clone();
     for input in wide.inputs.iter_mut().flatten() {
         *input = emit.widen(*input)?;
     }
@@ -22,9 +23,9 @@ pub(super) fn in_f32(
     if wide.inputs.iter().flatten().any(|&other| ![emit.elem(x), ElemType::I64].contains(&emit.elem(other))) {
         return None;
     }
-    let result = rule(&wide, emit)?;
-    let elem = Some(site.results.first()?.elem()).filter(|&elem| elem != ElemType::Unknown);
-    emit.cast(result, elem.unwrap_or(emit.elem(site.input(0)?)))
+    let result = lowering(&wide, emit)?;
+    let elem = Some(node.results.first()?.elem()).filter(|&elem| elem != ElemType::Unknown);
+    emit.cast(result, elem.unwrap_or(emit.elem(node.input(0)?)))
 }
 
 /// The number of the type `elem` that is closest to `number`.
@@ -64,9 +65,8 @@ pub(in crate::bridge) fn floats_of(tensor: &Tensor, limit: usize) -> Option<Vec<
 /// Gives nothing if `elem` cannot hold one of the numbers.
 pub(super) fn tensor(elem: ElemType, dims: &[i64], numbers: &[f64]) -> Option<Tensor> {
     fn encode<T: Element>(numbers: &[f64], convert: fn(f64) -> T) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(numbers.len() * size_of::<T>());
-        numbers.iter().for_each(|&number| bytes.extend_from_slice(bytemuck::bytes_of(&convert(number))));
-        bytes
+        let elements: Vec<_> = numbers.iter().copied().map(convert).collect();
+        bytemuck::cast_slice(&elements).to_vec()
     }
     numbers.iter().all(|&number| holds(elem, number)).then_some(())?;
     let bytes = match elem {
@@ -86,7 +86,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn is_float(&self, value: ValueId) -> bool {
-        matches!(self.elem(value), ElemType::F16 | ElemType::F32 | ElemType::F64)
+        is_float(self.elem(value))
     }
 
     pub(super) fn is_integer(&self, value: ValueId) -> bool {
