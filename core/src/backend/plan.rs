@@ -52,7 +52,7 @@ impl<'a> Planner<'a> {
         backends: &'a [Arc<dyn Backend>],
         settings: &'a Settings,
     ) -> Result<Self, Error> {
-        if has_fused_nodes(model.graph()) {
+        if model.graph().with_bodies().flat_map(Graph::nodes).any(|node| node.fusion().is_some()) {
             return Err(Error::AlreadyPartitioned);
         }
         let mut names = Vec::new();
@@ -153,11 +153,4 @@ impl Premises {
             _ => &[],
         }
     }
-}
-
-fn has_fused_nodes(graph: &Graph) -> bool {
-    graph.nodes().any(|node| {
-        node.fusion().is_some()
-            || (node.has_bodies() && node.bodies().any(|body| has_fused_nodes(body.graph)))
-    })
 }

@@ -26,7 +26,7 @@ pub use sensitivity::is_trained_layer;
 /// A list that is on the stack while it is short. A rewrite makes dozens, on trial and then for good.
 type Few<T> = smallvec::SmallVec<[T; 6]>;
 
-/// The newest version of the standard domain whose operators the rules and inference know.
+/// The newest version of the standard domain whose operators the lowerings and inference know.
 const NEWEST_OPSET: i64 = 29;
 
 /// What bridging did to a graph.
@@ -45,7 +45,7 @@ pub(crate) fn bridge(
     exactness: &mut Exactness,
 ) -> Bridged {
     let _span = tracing::info_span!("bridge").entered();
-    // No rule says what becomes of a mutation's ordering, and the rules are about ONNX's operators.
+    // No lowering says what becomes of a mutation's ordering, and all are about ONNX's operators.
     let Some(opset) = graph.opsets().version("").filter(|_| !graph.has_ordering_edges()) else {
         return Bridged::default();
     };

@@ -38,7 +38,7 @@ pub fn infer(model: &mut Model) {
 }
 
 /// Whether `op` is one of the ONNX operators that are known here, control flow apart.
-pub(crate) fn has_rule(op: &Op) -> bool {
+pub(crate) fn has_formula(op: &Op) -> bool {
     ops::formula(op).is_some()
 }
 

@@ -1,11 +1,11 @@
-//! The phases of one pass over one graph. [`crate::backend`] calls them in order.
+//! The phases of one pass over one graph. The module `backend` calls them in order.
 //!
 //! | Phase | Does | Edits the graph |
 //! |---|---|---|
-//! | [`select`], [`propose`] | Selects, groups and reviews, asking only hooks that may be repeated | Copies for units, and adjusted attributes |
+//! | [`select()`], [`propose`] | Selects, groups and reviews, asking only hooks that may be repeated | Copies for units, and adjusted attributes |
 //! | [`Answers`] | Collects and validates what the backend says of each subgraph | No |
 //! | [`apply`] | Fuses, and removes what that made needless | Yes |
-//! | [`check`] | Compares the graph with its [`Baseline`] | No |
+//! | [`check()`] | Compares the graph with its [`Baseline`] | No |
 
 mod boundary;
 mod check;

@@ -193,7 +193,7 @@ fn reads_if_shared(
 /// Whether a copy of `node` is sure to give the same results. Nothing is sure of control flow, a model's
 /// function, a custom operator or one of MXNet's.
 fn is_known_to_be_pure(node: NodeView<'_>) -> bool {
-    node.opset().is_some() && infer::has_rule(node.op()) && !infer::draws_random_numbers(node)
+    node.opset().is_some() && infer::has_formula(node.op()) && !infer::draws_random_numbers(node)
 }
 
 /// Makes one node of the copies within each subgraph.

@@ -215,13 +215,9 @@ impl Describer<'_> {
 
 fn enclosed_names(node: NodeView<'_>) -> Vec<String> {
     let mut names = Vec::new();
-    let mut pending = Vec::from_iter(node.bodies());
-    while let Some(body) = pending.pop() {
-        for inner in body.graph.nodes().flat_map(NodeView::leaves) {
-            names.push(inner.label().to_owned());
-            names.extend(inner.results().map(|value| value.name().to_owned()));
-            pending.extend(inner.bodies());
-        }
+    for inner in node.inner_nodes() {
+        names.push(inner.label().to_owned());
+        names.extend(inner.results().map(|value| value.name().to_owned()));
     }
     names.sort_unstable();
     names.dedup();
