@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from collections import Counter
 
 import numpy as np
 import onnx
@@ -199,3 +200,40 @@ def test_a_newer_minor_version_loads(subgraft, tmp_path):
     library = compile_c(ROOT / "tests/plugins/bad.c", tmp_path, '-DFAULT="minor"')
     line = ["partition", ROOT / "examples/residual.onnx", "--backend", library, "-o", tmp_path / "out.onnx"]
     assert "bad: 3 partitions" in subgraft(*line).stdout
+
+
+TALLY = ROOT / "tests/plugins/tally.c"
+BROKEN = "g (float[4] x) => (float[4] y) { a = Relu(x) b = Neg(a) y = Relu(b) }"
+
+
+def one_commit(partitions, compiles):
+    """How often each hook with side effects is asked for one result."""
+    hooks = ["create_subgraph_node", "connect_subgraph_outputs", "connect_subgraph_inputs"]
+    hooks += ["compile"] if compiles else []
+    return {**dict.fromkeys(hooks, partitions), "post_partition": 1}
+
+
+def tally(log):
+    return Counter(re.findall(r"asked (\w+)", log))
+
+
+@pytest.mark.parametrize("bridge", [False, True])
+@pytest.mark.parametrize("language", ["c", "rust"])
+def test_side_effects_happen_once_in_every_command(subgraft, libraries, language, bridge, tmp_path):
+    plugin = compile_c(TALLY, tmp_path) if language == "c" else libraries["subgraft_tests"]
+    model, *inputs = save(tmp_path, BROKEN, x=4)
+    shared = [model, "--backend", plugin, "--option", "mode=any", *(["--bridge"] if bridge else [])]
+    environment = {**os.environ, "TEST_PLUGIN_BACKEND": "tally"}
+    for name, *arguments in [
+        ["partition", "-o", "plain.onnx"],
+        ["partition", "-o", "reported.onnx", "--report", "report.json"],
+        ["partition", "-o", "drawn.onnx", "--report", "report.html"],
+        ["explain"],
+        ["split", "-o", "stages"],
+        ["lower"],
+        ["run", *inputs],
+        ["verify"],
+    ]:
+        log = subgraft(name, *shared, *arguments, cwd=tmp_path, env=environment).stderr
+        expected = one_commit(1 if bridge else 2, compiles=name in ("lower", "run", "verify"))
+        assert tally(log) == expected, (name, arguments)

@@ -13,7 +13,7 @@ from numpy.linalg import norm
 import models
 from command import ROOT
 from subgraft import provider
-from test_plugins import EXAMPLE, SUMS, compile_c
+from test_plugins import BROKEN, EXAMPLE, SUMS, TALLY, compile_c, one_commit, tally
 
 WAVE = """g (float[n, 3] x) => (float[n, 3] y, float[n, 3] a) <float[3] w = {1, -2, 3}> {
     a = Mul(x, w) b = Sin(a) c = LeakyRelu<alpha = 0.25>(b) y = Add(c, x) }"""
@@ -114,6 +114,13 @@ def test_a_unit_that_shares_its_leader_stays_and_the_rest_is_taken(other, tmp_pa
         n = Neg(x) a = Relu(n) y = Cos(a) {other} m = Neg(z) w = Relu(m) }}"""
     plugin = compile_c(ROOT / "tests/plugins/unit.c", tmp_path)
     assert ["Neg", "Relu"] in claimed(text, {"x": noise(4)}, plugin)
+
+
+def test_side_effects_happen_once(tmp_path, capfd):
+    plugin = compile_c(TALLY, tmp_path)
+    found = claimed(BROKEN, {"x": noise(4)}, plugin, claim="all", options={"mode": "any"})
+    assert found == [["Relu"], ["Relu"]]
+    assert tally(capfd.readouterr().err) == one_commit(2, compiles=True)
 
 
 def test_a_backend_without_kernels_is_reported(capfd):

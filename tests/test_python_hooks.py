@@ -2,6 +2,7 @@
 
 import gc
 import re
+from collections import Counter
 
 import numpy as np
 import onnx
@@ -125,6 +126,53 @@ def test_lowering():
     subtracting = backend("Abs", "Sub", lowering=lambda node: lowering.get(node.op))
     result = sg.partition(model("a = Abs(x) b = Neg(a) y = Abs(b)"), subtracting, bridge=True)
     assert [node.op_type for node in result.model.functions[0].node] == ["Abs", "Sub", "Sub", "Abs"]
+
+
+def test_a_lowering_sees_an_operand_that_has_just_been_folded():
+    seen = []
+
+    def lowering(node):
+        if node.op == "Expand":
+            seen.append(node.inputs[1].is_constant)
+            return "g (x, size) => (y) { y = Abs(x) }"
+        return None
+
+    nodes = "a = Abs(x) t = Softmax(a) size = Shape(t) b = Expand(a, size) y = Abs(b)"
+    result = sg.partition(model(nodes), backend("Abs", lowering=lowering), bridge=True)
+    assert len(result.partitions) == 1 and seen[-1]
+
+
+def test_a_value_from_review_serves_in_later_hooks():
+    reviewed = []
+    hooks = {"review": reviewed.append, "connect_subgraph_inputs": lambda _: reviewed[-1].inputs}
+    assert groups(model("y = Relu(x)"), backend("Relu", **hooks)) == [["y"]]
+
+
+JOBS = {
+    "partition": lambda *given, **settings: sg.partition(*given, **settings)._repr_html_(),
+    "explain": sg.explain,
+    "split": lambda *given, **settings: sg.split(*given, folder="stages", **settings),
+    "run": lambda *given, **settings: sg.run(*given, {"x": X}, **settings),
+    "verify": sg.verify,
+}
+
+
+@pytest.mark.parametrize("bridge", [False, True])
+@pytest.mark.parametrize("job", JOBS)
+def test_side_effects_happen_once(job, bridge):
+    asked = Counter()
+
+    def counted(hook):
+        return lambda shown: asked.update([hook]) or getattr(sg.SubgraphProperty(), hook)(shown)
+
+    hooks = ["create_subgraph_node", "connect_subgraph_outputs", "connect_subgraph_inputs", "compile"]
+    counting = backend(
+        supports=lambda node: node.op != "Neg", **{hook: counted(hook) for hook in [*hooks, "post_partition"]}
+    )
+    JOBS[job](model("a = Relu(x) b = Neg(a) y = Relu(b)"), counting, bridge=bridge)
+    if job not in ("run", "verify"):
+        hooks.remove("compile")
+    assert asked == {**dict.fromkeys(hooks, 1 if bridge else 2), "post_partition": 1}
 
 
 def test_kernels_run_and_are_verified():

@@ -1,85 +1,38 @@
 //! What Subgraft's other crates need to carry hooks across a library's boundary. None of it is a promise.
 
+mod snapshots;
+
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
+pub use macro_rules_attribute::apply;
+pub use snapshots::{Snapshot, Snapshots, operands};
 
+use crate::backend::{Planner, Premises};
 pub use crate::backend::{check_backend_name, compile};
 pub use crate::bridge::is_trained_layer;
+pub use crate::every_hook;
 pub use crate::graph::excerpt::excerpt;
 pub use crate::graph::mirror::{Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, revision};
 pub use crate::graph::tensor::Loan;
-use crate::graph::{Arithmetic, Attribute, Dim, ElemType, Graph, NodeId, Op, Tensor, ValueId};
-use crate::property::{FusedNode, InputWiring, Match, OutputWiring, Reason, Subgraph};
-pub use crate::property::{InputWire, OutputWire};
+use crate::graph::{Arithmetic, Dim, ElemType, Tensor};
+pub use crate::property::{EveryHook, InputWire, LimitField, Match, OutputWire};
 use crate::runtime::Output;
 pub use crate::runtime::array::byte_len;
 pub use crate::runtime::kernel::{Kernels, Sink};
 pub use crate::runtime::opaque::{Container, Contents};
+use crate::{Backend, Error, Model, Settings};
 
-/// How a subgraph was found.
-pub struct Found(Match);
-
-impl Found {
-    /// A match of `pattern`, or a selector's `token`.
-    pub fn new<'a>(
-        pattern: Option<&str>,
-        captures: impl Iterator<Item = (&'a str, NodeId)>,
-        token: u64,
-    ) -> Self {
-        let captures = captures.map(|(name, node)| (name.into(), node)).collect();
-        Self(Match { pattern: pattern.map(Into::into), captures, token })
-    }
-
-    /// The subgraph that was found so.
-    pub fn subgraph<'g>(
-        &'g self,
-        graph: &'g Graph,
-        index: usize,
-        nodes: &'g [NodeId],
-        [inputs, outputs]: [&'g [ValueId]; 2],
-    ) -> Subgraph<'g> {
-        let mut subgraph = Subgraph::new(graph, index, nodes, inputs, outputs);
-        subgraph.found = Some(&self.0);
-        subgraph
-    }
-}
-
-/// The operator, its opset and its number of ports, unless the node is a call.
-pub fn fused_operator(node: &FusedNode) -> Option<(&Op, i64, usize)> {
-    node.operator.as_ref().map(|operator| (&operator.op, operator.opset, operator.ports))
-}
-
-/// The node's attributes.
-pub fn fused_attributes(node: &FusedNode) -> &[Attribute] {
-    &node.attributes
-}
-
-/// Takes out what has been wired.
-pub fn drain_outputs(wiring: &mut OutputWiring) -> impl Iterator<Item = (ValueId, OutputWire)> {
-    wiring.wires.drain(..)
-}
-
-/// Takes out what has been wired.
-pub fn drain_inputs(wiring: &mut InputWiring) -> impl Iterator<Item = InputWire> {
-    wiring.wires.drain(..)
-}
-
-/// The words of a reason that has its own.
-pub fn reason_text(reason: &Reason) -> Option<&str> {
-    reason.detail.as_deref()
+/// Finds the mistakes that a plan for `model` shows, and asks only the hooks that may be repeated.
+pub fn rehearse(model: Model, backends: &[Arc<dyn Backend>], settings: &Settings) -> Result<(), Error> {
+    Planner::new(model, backends, settings)?.rehearse(&Premises::default()).map(drop)
 }
 
 /// An output that writes to `sink`. `planned` is what [`Output::planned_type`] says.
 pub fn foreign_output<'a>(sink: &'a mut dyn Sink, planned: Option<(ElemType, &'a [i64])>) -> Output<'a> {
     Output::foreign(sink, planned)
-}
-
-/// Like [`FusedNode::with`], for an attribute that is made already.
-pub fn set_attribute(node: &mut FusedNode, attribute: Attribute) {
-    node.set(attribute);
 }
 
 /// The error's message, followed by those of its causes.

@@ -61,6 +61,26 @@ struct SubgraftGraph;
 // The property must have `new_selector`.
 #define SUBGRAFT_STYLE_SELECTOR 3
 
+// A skipped operand, or an output whose type and shape are not planned.
+#define SUBGRAFT_ARRAY_NONE 0
+
+#define SUBGRAFT_ARRAY_TENSOR 1
+
+// An operand whose contents are what writing `output` starts with.
+#define SUBGRAFT_ARRAY_IN_PLACE 2
+
+// A tensor of `dims`, whose elements are `strings`.
+#define SUBGRAFT_ARRAY_STRINGS 3
+
+// A sequence, a map or an empty optional, for `read_items`.
+#define SUBGRAFT_ARRAY_CONTAINER 4
+
+// What a kernel of this backend gave to `write_private`, as `private_data`.
+#define SUBGRAFT_ARRAY_PRIVATE 5
+
+// A value that is private to another backend, and can only be passed on.
+#define SUBGRAFT_ARRAY_FOREIGN 6
+
 #define SUBGRAFT_DIM_UNKNOWN 0
 
 // `value` is the length.
@@ -139,26 +159,6 @@ struct SubgraftGraph;
 #define SUBGRAFT_SOURCE_CAPTURE 2
 
 #define SUBGRAFT_SOURCE_NODE 3
-
-// A skipped operand, or an output whose type and shape are not planned.
-#define SUBGRAFT_ARRAY_NONE 0
-
-#define SUBGRAFT_ARRAY_TENSOR 1
-
-// An operand whose contents are what writing `output` starts with.
-#define SUBGRAFT_ARRAY_IN_PLACE 2
-
-// A tensor of `dims`, whose elements are `strings`.
-#define SUBGRAFT_ARRAY_STRINGS 3
-
-// A sequence, a map or an empty optional, for `read_items`.
-#define SUBGRAFT_ARRAY_CONTAINER 4
-
-// What a kernel of this backend gave to `write_private`, as `private_data`.
-#define SUBGRAFT_ARRAY_PRIVATE 5
-
-// A value that is private to another backend, and can only be passed on.
-#define SUBGRAFT_ARRAY_FOREIGN 6
 
 // Heads each struct that may grow. Fill it with SUBGRAFT_HEADER(the struct's type).
 typedef struct SubgraftHeader {
@@ -485,10 +485,11 @@ typedef struct SubgraftBackend {
     struct SubgraftText caveat;
     // Whether the library must never be unloaded, as when threads that it starts outlive the backend.
     bool stays_loaded;
-    // Required. Calls `add_property` for each pass of one run, and `subgraft_option` for each option that
-    // the plugin knows, even one that it needs only later.
+    // Required. Calls `add_property` for each pass of one plan, and `subgraft_option` for each option that
+    // the plugin knows, even one that it needs only later. It may be asked again.
     void (*properties)(void *self_, struct SubgraftCall *call, struct SubgraftList_SubgraftOption options);
-    // Calls `set_kernel` for a partition that is to be run. With no kernel, the host stands in.
+    // Calls `set_kernel` for a partition that is to be run, and is asked once for each. With no kernel, the
+    // host stands in.
     void (*compile)(void *self_,
                     struct SubgraftCall *call,
                     const struct SubgraftSubgraph *subgraph,
@@ -496,40 +497,52 @@ typedef struct SubgraftBackend {
                     struct SubgraftList_SubgraftOption options);
 } SubgraftBackend;
 
+// A hook that is shown nothing.
+typedef void (*SubgraftHook)(void *self_, struct SubgraftCall *call);
+
+// A hook that says yes or no to a node.
+typedef bool (*SubgraftNodeHook)(void *self_,
+                                 struct SubgraftCall *call,
+                                 const struct SubgraftGraph *graph,
+                                 uint32_t node);
+
+// A hook that is shown a subgraph.
+typedef void (*SubgraftSubgraphHook)(void *self_,
+                                     struct SubgraftCall *call,
+                                     const struct SubgraftSubgraph *subgraph);
+
 // One pass of a backend. Only `supports` is required.
+//
+// The hooks up to `review` may be asked again, of a fresh property, for a plan that is compared and dropped.
+// The others are asked once, for the plan that is committed, so side effects belong in them.
 typedef struct SubgraftProperty {
     struct SubgraftHeader header;
     struct SubgraftState state;
-    // Called first, for the main graph and again for each body that is partitioned.
+    // Called first, for the main graph and again for each body that is partitioned. If bridging then
+    // rewrites that graph, it is called once more.
     void (*pre_partition)(void *self_, struct SubgraftCall *call, const struct SubgraftGraph *graph);
     // May call `set_grouping`. The default is merged.
-    void (*grouping)(void *self_, struct SubgraftCall *call);
+    SubgraftHook grouping;
     // May call `set_limits`.
-    void (*limits)(void *self_, struct SubgraftCall *call);
+    SubgraftHook limits;
     // Whether the backend can run the node; `refuse` adds a reason. For a node that a rewrite proposes,
     // the graph holds only that node and producers of its operands, under ids of their own.
-    bool (*supports)(void *self_, struct SubgraftCall *call, const struct SubgraftGraph *graph, uint32_t node);
+    SubgraftNodeHook supports;
     // May call `set_lowering` with a replacement for a node that is not supported. The graph may be as
     // small as that of `supports`.
     void (*lowering)(void *self_, struct SubgraftCall *call, const struct SubgraftGraph *graph, uint32_t node);
     // Calls `set_selector`, once for each seed.
-    void (*new_selector)(void *self_, struct SubgraftCall *call);
+    SubgraftHook new_selector;
     // Accepts the subgraph, unless it calls `refuse`, `trim` or `adjust`.
-    void (*review)(void *self_, struct SubgraftCall *call, const struct SubgraftSubgraph *subgraph);
+    SubgraftSubgraphHook review;
     // May call `set_node` or `refuse`. The default is a call of the subgraph.
-    void (*create_subgraph_node)(void *self_,
-                                 struct SubgraftCall *call,
-                                 const struct SubgraftSubgraph *subgraph);
+    SubgraftSubgraphHook create_subgraph_node;
     // Calls `connect` or `forward` once for each output. If NULL, output i is port i.
-    void (*connect_subgraph_outputs)(void *self_,
-                                     struct SubgraftCall *call,
-                                     const struct SubgraftSubgraph *subgraph);
+    SubgraftSubgraphHook connect_subgraph_outputs;
     // Calls `push_input` or `push_constant` for each operand. If NULL, operand i is input i.
-    void (*connect_subgraph_inputs)(void *self_,
-                                    struct SubgraftCall *call,
-                                    const struct SubgraftSubgraph *subgraph);
+    SubgraftSubgraphHook connect_subgraph_inputs;
     // Called last. The host's `fetch_result` gives the graph as this property leaves it.
-    void (*post_partition)(void *self_, struct SubgraftCall *call);
+    SubgraftHook post_partition;
 } SubgraftProperty;
 
 typedef struct SubgraftStep {
@@ -614,31 +627,30 @@ typedef struct SubgraftLimits {
     const struct SubgraftGain *gain;
 } SubgraftLimits;
 
+// A hook that says yes or no to a neighbour of a subgraph's member.
+typedef bool (*SubgraftNeighbourHook)(void *self_,
+                                      struct SubgraftCall *call,
+                                      const struct SubgraftGraph *graph,
+                                      uint32_t member,
+                                      uint32_t neighbour);
+
 // Grows one subgraph from a seed. Only `select` is required.
 typedef struct SubgraftSelector {
     struct SubgraftHeader header;
     struct SubgraftState state;
-    // Whether to start at `seed`.
-    bool (*select)(void *self_, struct SubgraftCall *call, const struct SubgraftGraph *graph, uint32_t seed);
-    // Whether to add `producer`, which feeds `member`.
-    bool (*select_input)(void *self_,
-                         struct SubgraftCall *call,
-                         const struct SubgraftGraph *graph,
-                         uint32_t member,
-                         uint32_t producer);
-    // Whether to add `reader`, which `member` feeds.
-    bool (*select_output)(void *self_,
-                          struct SubgraftCall *call,
-                          const struct SubgraftGraph *graph,
-                          uint32_t member,
-                          uint32_t reader);
+    // Whether to start at the node.
+    SubgraftNodeHook select;
+    // Whether to add a neighbour that feeds the member.
+    SubgraftNeighbourHook select_input;
+    // Whether to add a neighbour that the member feeds.
+    SubgraftNeighbourHook select_output;
     // May `trim` the grown subgraph.
     void (*filter)(void *self_,
                    struct SubgraftCall *call,
                    const struct SubgraftGraph *graph,
                    struct SubgraftList_u32 members);
     // Returns to the state just after `select`.
-    void (*reset)(void *self_, struct SubgraftCall *call);
+    SubgraftHook reset;
     // A number that later hooks find in the subgraph.
     uint64_t (*token)(void *self_, struct SubgraftCall *call);
 } SubgraftSelector;

@@ -7,3 +7,4 @@ pub mod timing;
 
 mod probe;
 mod relay;
+mod tally;

@@ -8,8 +8,9 @@ use subgraft_backends::BUILTINS;
 use subgraft_backends::capability::Capability;
 
 use crate::probe::Probe;
+use crate::tally::Tally;
 
-/// Holds the name of a built-in backend, or a capability file's text in JSON. Unset, it means the probe.
+/// Holds `tally`, the name of a built-in backend, or a capability file's text in JSON. Unset, it means the probe.
 pub const CHOICE: &str = "TEST_PLUGIN_BACKEND";
 
 subgraft_plugin::export!(linked());
@@ -19,6 +20,7 @@ pub fn linked() -> Arc<dyn Backend> {
     let Ok(choice) = std::env::var(CHOICE) else { return Arc::new(Probe) };
     match BUILTINS.iter().find(|builtin| builtin.name == choice) {
         Some(builtin) => (builtin.make)(),
+        None if choice == "tally" => Arc::new(Tally),
         None => Capability::from_json(&choice).expect("the choice is a backend").backend(),
     }
 }

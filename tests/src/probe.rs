@@ -5,6 +5,7 @@
 
 use std::fmt::Write;
 
+use subgraft::adapter::{apply, every_hook};
 use subgraft::graph::{Attribute, ElemType, Id, Tensor};
 use subgraft::runtime::{Input, Kernel, Output};
 use subgraft::{
@@ -76,6 +77,7 @@ impl Backend for Probe {
     }
 }
 
+#[apply(every_hook)]
 impl SubgraphProperty for Pass {
     fn pre_partition(&mut self, graph: &Graph) -> Result<(), HookError> {
         self.first.get_or_insert_with(|| graph.clone());

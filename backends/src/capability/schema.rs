@@ -1,5 +1,6 @@
 //! The keys of a capability file.
 
+use subgraft::adapter::{LimitField, check_backend_name};
 use subgraft::graph::Op;
 use subgraft::{Gain, Limits, Pattern, Step, Unit};
 
@@ -20,7 +21,7 @@ pub(super) fn read(root: &Item) -> Result<Description> {
     let keys = ["version", "name", "caveat", "ops", "defaults", "grouping", "patterns", "units", "limits"];
     let fields = root.fields(&keys)?;
     let name = fields.required("name")?;
-    subgraft::adapter::check_backend_name(name.text()?).map_err(|error| name.mistake(error))?;
+    check_backend_name(name.text()?).map_err(|error| name.mistake(error))?;
 
     let mut it = Description { name: name.text()?.into(), ..Description::default() };
     it.caveat = fields.read("caveat", Item::text)?.map(String::from);
@@ -43,10 +44,14 @@ impl Description {
         Ok(self.mention(item.text()?, item))
     }
 
+    fn read_op_list(&mut self, list: &Item) -> Result<Vec<Op>> {
+        list.list(|item| self.read_op(item))
+    }
+
     fn read_ops(&mut self, ops: &Item) -> Result<()> {
         match &ops.value {
             Value::List(_) => {
-                let ops = ops.list(|item| self.read_op(item))?;
+                let ops = self.read_op_list(ops)?;
                 self.ops.extend(ops.into_iter().map(|op| (op, vec![Conditions::default()])));
             }
             Value::Table(entries) => {
@@ -102,15 +107,20 @@ impl Description {
     }
 
     fn read_step(&mut self, item: &Item) -> Result<Step> {
-        let (mut names, mut optional, mut capture) = (item, false, "");
-        if item.is_table() {
-            let fields = item.fields(&["ops", "optional", "capture"])?;
-            names = fields.required("ops")?;
-            optional = fields.or_default("optional", Item::flag)?;
-            capture = fields.or_default("capture", Item::text)?;
+        if !item.is_table() {
+            return Ok(Step { capture: String::new(), ops: self.read_choice(item)?, optional: false });
         }
-        let ops = if names.is("*") { Vec::new() } else { names.some(|item| self.read_op(item))? };
-        Ok(Step { capture: capture.into(), ops, optional })
+        let fields = item.fields(&["ops", "optional", "capture"])?;
+        Ok(Step {
+            ops: self.read_choice(fields.required("ops")?)?,
+            optional: fields.or_default("optional", Item::flag)?,
+            capture: fields.or_default("capture", Item::text)?.into(),
+        })
+    }
+
+    /// The operators of a step. `*` is the empty list, which matches any.
+    fn read_choice(&mut self, names: &Item) -> Result<Vec<Op>> {
+        if names.is("*") { Ok(Vec::new()) } else { names.some(|item| self.read_op(item)) }
     }
 
     fn read_unit(&mut self, item: &Item) -> Result<Unit> {
@@ -119,40 +129,30 @@ impl Description {
         }
         let fields = item.fields(&["leading", "core", "trailing"])?;
         Ok(Unit {
-            leading: fields.or_default("leading", |item| item.list(|item| self.read_op(item)))?,
+            leading: fields.or_default("leading", |item| self.read_op_list(item))?,
             core: self.read_chain("unit", fields.required("core")?)?,
-            trailing: fields.or_default("trailing", |item| item.list(|item| self.read_op(item)))?,
+            trailing: fields.or_default("trailing", |item| self.read_op_list(item))?,
         })
     }
 
     fn read_limits(&mut self, item: &Item) -> Result<Limits> {
-        let fields = item.fields(&[
-            "min_nodes",
-            "max_nodes",
-            "max_inputs",
-            "max_outputs",
-            "max_memory",
-            "max_partitions",
-            "boundary_types",
-            "static_boundary",
-            "no_ops",
-            "gain",
-        ])?;
-        let positive = |item: &Item| item.at_least(1);
-        fields.read("max_nodes", positive)?;
-        let (min_nodes, max_nodes) = fields.bounds("min_nodes", "max_nodes", Item::count)?;
-        Ok(Limits {
-            min_nodes,
-            max_nodes,
-            max_inputs: fields.read("max_inputs", positive)?,
-            max_outputs: fields.read("max_outputs", positive)?,
-            max_memory: fields.read("max_memory", Item::bytes)?,
-            max_partitions: fields.read("max_partitions", positive)?,
-            boundary_types: fields.read("boundary_types", Item::elem_types)?,
-            static_boundary: fields.or_default("static_boundary", Item::flag)?,
-            no_ops: fields.or_default("no_ops", |item| item.list(|item| self.read_op(item)))?,
-            gain: fields.read("gain", read_gain)?,
-        })
+        let mut limits = Limits::default();
+        let known = limits.fields();
+        let fields = item.fields(&Vec::from_iter(known.iter().map(|&(key, _)| key)))?;
+        for (key, field) in known {
+            let Some(item) = fields.get(key) else { continue };
+            match field {
+                LimitField::Least(count) => *count = Some(item.count()?),
+                LimitField::Most(count) => *count = Some(item.at_least(1)?),
+                LimitField::Bytes(bytes) => *bytes = Some(item.bytes()?),
+                LimitField::Types(types) => *types = Some(item.elem_types()?),
+                LimitField::Flag(flag) => *flag = item.flag()?,
+                LimitField::Ops(ops) => *ops = self.read_op_list(item)?,
+                LimitField::Gain(gain) => *gain = Some(read_gain(item)?),
+            }
+        }
+        fields.bounds("min_nodes", "max_nodes", Item::count)?;
+        Ok(limits)
     }
 }
 
@@ -163,16 +163,16 @@ fn read_gain(item: &Item) -> Result<Gain> {
     let rate = |item: &Item| {
         item.number().ok().filter(|&it| it > 0.0).ok_or_else(|| item.expected("a positive rate"))
     };
-    let (transfer, launch) = (fields.required(transfer)?, fields.required(launch)?);
+    let transfer = fields.required(transfer)?;
+    let launch = fields.required(launch)?;
     let launch_seconds = launch.number().ok().filter(|&seconds| seconds >= 0.0);
     Ok(Gain {
         host_ops_per_second: rate(fields.required(host)?)?,
         backend_ops_per_second: rate(fields.required(backend)?)?,
         launch_seconds: launch_seconds.ok_or_else(|| launch.expected("a number of at least 0"))?,
-        transfer_bytes_per_second: if transfer.text().is_ok() {
-            transfer.bytes()? as f64
-        } else {
-            rate(transfer)?
+        transfer_bytes_per_second: match transfer.value {
+            Value::Text(_) => transfer.bytes()? as f64,
+            _ => rate(transfer)?,
         },
     })
 }

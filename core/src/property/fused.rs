@@ -5,15 +5,17 @@ use crate::graph::{Attr, Attribute, Op};
 /// The node that replaces a subgraph. The wiring hooks give it its operands and results.
 #[derive(Clone, Debug)]
 pub struct FusedNode {
-    pub(crate) operator: Option<Box<Operator>>,
-    pub(crate) attributes: Vec<Attribute>,
+    #[doc(hidden)]
+    pub operator: Option<Box<Operator>>,
+    #[doc(hidden)]
+    pub attributes: Vec<Attribute>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Operator {
-    pub(crate) op: Op,
-    pub(crate) opset: i64,
-    pub(crate) ports: usize,
+pub struct Operator {
+    pub op: Op,
+    pub opset: i64,
+    pub ports: usize,
 }
 
 impl FusedNode {
@@ -35,7 +37,8 @@ impl FusedNode {
         self
     }
 
-    pub(crate) fn set(&mut self, attribute: Attribute) {
+    #[doc(hidden)]
+    pub fn set(&mut self, attribute: Attribute) {
         self.attributes.retain(|old| old.name() != attribute.name());
         self.attributes.push(attribute);
     }

@@ -43,7 +43,42 @@ pub struct Gain {
     pub transfer_bytes_per_second: f64,
 }
 
+/// One field of [`Limits`], by the sort of value that it takes.
+pub enum LimitField<'a> {
+    /// A number that a partition must reach.
+    Least(&'a mut Option<usize>),
+    /// A number that it must not pass.
+    Most(&'a mut Option<usize>),
+    /// A size.
+    Bytes(&'a mut Option<u64>),
+    /// Element types.
+    Types(&'a mut Option<Vec<ElemType>>),
+    /// On or off.
+    Flag(&'a mut bool),
+    /// Operators.
+    Ops(&'a mut Vec<Op>),
+    /// Rates.
+    Gain(&'a mut Option<Gain>),
+}
+
 impl Limits {
+    /// Every field with its name. Capability files and Python fill them from this list, and keep none of their own.
+    #[doc(hidden)]
+    pub fn fields(&mut self) -> Vec<(&'static str, LimitField<'_>)> {
+        vec![
+            ("min_nodes", LimitField::Least(&mut self.min_nodes)),
+            ("max_nodes", LimitField::Most(&mut self.max_nodes)),
+            ("max_inputs", LimitField::Most(&mut self.max_inputs)),
+            ("max_outputs", LimitField::Most(&mut self.max_outputs)),
+            ("max_memory", LimitField::Bytes(&mut self.max_memory)),
+            ("max_partitions", LimitField::Most(&mut self.max_partitions)),
+            ("boundary_types", LimitField::Types(&mut self.boundary_types)),
+            ("static_boundary", LimitField::Flag(&mut self.static_boundary)),
+            ("no_ops", LimitField::Ops(&mut self.no_ops)),
+            ("gain", LimitField::Gain(&mut self.gain)),
+        ]
+    }
+
     pub(crate) fn restricts_boundary(&self) -> bool {
         self.static_boundary || self.boundary_types.is_some()
     }

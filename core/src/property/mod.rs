@@ -7,6 +7,7 @@ mod lazy;
 mod limits;
 mod pattern;
 mod reason;
+mod roll_call;
 mod selector;
 mod subgraph;
 mod verdict;
@@ -16,14 +17,16 @@ pub use fused::FusedNode;
 pub use grouping::{Grouping, Style, Unit};
 pub use hook::{Hook, HookError};
 pub use lazy::LazyGraph;
-pub use limits::{Gain, Limits};
-pub(crate) use pattern::Match;
-pub use pattern::{Pattern, Step};
+pub use limits::{Gain, LimitField, Limits};
+pub use pattern::{Match, Pattern, Step};
 pub use reason::{Reason, ReasonKind};
 pub use selector::SubgraphSelector;
 pub use subgraph::{Operand, Subgraph};
 pub use verdict::Verdict;
 pub use wiring::{InputWire, InputWiring, OutputWire, OutputWiring};
+
+use macro_rules_attribute::apply;
+use roll_call::list_hooks;
 
 use crate::graph::{Graph, NodeView};
 
@@ -35,6 +38,7 @@ use crate::graph::{Graph, NodeView};
 ///
 /// Those up to [`review`](Self::review) may be asked again, of a fresh property, for a plan that is compared
 /// and dropped. The others are asked once, for the plan that is committed, so side effects belong in them.
+#[apply(list_hooks)]
 pub trait SubgraphProperty {
     /// Called first, for the main graph and again for each body that is partitioned. If bridging then
     /// rewrites that graph, it is called once more.
@@ -90,7 +94,9 @@ pub trait SubgraphProperty {
         subgraph: &Subgraph<'_>,
         wiring: &mut OutputWiring,
     ) -> Result<(), HookError> {
-        subgraph.outputs().enumerate().for_each(|(port, value)| wiring.connect(value, port));
+        for (port, value) in subgraph.outputs().enumerate() {
+            wiring.connect(value, port);
+        }
         Ok(())
     }
 
@@ -100,7 +106,9 @@ pub trait SubgraphProperty {
         subgraph: &Subgraph<'_>,
         wiring: &mut InputWiring,
     ) -> Result<(), HookError> {
-        subgraph.inputs().for_each(|value| wiring.push(value));
+        for value in subgraph.inputs() {
+            wiring.push(value);
+        }
         Ok(())
     }
 

@@ -37,10 +37,13 @@ pub struct Step {
 
 /// How a subgraph was found.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Match {
-    pub(crate) pattern: Option<SmolStr>,
-    pub(crate) captures: Vec<(SmolStr, NodeId)>,
-    pub(crate) token: u64,
+pub struct Match {
+    /// The name of the pattern, if one matched.
+    pub pattern: Option<SmolStr>,
+    /// The node that each step matched.
+    pub captures: Vec<(SmolStr, NodeId)>,
+    /// That of the selector, if one grew it.
+    pub token: u64,
 }
 
 impl Pattern {

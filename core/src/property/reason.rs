@@ -7,7 +7,8 @@ use std::sync::Arc;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reason {
     kind: ReasonKind,
-    pub(crate) detail: Option<Arc<str>>,
+    #[doc(hidden)]
+    pub detail: Option<Arc<str>>,
 }
 
 /// The sort of a [`Reason`].

@@ -15,7 +15,8 @@ pub struct Subgraph<'g> {
     pub(crate) nodes: &'g [NodeId],
     pub(crate) inputs: &'g [ValueId],
     pub(crate) outputs: &'g [ValueId],
-    pub(crate) found: Option<&'g Match>,
+    #[doc(hidden)]
+    pub found: Option<&'g Match>,
     input_ports: OnceCell<HashMap<ValueId, usize>>,
 }
 
@@ -31,7 +32,8 @@ pub enum Operand<'g> {
 }
 
 impl<'g> Subgraph<'g> {
-    pub(crate) fn new(
+    #[doc(hidden)]
+    pub fn new(
         graph: &'g Graph,
         index: usize,
         nodes: &'g [NodeId],

@@ -5,7 +5,8 @@ use crate::graph::{Tensor, ValueId};
 /// Collects where each output of a subgraph goes. Each must be wired exactly once.
 #[derive(Debug, Default)]
 pub struct OutputWiring {
-    pub(crate) wires: Vec<(ValueId, OutputWire)>,
+    #[doc(hidden)]
+    pub wires: Vec<(ValueId, OutputWire)>,
 }
 
 /// What stands in for one output of a subgraph.
@@ -34,7 +35,8 @@ impl OutputWiring {
 /// subgraph's inputs at least once.
 #[derive(Debug, Default)]
 pub struct InputWiring {
-    pub(crate) wires: Vec<InputWire>,
+    #[doc(hidden)]
+    pub wires: Vec<InputWire>,
 }
 
 /// One operand of a fused node.

@@ -69,19 +69,12 @@ impl Api {
     /// # Safety
     /// The logger must be alive.
     pub(crate) unsafe fn warn(self, logger: *const OrtLogger, message: &str) -> Result<()> {
-        let (level, no_file) = (OrtLoggingLevel::ORT_LOGGING_LEVEL_WARNING, [0]);
-        let (message, function) = (c_text(message), c"GetCapability".as_ptr());
+        let level = OrtLoggingLevel::ORT_LOGGING_LEVEL_WARNING;
+        let message = c_text(message);
+        let no_file = &0;
+        let log = self.Logger_LogMessage;
         // SAFETY: the texts end in a zero, and outlive the call.
-        unsafe {
-            self.check((self.Logger_LogMessage)(
-                logger,
-                level,
-                message.as_ptr(),
-                no_file.as_ptr(),
-                0,
-                function,
-            ))
-        }
+        unsafe { self.check(log(logger, level, message.as_ptr(), no_file, 0, c"GetCapability".as_ptr())) }
     }
 
     /// # Safety

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hashbrown::HashMap;
+use subgraft::adapter::{compile, rehearse};
 use subgraft::graph::{ElemType, GraphBuilder, NodeId, Opsets, ValueId};
 use subgraft::runtime::{Array, Kernel};
-use subgraft::{Backend, Model, ReasonKind, Settings, ValueView, lower};
+use subgraft::{Backend, Model, ReasonKind, Settings, ValueView};
 use subgraft_driver::BackendChoice;
 
 use crate::api::Result;
@@ -65,7 +66,7 @@ impl Claimant {
             let backend = BackendChoice::Named(name).load(&nothing)?;
             backends.push(Arc::new(Guest { backend, takes_all }));
         }
-        subgraft::partition(nothing, &backends, &settings)?;
+        rehearse(nothing, &backends, &settings)?;
         if let Some(key) = settings.options.unread().next() {
             return Err(format!("no backend reads the option {key:?}").into());
         }
@@ -73,12 +74,11 @@ impl Claimant {
     }
 
     pub(crate) fn claim(&self, model: Model) -> Result<Claim> {
-        let program = lower(model, &self.backends, &self.settings)?;
-        let (partitioned, mut claim) = (program.partitioned(), Claim::default());
+        let (partitioned, kernels) = compile(model, &self.backends, &self.settings)?;
+        let mut claim = Claim::default();
         let mut constants = HashMap::new();
-        for call in program.calls() {
-            let Some(kernel) = &call.kernel else { continue };
-            let node = partitioned.model().graph().node(call.nodes[0]);
+        for node in partitioned.model().graph().nodes() {
+            let Some(kernel) = kernels.of(node) else { continue };
             claim.groups.push(Group {
                 nodes: node.leaves().map(NodeId::from).collect(),
                 kernel: kernel.clone(),

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use hashbrown::{HashMap, HashSet};
-use subgraft::adapter::{OutputWire, drain_outputs};
+use hashbrown::HashSet;
+use subgraft::adapter::{OutputWire, apply, every_hook};
 use subgraft::graph::NodeId;
 use subgraft::runtime::Kernel;
 use subgraft::{
@@ -24,8 +24,8 @@ struct GuestProperty {
     property: Box<dyn SubgraphProperty>,
     takes_all: bool,
     reserved: HashSet<NodeId>,
-    /// By subgraph, the wiring that was asked for early, while the subgraph could still be declined.
-    wirings: HashMap<usize, Result<OutputWiring>>,
+    /// The wiring of the node that was created last. It is asked for early, while the node can still be declined.
+    wiring: Option<Result<OutputWiring>>,
 }
 
 impl Backend for Guest {
@@ -35,8 +35,12 @@ impl Backend for Guest {
 
     fn properties(&self, options: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>> {
         let wrap = |property| -> Box<dyn SubgraphProperty> {
-            let (reserved, wirings) = Default::default();
-            Box::new(GuestProperty { property, takes_all: self.takes_all, reserved, wirings })
+            Box::new(GuestProperty {
+                property,
+                takes_all: self.takes_all,
+                reserved: HashSet::new(),
+                wiring: None,
+            })
         };
         Ok(self.backend.properties(options)?.into_iter().map(wrap).collect())
     }
@@ -51,6 +55,7 @@ impl Backend for Guest {
     }
 }
 
+#[apply(every_hook)]
 impl SubgraphProperty for GuestProperty {
     fn pre_partition(&mut self, graph: &Graph) -> Result<()> {
         self.property.pre_partition(graph)?;
@@ -75,6 +80,10 @@ impl SubgraphProperty for GuestProperty {
         self.property.supports(node)
     }
 
+    fn lowering(&self, node: NodeView<'_>) -> Option<Graph> {
+        self.property.lowering(node)
+    }
+
     fn review(&mut self, subgraph: &Subgraph<'_>) -> Verdict {
         if subgraph.inputs().chain(subgraph.outputs()).any(|value| value.ty().elem().bits().is_none()) {
             return Verdict::Refuse(Reason::new("only tensors with elements of fixed size can be passed"));
@@ -87,20 +96,17 @@ impl SubgraphProperty for GuestProperty {
 
     fn create_subgraph_node(&mut self, subgraph: &Subgraph<'_>) -> std::result::Result<FusedNode, Reason> {
         let node = self.property.create_subgraph_node(subgraph)?;
-        let (mut asked, mut wiring) = (OutputWiring::default(), OutputWiring::default());
-        let outcome = self.property.connect_subgraph_outputs(subgraph, &mut asked);
-        for (value, wire) in drain_outputs(&mut asked) {
-            match wire {
-                OutputWire::Port(port) => wiring.connect(value, port),
-                OutputWire::Forward(_) => return Err(Reason::new("a provider cannot repoint readers")),
-            }
+        let mut wiring = OutputWiring::default();
+        let outcome = self.property.connect_subgraph_outputs(subgraph, &mut wiring);
+        if wiring.wires.iter().any(|(_, wire)| matches!(wire, OutputWire::Forward(_))) {
+            return Err(Reason::new("a provider cannot repoint readers"));
         }
-        self.wirings.insert(subgraph.index(), outcome.map(|()| wiring));
+        self.wiring = Some(outcome.map(|()| wiring));
         Ok(node)
     }
 
-    fn connect_subgraph_outputs(&mut self, subgraph: &Subgraph<'_>, wiring: &mut OutputWiring) -> Result<()> {
-        *wiring = self.wirings.remove(&subgraph.index()).ok_or("the subgraph has no node")??;
+    fn connect_subgraph_outputs(&mut self, _: &Subgraph<'_>, wiring: &mut OutputWiring) -> Result<()> {
+        *wiring = self.wiring.take().ok_or("the subgraph has no node")??;
         Ok(())
     }
 

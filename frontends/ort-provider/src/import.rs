@@ -65,10 +65,9 @@ impl Import {
                 import.nodes.insert(builder.node(new.with(attributes)), node);
             }
             let outputs = api.list(graph, api.Graph_GetNumOutputs, api.Graph_GetOutputs)?;
-            values(&mut builder, &import, outputs, false)?
-                .into_iter()
-                .flatten()
-                .for_each(|it| builder.output(it));
+            for output in values(&mut builder, &import, outputs, false)?.into_iter().flatten() {
+                builder.output(output);
+            }
             Ok((builder.finish()?.into(), import))
         }
     }

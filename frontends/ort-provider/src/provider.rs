@@ -66,12 +66,8 @@ unsafe extern "system" fn capability(this: Handle, graph: *const OrtGraph, suppo
             let options = FusionOptions { version: VERSION, drop_constants: true };
             for group in &claim.groups {
                 let nodes: Vec<_> = group.nodes.iter().map(|&node| import.node(node)).collect();
-                api.check((api.for_providers().add_nodes_to_fuse)(
-                    support,
-                    nodes.as_ptr(),
-                    nodes.len(),
-                    &options,
-                ))?;
+                let fuse = api.for_providers().add_nodes_to_fuse;
+                api.check(fuse(support, nodes.as_ptr(), nodes.len(), &options))?;
             }
             *provider.claimed() = claim.groups;
             claim.warnings.iter().try_for_each(|warning| api.warn(provider.logger, warning))

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use pyo3::exceptions::{PyAttributeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
+use subgraft::adapter::LimitField;
 use subgraft::graph::{Attr, Attribute, ElemType, NodeId, Op, ValueId};
 use subgraft::{FusedNode, Gain, InputWiring, Limits, OutputWiring, Pattern, Reason, Step, Unit, Verdict};
 
@@ -140,22 +141,22 @@ pub(crate) fn limits(answer: &Answer<'_>) -> PyResult<Limits> {
             transfer_bytes_per_second: field(rates, "transfer_bytes_per_second")?,
         })
     };
-    Ok(Limits {
-        min_nodes: field(answer, "min_nodes")?,
-        max_nodes: field(answer, "max_nodes")?,
-        max_inputs: field(answer, "max_inputs")?,
-        max_outputs: field(answer, "max_outputs")?,
-        max_memory: field(answer, "max_memory")?,
-        max_partitions: field(answer, "max_partitions")?,
-        boundary_types: compound(answer, "boundary_types", "a list of element types", |names| {
-            (!names.is_none()).then(|| each(names, elem)).transpose()
-        })?,
-        static_boundary: field(answer, "static_boundary")?,
-        no_ops: ops(answer, "no_ops")?,
-        gain: compound(answer, "gain", "a Gain", |rates| {
-            (!rates.is_none()).then(|| gain(rates)).transpose()
-        })?,
-    })
+    let mut limits = Limits::default();
+    for (name, slot) in limits.fields() {
+        let is_set = !answer.getattr(name)?.is_none();
+        match slot {
+            LimitField::Least(count) | LimitField::Most(count) => *count = field(answer, name)?,
+            LimitField::Bytes(bytes) => *bytes = field(answer, name)?,
+            LimitField::Flag(flag) => *flag = field(answer, name)?,
+            LimitField::Ops(list) => *list = ops(answer, name)?,
+            LimitField::Types(types) if is_set => {
+                *types = Some(compound(answer, name, "a list of element types", |names| each(names, elem))?);
+            }
+            LimitField::Gain(rates) if is_set => *rates = Some(compound(answer, name, "a Gain", gain)?),
+            LimitField::Types(_) | LimitField::Gain(_) => {}
+        }
+    }
+    Ok(limits)
 }
 
 pub(crate) fn fused_node(answer: &Answer<'_>) -> PyResult<Result<FusedNode, Reason>> {
@@ -170,7 +171,7 @@ pub(crate) fn fused_node(answer: &Answer<'_>) -> PyResult<Result<FusedNode, Reas
         Some(op) => FusedNode::operator(&*op, field(answer, "opset")?, field(answer, "ports")?),
     };
     for attribute in compound(answer, "attributes", "a dict from names to values", attributes)? {
-        subgraft::adapter::set_attribute(&mut node, attribute);
+        node.set(attribute);
     }
     Ok(Ok(node))
 }

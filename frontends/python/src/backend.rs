@@ -1,7 +1,5 @@
 //! A backend, and its kernels, written in Python.
 
-use std::sync::Arc;
-
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
@@ -12,23 +10,17 @@ use crate::answers::{each, field};
 use crate::arrays;
 use crate::failure::Failure;
 use crate::property::Hooks;
-use crate::snapshot::{JobFiles, Snapshots};
+use crate::snapshot::JobFiles;
 
 pub(crate) struct PythonBackend {
     name: String,
-    property: Py<PyAny>,
-    failure: Failure,
-    snapshots: Snapshots,
+    hooks: Hooks,
 }
 
 impl PythonBackend {
-    pub(crate) fn new(
-        property: &Bound<'_, PyAny>,
-        failure: &Failure,
-        files: &JobFiles,
-    ) -> PyResult<Arc<Self>> {
-        let (name, property) = (field(property, "name")?, property.clone().unbind());
-        Ok(Arc::new(Self { name, property, failure: failure.clone(), snapshots: Snapshots::new(files) }))
+    pub(crate) fn new(property: &Bound<'_, PyAny>, failure: &Failure, files: &JobFiles) -> PyResult<Self> {
+        let hooks = Hooks::new(property.clone().unbind(), failure, files);
+        Ok(Self { name: field(property, "name")?, hooks })
     }
 }
 
@@ -38,8 +30,7 @@ impl Backend for PythonBackend {
     }
 
     fn properties(&self, _: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError> {
-        let object = Python::attach(|py| self.property.clone_ref(py));
-        Ok(vec![Box::new(Hooks::new(object, self.failure.clone(), self.snapshots.clone()))])
+        Ok(vec![Box::new(self.hooks.clone())])
     }
 
     fn compile(
@@ -48,12 +39,9 @@ impl Backend for PythonBackend {
         _: &FusedNode,
         _: &Options,
     ) -> Result<Option<Box<dyn Kernel>>, HookError> {
-        let scope = self.snapshots.scope(subgraph.graph());
-        let function: Option<Py<PyAny>> = self.failure.call("compile", |py| {
-            let answer = self.property.call_method1(py, "compile", (scope.subgraph(py, subgraph)?,))?;
-            Ok((!answer.is_none(py)).then_some(answer))
-        })?;
-        Ok(function.map(|function| Box::new(PythonKernel { function, failure: self.failure.clone() }) as _))
+        let function: Option<Py<PyAny>> = self.hooks.ask("compile", subgraph, |_, it| Ok(it.extract()?))?;
+        let failure = self.hooks.failure.clone();
+        Ok(function.map(|function| Box::new(PythonKernel { function, failure }) as _))
     }
 }
 

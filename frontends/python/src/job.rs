@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use pyo3::prelude::*;
@@ -105,7 +106,7 @@ impl Job {
             } else if let Ok(ops) = backend.extract() {
                 BackendChoice::Ops(ops)
             } else {
-                BackendChoice::Made(PythonBackend::new(backend, &failure, &files)?)
+                BackendChoice::Made(Arc::new(PythonBackend::new(backend, &failure, &files)?))
             })
         })?;
         let source = match model.extract::<PyBackedBytes>() {
@@ -113,18 +114,19 @@ impl Job {
             Err(_) => Source::File(model.extract()?),
         };
         let mut settings = Settings::default();
-        (settings.connected, settings.bridge) = (choices.connected, choices.bridge);
-        (settings.min_nodes, settings.max_nodes) = (choices.min_nodes, choices.max_nodes.map(usize::from));
-        (settings.strict, settings.options) = (choices.strict, choices.options.into_iter().collect());
+        settings.connected = choices.connected;
+        settings.bridge = choices.bridge;
+        settings.strict = choices.strict;
+        settings.min_nodes = choices.min_nodes;
+        settings.max_nodes = choices.max_nodes.map(usize::from);
+        settings.options = choices.options.into_iter().collect();
         let rule = |(nodes, backend): (String, _)| Rule { nodes: nodes.as_str().into(), backend };
         settings.rules = choices.rules.into_iter().map(rule).collect();
-        choices.dims.into_iter().for_each(|(name, size)| settings.sizes.insert(name, size));
-        Ok(Self {
-            request: Request { backends, settings, fix_dims: choices.fix_dims },
-            source,
-            failure,
-            files,
-        })
+        for (name, size) in choices.dims {
+            settings.sizes.insert(name, size);
+        }
+        let request = Request { backends, settings, fix_dims: choices.fix_dims };
+        Ok(Self { request, source, failure, files })
     }
 
     fn partition(&self, py: Python<'_>, flat: bool) -> PyResult<Partitioned> {

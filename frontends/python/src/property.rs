@@ -3,9 +3,11 @@
 //! After an exception every hook declines without asking, and the next that can fail ends the run.
 
 use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use subgraft::adapter::{Snapshots, apply, every_hook};
 use subgraft::{
     FusedNode, Graph, Grouping, Hook, HookError, InputWiring, Limits, NodeView, OutputWiring, Reason, Style,
     Subgraph, SubgraphProperty, SubgraphSelector, Verdict,
@@ -13,19 +15,35 @@ use subgraft::{
 
 use crate::answers::{self, compound, each, field};
 use crate::failure::Failure;
-use crate::snapshot::{Snapshot, Snapshots};
+use crate::snapshot::{JobFiles, Snapshot};
 use crate::views;
 
 /// A Python object with hooks: a `SubgraphProperty` or a `SubgraphSelector`.
+#[derive(Clone)]
 pub(crate) struct Hooks {
-    object: Py<PyAny>,
-    failure: Failure,
-    snapshots: Snapshots,
+    object: Arc<Py<PyAny>>,
+    pub(crate) failure: Failure,
+    snapshots: Arc<Mutex<Snapshots<Snapshot>>>,
 }
 
 impl Hooks {
-    pub(crate) fn new(object: Py<PyAny>, failure: Failure, snapshots: Snapshots) -> Self {
-        Self { object, failure, snapshots }
+    pub(crate) fn new(object: Py<PyAny>, failure: &Failure, files: &JobFiles) -> Self {
+        let snapshots = Arc::new(Mutex::new(Snapshots::new(files.clone())));
+        Self { object: object.into(), failure: failure.clone(), snapshots }
+    }
+
+    fn snapshots(&self) -> MutexGuard<'_, Snapshots<Snapshot>> {
+        self.snapshots.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn scope(&self, graph: &Graph) -> Snapshot {
+        self.snapshots().scope(graph)
+    }
+
+    /// A node that may also be in a body, or on trial for bridging.
+    fn candidate(&self, node: NodeView<'_>) -> views::Node {
+        let (snapshot, id) = self.snapshots().around(node);
+        views::Node { snapshot, id }
     }
 
     /// Hands the method `hook` to `call`.
@@ -38,38 +56,42 @@ impl Hooks {
     }
 
     fn show(&self, hook: Hook, graph: &Graph) -> Result<(), HookError> {
-        self.call(hook, |method| method.call1((views::Graph(self.snapshots.scope(graph)),)).map(drop))
+        self.call(hook, |method| method.call1((views::Graph(self.scope(graph)),)).map(drop))
     }
 
-    fn ask<T>(
+    pub(crate) fn ask<T>(
         &self,
         hook: Hook,
         subgraph: &Subgraph<'_>,
         read: impl FnOnce(&Snapshot, &Bound<'_, PyAny>) -> PyResult<T>,
     ) -> Result<T, HookError> {
-        let scope = self.snapshots.scope(subgraph.graph());
+        let scope = self.scope(subgraph.graph());
         self.call(hook, |method| read(&scope, &method.call1((scope.subgraph(method.py(), subgraph)?,))?))
     }
 
     fn admits(&self, hook: Hook, member: NodeView<'_>, other: NodeView<'_>) -> bool {
-        let scope = self.snapshots.scope(member.graph());
+        let scope = self.scope(member.graph());
         self.call(hook, |method| method.call1((scope.node(member), scope.node(other)))?.is_truthy())
             .unwrap_or(false)
     }
 
     fn selectors(&self, make: Py<PyAny>) -> Style {
-        let (failure, snapshots) = (self.failure.clone(), self.snapshots.clone());
+        let property = self.clone();
         Style::Selector(Box::new(move || {
-            let made = failure.call("grouping", |py| make.call0(py));
-            let object = made.unwrap_or_else(|_| Python::attach(|py| py.None()));
-            Box::new(Self { object, failure: failure.clone(), snapshots: snapshots.clone() })
+            // After a failure no hook is asked, so any object can stand in.
+            let made = property.failure.call("grouping", |py| make.call0(py));
+            Box::new(Self {
+                object: made.map_or_else(|_| property.object.clone(), Arc::new),
+                ..property.clone()
+            })
         }))
     }
 }
 
+#[apply(every_hook)]
 impl SubgraphProperty for Hooks {
     fn pre_partition(&mut self, graph: &Graph) -> Result<(), HookError> {
-        self.snapshots.forget();
+        self.snapshots().forget();
         self.show("pre_partition", graph)
     }
 
@@ -95,7 +117,7 @@ impl SubgraphProperty for Hooks {
     }
 
     fn supports(&self, node: NodeView<'_>) -> Result<(), Reason> {
-        self.call("supports", |method| answers::support(&method.call1((self.snapshots.candidate(node),))?))
+        self.call("supports", |method| answers::support(&method.call1((self.candidate(node),))?))
             .unwrap_or(Err(Reason::UNSUPPORTED_OPERATOR))
     }
 
@@ -104,11 +126,8 @@ impl SubgraphProperty for Hooks {
             text.parse().map_err(|cause| PyValueError::new_err(format!("in the lowering of {node}: {cause}")))
         };
         let read = |method: &Bound<'_, PyAny>| {
-            method
-                .call1((self.snapshots.candidate(node),))?
-                .extract::<Option<String>>()?
-                .map(parse)
-                .transpose()
+            let text: Option<String> = method.call1((self.candidate(node),))?.extract()?;
+            text.map(parse).transpose()
         };
         self.call("lowering", read).unwrap_or_default()
     }
@@ -146,7 +165,7 @@ impl SubgraphProperty for Hooks {
 
 impl SubgraphSelector for Hooks {
     fn select(&mut self, seed: NodeView<'_>) -> bool {
-        let seed = self.snapshots.scope(seed.graph()).node(seed);
+        let seed = self.scope(seed.graph()).node(seed);
         self.call("select", |method| method.call1((seed,))?.is_truthy()).unwrap_or(false)
     }
 
@@ -159,7 +178,7 @@ impl SubgraphSelector for Hooks {
     }
 
     fn filter(&mut self, members: &mut Vec<NodeView<'_>>) {
-        let Some(scope) = members.first().map(|first| self.snapshots.scope(first.graph())) else { return };
+        let Some(scope) = members.first().map(|first| self.scope(first.graph())) else { return };
         let offered: Vec<_> = members.iter().map(|&node| scope.node(node)).collect();
         let kept = self.call("filter", |method| each(&method.call1((offered,))?, |node| scope.node_id(node)));
         let kept: HashSet<_> = kept.into_iter().flatten().collect();

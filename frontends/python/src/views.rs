@@ -3,6 +3,7 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
+use subgraft::adapter::Snapshot as _;
 use subgraft::graph::{Attr, Dim, ElemType, Id, NodeId, ValueId};
 use subgraft::{NodeView, Subgraph, ValueView};
 
@@ -182,7 +183,7 @@ fn from_attr(py: Python<'_>, attr: &Attr, files: &JobFiles) -> PyResult<Py<PyAny
         Ok(text) => text.into_py_any(py),
         Err(_) => PyBytes::new(py, bytes).into_py_any(py),
     };
-    let body = |graph: &subgraft::Graph| Graph(Snapshot::new(graph.clone(), files));
+    let body = |graph: &subgraft::Graph| Graph(Snapshot::take(graph, files, None));
     match attr {
         Attr::Int(int) => int.into_py_any(py),
         Attr::Float(float) => float.into_py_any(py),

@@ -22,12 +22,16 @@ class Subgraph:
 
 
 class SubgraphProperty:
-    """A backend. Only `supports` is required. The hooks are called in the order in which they stand here."""
+    """A backend. Only `supports` is required. The hooks are called in the order in which they stand here.
+
+    Those up to `review` may be asked again, for a plan that is compared and dropped. The others are asked
+    once, so side effects belong in them.
+    """
 
     name: str = "python"
 
     def pre_partition(self, graph: Graph) -> None:
-        """Called first for each graph and body, and again in each further run of one job."""
+        """Called first for each graph and body, and again for each further plan of one job."""
 
     def grouping(self) -> Grouping:
         """How supported nodes are gathered into subgraphs."""

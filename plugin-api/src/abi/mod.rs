@@ -1,12 +1,12 @@
 //! The C ABI. The header is generated from these files, so their comments speak C.
 
-mod answers;
+mod data;
 mod graph;
 mod tables;
 
 use std::ffi::{c_char, c_void};
 
-pub use answers::*;
+pub use data::*;
 pub use graph::*;
 pub use tables::*;
 

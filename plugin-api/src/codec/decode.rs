@@ -98,7 +98,7 @@ impl Decoder {
         let operator = |name| FusedNode::operator(op(name), flat.opset, flat.ports);
         let mut node = flat.op.as_ref().map_or_else(FusedNode::call, operator);
         for attribute in flat.attributes.get() {
-            adapter::set_attribute(&mut node, self.attribute(attribute)?);
+            node.set(self.attribute(attribute)?);
         }
         Ok(node)
     }
@@ -119,7 +119,7 @@ impl<T> ReadOnly<T> {
     }
 }
 
-unsafe fn ids<I: subgraft::graph::Id>(list: SubgraftList<u32>) -> impl Iterator<Item = I> {
+pub(crate) unsafe fn ids<I: subgraft::graph::Id>(list: SubgraftList<u32>) -> impl Iterator<Item = I> {
     list.get().iter().map(|&raw| id(raw))
 }
 
@@ -183,13 +183,9 @@ unsafe fn dims(list: SubgraftList<SubgraftDim>) -> Arc<[Dim]> {
         SUBGRAFT_DIM_FRESH => adapter::fresh_dim(flat.value as u32),
         kind => {
             let mut operations = [Add, Mul, FloorDiv, Min, Max, Broadcast, Or].into_iter();
-            operations.find(|&operation| arithmetic_kind(operation) == kind).map_or(
-                Dim::Unknown,
-                |operation| {
-                    let operands = dims(SubgraftList { data: flat.operands, len: flat.operand_count });
-                    adapter::applied_dim(operation, operands.to_vec())
-                },
-            )
+            let operation = operations.find(|&operation| arithmetic_kind(operation) == kind);
+            let operands = SubgraftList { data: flat.operands, len: flat.operand_count };
+            operation.map_or(Dim::Unknown, |it| adapter::applied_dim(it, dims(operands).to_vec()))
         }
     };
     list.get().iter().map(dim).collect()

@@ -228,23 +228,19 @@ impl Encoder {
     }
 
     pub(crate) fn fused_node(&self, node: &FusedNode) -> SubgraftFusedNode {
-        let operator = adapter::fused_operator(node);
-        let (opset, ports) = operator.map_or((0, 0), |(_, opset, ports)| (opset, ports));
+        let operator = node.operator.as_deref();
         SubgraftFusedNode {
             header: SubgraftHeader::of::<SubgraftFusedNode>(),
-            op: self.optional(operator.map(|(op, ..)| self.op(op))),
-            opset,
-            ports,
-            attributes: self.attributes(adapter::fused_attributes(node).iter()),
+            op: self.optional(operator.map(|operator| self.op(&operator.op))),
+            opset: operator.map_or(0, |operator| operator.opset),
+            ports: operator.map_or(0, |operator| operator.ports),
+            attributes: self.attributes(node.attributes.iter()),
         }
     }
 
     pub(crate) fn options(&self, options: &Options) -> SubgraftList<SubgraftOption> {
-        self.list(
-            options
-                .peek()
-                .map(|(key, value)| SubgraftOption { key: self.text(key), value: self.text(value) }),
-        )
+        let option = |(key, value)| SubgraftOption { key: self.text(key), value: self.text(value) };
+        self.list(options.peek().map(option))
     }
 }
 

@@ -11,7 +11,7 @@ mod weights;
 use std::borrow::Cow;
 use std::ptr;
 
-pub(crate) use decode::Decoder;
+pub(crate) use decode::{Decoder, ids};
 pub(crate) use encode::Encoder;
 use subgraft::graph::Id;
 pub(crate) use terms::{read_grouping, read_limits};
@@ -35,7 +35,7 @@ pub(crate) fn id<I: Id>(raw: u32) -> I {
 }
 
 #[inline]
-fn optional_id<I: Id>(raw: u32) -> Option<I> {
+pub(crate) fn optional_id<I: Id>(raw: u32) -> Option<I> {
     (raw != SUBGRAFT_NONE).then(|| id(raw))
 }
 

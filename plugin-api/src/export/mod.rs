@@ -15,12 +15,12 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use subgraft::adapter::{self, Found};
-use subgraft::graph::{Graph, Id};
+use subgraft::adapter::{self, Match};
+use subgraft::graph::{Graph, NodeView};
 use subgraft::{Backend, HookError, Subgraph};
 
 use crate::abi::*;
-use crate::codec::{Decoder, Few, id};
+use crate::codec::{Decoder, Few, id, ids};
 
 /// Makes a `cdylib` a plugin. The argument gives an `Arc<dyn Backend>`, and is evaluated at each load.
 ///
@@ -63,60 +63,67 @@ macro_rules! export {
 pub unsafe fn enter(call: *mut SubgraftCall, make: fn() -> Arc<dyn Backend>) {
     guard(call, |host| {
         let backend = make();
-        let table = SubgraftBackend {
-            header: SubgraftHeader::of::<SubgraftBackend>(),
-            name: backend.name().into(),
-            caveat: backend.caveat().into(),
-            // Safe Rust takes code to last for ever: a thread may be detached, as those of a pool are.
-            stays_loaded: true,
-            state: state(backend.clone()),
-            properties: Some(properties),
-            compile: Some(compile),
-        };
-        (host.set_backend)(call, &table);
+        (host.set_backend)(call, &table(&backend));
         Ok(())
     })
 }
 
-unsafe extern "C" fn properties(
-    this: *mut c_void,
-    call: *mut SubgraftCall,
-    options: SubgraftList<SubgraftOption>,
-) {
-    guard(call, |host| {
-        let options = Decoder::options(options);
-        for property in (*this.cast::<Arc<dyn Backend>>()).properties(&options)? {
-            (host.add_property)(call, &property::table(property));
+/// The table borrows its texts from `backend`.
+fn table(backend: &Arc<dyn Backend>) -> SubgraftBackend {
+    let name = backend.name().into();
+    let caveat = backend.caveat().into();
+    let state = state(backend.clone());
+    // Safe Rust takes code to last for ever: a thread may be detached, as those of a pool are.
+    let stays_loaded = true;
+    hooks!(SubgraftBackend { state, name, caveat, stays_loaded }, |this: &Arc<dyn Backend>, host, call| {
+        fn properties(options: SubgraftList<SubgraftOption>) {
+            let options = Decoder::options(options);
+            for property in this.properties(&options)? {
+                (host.add_property)(call, &property::table(property));
+            }
+            // The table of an older host ends before this function.
+            if host.header.minor >= 1
+                && let Some(declare_options) = host.declare_options
+            {
+                let asked = options.asked();
+                let keys: Vec<SubgraftText> = asked.iter().map(|key| key.as_str().into()).collect();
+                declare_options(call, keys[..].into());
+            }
         }
-        // The table of an older host ends before this function.
-        if host.header.minor >= 1
-            && let Some(declare_options) = host.declare_options
-        {
-            let asked = options.asked();
-            let keys: Vec<SubgraftText> = asked.iter().map(|key| key.as_str().into()).collect();
-            declare_options(call, keys[..].into());
+
+        fn compile(
+            subgraph: *const SubgraftSubgraph,
+            node: *const SubgraftFusedNode,
+            options: SubgraftList<SubgraftOption>,
+        ) {
+            let node = Decoder::InPlugin.fused_node(&*node)?;
+            let options = Decoder::options(options);
+            if let Some(kernel) = with_subgraph(subgraph, |it| this.compile(it, &node, &options))? {
+                kernel::hand_over(kernel, call, host);
+            }
         }
-        Ok(())
     })
 }
 
-unsafe extern "C" fn compile(
-    this: *mut c_void,
-    call: *mut SubgraftCall,
-    subgraph: *const SubgraftSubgraph,
-    node: *const SubgraftFusedNode,
-    options: SubgraftList<SubgraftOption>,
-) {
-    guard(call, |host| {
-        let (node, options) = (Decoder::InPlugin.fused_node(&*node)?, Decoder::options(options));
-        let backend = &*this.cast::<Arc<dyn Backend>>();
-        if let Some(kernel) = with_subgraph(subgraph, |subgraph| backend.compile(subgraph, &node, &options))?
-        {
-            kernel::hand_over(kernel, call, host);
-        }
-        Ok(())
-    })
+/// A table with these fields and hooks. Each hook becomes a C function that runs its body under [`guard`],
+/// with the table's state, the host and the call in scope. A body may fail with `?`.
+macro_rules! hooks {
+    ($table:ident { $($field:ident $(: $value:expr)?),* }, |$this:ident: $pointer:ty, $host:ident, $call:ident| {
+        $(fn $hook:ident($($argument:ident: $ty:ty),* $(,)?) $(-> $answer:ty)? $body:block)*
+    }) => {{
+        $(unsafe extern "C" fn $hook(
+            this: *mut std::ffi::c_void,
+            $call: *mut SubgraftCall,
+            $($argument: $ty),*
+        ) $(-> $answer)? {
+            // A reference is a pointer. Its type says whether the hook has the state to itself.
+            let $this = std::mem::transmute::<*mut std::ffi::c_void, $pointer>(this);
+            $crate::export::guard($call, |#[allow(unused_variables)] $host| Ok($body))
+        })*
+        $table { header: SubgraftHeader::of::<$table>(), $($field $(: $value)?,)* $($hook: Some($hook),)* }
+    }};
 }
+use hooks;
 
 /// Runs a hook, and reports an error or a panic to the host.
 #[inline]
@@ -154,13 +161,22 @@ unsafe fn mirror<'a>(graph: *const SubgraftGraph) -> &'a Graph {
     &*(*cache).data.cast()
 }
 
+#[inline]
+unsafe fn node<'a>(graph: *const SubgraftGraph, raw: u32) -> NodeView<'a> {
+    mirror(graph).node(id(raw))
+}
+
 unsafe fn with_subgraph<R>(flat: *const SubgraftSubgraph, hook: impl FnOnce(&Subgraph<'_>) -> R) -> R {
-    unsafe fn ids<I: Id>(list: SubgraftList<u32>) -> Few<I> {
-        list.get().iter().map(|&raw| id(raw)).collect()
-    }
     let flat = &*flat;
-    let captures = flat.captures.get().iter().map(|capture| (capture.name.get(), id(capture.node)));
-    let found = Found::new(flat.pattern.optional().map(|name| name.get()), captures, flat.token);
-    let (nodes, inputs, outputs) = (ids(flat.nodes), ids(flat.inputs), ids(flat.outputs));
-    hook(&found.subgraph(mirror(flat.graph), flat.index, &nodes, [&inputs, &outputs]))
+    let found = Match {
+        pattern: flat.pattern.optional().map(|name| name.get().into()),
+        captures: flat.captures.get().iter().map(|it| (it.name.get().into(), id(it.node))).collect(),
+        token: flat.token,
+    };
+    let nodes: Few<_> = ids(flat.nodes).collect();
+    let inputs: Few<_> = ids(flat.inputs).collect();
+    let outputs: Few<_> = ids(flat.outputs).collect();
+    let mut subgraph = Subgraph::new(mirror(flat.graph), flat.index, &nodes, &inputs, &outputs);
+    subgraph.found = Some(&found);
+    hook(&subgraph)
 }

@@ -1,81 +1,40 @@
 //! A selector behind the C ABI.
 
-use std::ffi::c_void;
-
 use subgraft::SubgraphSelector;
 
-use super::{guard, mirror, state};
+use super::{hooks, node, state};
 use crate::abi::*;
-use crate::codec::{Few, id, raw_id};
+use crate::codec::{Few, raw_id};
 
 pub(super) fn table(selector: Box<dyn SubgraphSelector>) -> SubgraftSelector {
-    SubgraftSelector {
-        header: SubgraftHeader::of::<SubgraftSelector>(),
-        state: state(selector),
-        select: Some(select),
-        select_input: Some(select_neighbour::<true>),
-        select_output: Some(select_neighbour::<false>),
-        filter: Some(filter),
-        reset: Some(reset),
-        token: Some(token),
-    }
-}
+    hooks!(SubgraftSelector { state: state(selector) }, |this: &mut Box<dyn SubgraphSelector>, host, call| {
+        fn select(graph: *const SubgraftGraph, seed: u32) -> bool {
+            this.select(node(graph, seed))
+        }
 
-unsafe fn selector<'a>(this: *mut c_void) -> &'a mut Box<dyn SubgraphSelector> {
-    &mut *this.cast()
-}
+        fn select_input(graph: *const SubgraftGraph, member: u32, producer: u32) -> bool {
+            this.select_input(node(graph, member), node(graph, producer))
+        }
 
-unsafe extern "C" fn select(
-    this: *mut c_void,
-    call: *mut SubgraftCall,
-    graph: *const SubgraftGraph,
-    seed: u32,
-) -> bool {
-    guard(call, |_| Ok(selector(this).select(mirror(graph).node(id(seed)))))
-}
+        fn select_output(graph: *const SubgraftGraph, member: u32, reader: u32) -> bool {
+            this.select_output(node(graph, member), node(graph, reader))
+        }
 
-unsafe extern "C" fn select_neighbour<const IS_INPUT: bool>(
-    this: *mut c_void,
-    call: *mut SubgraftCall,
-    graph: *const SubgraftGraph,
-    member: u32,
-    other: u32,
-) -> bool {
-    guard(call, |_| {
-        let (selector, [member, other]) =
-            (selector(this), [member, other].map(|raw| mirror(graph).node(id(raw))));
-        Ok(if IS_INPUT {
-            selector.select_input(member, other)
-        } else {
-            selector.select_output(member, other)
-        })
+        fn filter(graph: *const SubgraftGraph, members: SubgraftList<u32>) {
+            let mut kept = members.get().iter().map(|&member| node(graph, member)).collect();
+            this.filter(&mut kept);
+            kept.sort_unstable_by_key(|node| node.id());
+            let is_removed = |raw: &u32| kept.binary_search_by_key(raw, |node| raw_id(node.id())).is_err();
+            let removed: Few<_> = members.get().iter().copied().filter(is_removed).collect();
+            (host.trim)(call, removed[..].into());
+        }
+
+        fn reset() {
+            this.reset();
+        }
+
+        fn token() -> u64 {
+            this.token()
+        }
     })
-}
-
-unsafe extern "C" fn filter(
-    this: *mut c_void,
-    call: *mut SubgraftCall,
-    graph: *const SubgraftGraph,
-    members: SubgraftList<u32>,
-) {
-    guard(call, |host| {
-        let mut kept = members.get().iter().map(|&raw| mirror(graph).node(id(raw))).collect();
-        selector(this).filter(&mut kept);
-        kept.sort_unstable_by_key(|node| node.id());
-        let is_removed = |raw: &u32| kept.binary_search_by_key(raw, |node| raw_id(node.id())).is_err();
-        let removed: Few<_> = members.get().iter().copied().filter(is_removed).collect();
-        (host.trim)(call, removed[..].into());
-        Ok(())
-    })
-}
-
-unsafe extern "C" fn reset(this: *mut c_void, call: *mut SubgraftCall) {
-    guard(call, |_| {
-        selector(this).reset();
-        Ok(())
-    })
-}
-
-unsafe extern "C" fn token(this: *mut c_void, call: *mut SubgraftCall) -> u64 {
-    guard(call, |_| Ok(selector(this).token()))
 }

@@ -3,7 +3,6 @@
 //! A plugin is trusted to keep the header's rules, which is what makes each call of a hook sound.
 
 mod call;
-mod host;
 mod kernel;
 mod options;
 mod output;
@@ -124,7 +123,9 @@ impl Backend for Loaded {
     }
 
     fn properties(&self, options: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError> {
-        let (table, encoder, mut tables) = (&self.0.backend.table, Encoder::default(), Vec::new());
+        let table = &self.0.backend.table;
+        let encoder = Encoder::default();
+        let mut tables = Vec::new();
         let mut declared = None;
         if let Some(hook) = table.properties {
             // SAFETY: the module's contract.
@@ -144,9 +145,11 @@ impl Backend for Loaded {
     ) -> Result<Option<Box<dyn Kernel>>, HookError> {
         let table = &self.0.backend.table;
         let Some(hook) = table.compile else { return Ok(None) };
-        let (snapshot, encoder, mut kernel) =
-            (snapshot::latest(subgraph.graph(), &self.0), Encoder::default(), None);
-        let (subgraph, node) = (encoder.subgraph(subgraph, snapshot.flat()), encoder.fused_node(node));
+        let snapshot = property::snapshot_to_compile(subgraph.graph(), &self.0);
+        let encoder = Encoder::default();
+        let subgraph = encoder.subgraph(subgraph, snapshot.flat());
+        let node = encoder.fused_node(node);
+        let mut kernel = None;
         // SAFETY: the module's contract.
         let ask = |call| unsafe { hook(table.state.data, call, &subgraph, &node, encoder.options(options)) };
         call::make(Answer::Kernel(&mut kernel), ask).map_err(|fault| self.0.blame("compile", &fault))?;

@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 use std::ffi::c_void;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
+use subgraft::adapter::{Snapshot, Snapshots, apply, every_hook};
 use subgraft::graph::{Graph, NodeView};
 use subgraft::{
     FusedNode, Grouping, Hook, HookError, InputWiring, LazyGraph, Limits, OutputWiring, Reason, Style,
@@ -12,17 +13,15 @@ use subgraft::{
 };
 
 use super::call::{self, Answer, Review};
-use super::snapshot::{Snapshot, Snapshots};
+use super::snapshot::Flattened;
 use super::table::Owned;
 use super::{Plugin, selector};
-use crate::abi::{SubgraftCall, SubgraftProperty, SubgraftSubgraph};
-use crate::codec::Encoder;
-
-type SubgraphHook = unsafe extern "C" fn(*mut c_void, *mut SubgraftCall, *const SubgraftSubgraph);
+use crate::abi::{SubgraftCall, SubgraftHook, SubgraftProperty, SubgraftSubgraphHook};
+use crate::codec::{Encoder, raw_id};
 
 /// What a property shares with its selectors.
 pub(super) struct Shared {
-    snapshots: RefCell<Snapshots>,
+    snapshots: RefCell<Snapshots<Flattened>>,
     pub(super) table: Owned<SubgraftProperty>,
     /// The first fault. Most hooks cannot return one, so they say no until one that can is called.
     fault: RefCell<Option<(Hook, String)>>,
@@ -34,9 +33,22 @@ struct Property {
     scratch: Encoder,
 }
 
+thread_local! {
+    /// The property that last created a node. Its backend compiles next, and has no other way to reach it.
+    static CREATOR: RefCell<Weak<Shared>> = const { RefCell::new(Weak::new()) };
+}
+
 pub(super) fn boxed(table: Owned<SubgraftProperty>, plugin: Arc<Plugin>) -> Box<dyn SubgraphProperty> {
-    let shared = Shared { snapshots: RefCell::default(), table, fault: RefCell::default(), plugin };
+    let snapshots = RefCell::new(Snapshots::new(plugin.clone()));
+    let shared = Shared { snapshots, table, fault: RefCell::default(), plugin };
     Box::new(Property { shared: Rc::new(shared), scratch: Encoder::default() })
+}
+
+/// A current snapshot of `graph`: that of the plugin's property, if it has one.
+pub(super) fn snapshot_to_compile(graph: &Graph, plugin: &Arc<Plugin>) -> Flattened {
+    let creator = CREATOR.with_borrow(Weak::upgrade).filter(|it| Arc::ptr_eq(&it.plugin, plugin));
+    let known = creator.and_then(|creator| creator.snapshots.borrow().current(graph));
+    known.unwrap_or_else(|| Flattened::take(graph, plugin, None))
 }
 
 impl Shared {
@@ -54,16 +66,24 @@ impl Shared {
         call::make(answer, hook).map_err(|fault| self.fail(name, fault)).ok()
     }
 
+    /// Asks a hook of the property that is shown nothing, unless it is null.
+    pub(super) fn prompt(&self, name: Hook, hook: SubgraftHook, answer: Answer<'_, '_>) {
+        if let Some(hook) = hook {
+            // SAFETY: the module's contract.
+            self.ask(name, answer, |call| unsafe { hook(self.state(), call) });
+        }
+    }
+
     pub(super) fn fail(&self, hook: Hook, fault: String) {
         self.fault.borrow_mut().get_or_insert((hook, fault));
     }
 
-    pub(super) fn scope(&self, graph: &Graph) -> Rc<Snapshot> {
-        self.snapshots.borrow_mut().scope(graph, &self.plugin)
+    pub(super) fn scope(&self, graph: &Graph) -> Flattened {
+        self.snapshots.borrow_mut().scope(graph)
     }
 
-    fn around(&self, node: NodeView<'_>) -> (Rc<Snapshot>, u32) {
-        self.snapshots.borrow_mut().around(node, &self.plugin)
+    fn state(&self) -> *mut c_void {
+        self.table.state.data
     }
 
     fn status(&self) -> Result<(), HookError> {
@@ -72,20 +92,29 @@ impl Shared {
 }
 
 impl Property {
+    /// Asks a hook that is shown a subgraph, unless it is null.
     fn show(
         &mut self,
         name: Hook,
-        hook: SubgraphHook,
+        hook: SubgraftSubgraphHook,
         subgraph: &Subgraph<'_>,
         answer: Answer<'_, '_>,
-    ) -> bool {
-        self.scratch.clear();
-        let snapshot = self.shared.scope(subgraph.graph());
-        let flat = self.scratch.subgraph(subgraph, snapshot.flat());
-        // SAFETY: the module's contract.
-        self.shared
-            .ask(name, answer, |call| unsafe { hook(self.shared.table.state.data, call, &flat) })
-            .is_some()
+    ) -> Result<(), HookError> {
+        if let Some(hook) = hook {
+            self.scratch.clear();
+            let snapshot = self.shared.scope(subgraph.graph());
+            let flat = self.scratch.subgraph(subgraph, snapshot.flat());
+            // SAFETY: the module's contract.
+            self.shared.ask(name, answer, |call| unsafe { hook(self.shared.state(), call, &flat) });
+        }
+        self.shared.status()
+    }
+}
+
+impl Drop for Property {
+    fn drop(&mut self) {
+        // A weak pointer would keep its allocation until the thread ends.
+        _ = CREATOR.try_with(RefCell::take);
     }
 }
 
@@ -102,47 +131,43 @@ impl SubgraphProperty for Defaults {
     }
 }
 
+#[apply(every_hook)]
 impl SubgraphProperty for Property {
     fn pre_partition(&mut self, graph: &Graph) -> Result<(), HookError> {
-        self.shared.snapshots.take();
-        let (table, snapshot) = (&self.shared.table, self.shared.scope(graph));
-        if let Some(hook) = table.pre_partition {
+        let shared = &self.shared;
+        shared.snapshots.borrow_mut().forget();
+        let snapshot = shared.scope(graph);
+        if let Some(hook) = shared.table.pre_partition {
             // SAFETY: the module's contract.
-            let show = |call| unsafe { hook(table.state.data, call, snapshot.flat()) };
-            self.shared.ask("pre_partition", Answer::Nothing, show);
+            let show = |call| unsafe { hook(shared.state(), call, snapshot.flat()) };
+            shared.ask("pre_partition", Answer::Nothing, show);
         }
-        self.shared.status()
+        shared.status()
     }
 
     fn grouping(&self) -> Grouping {
-        let (table, mut grouping) = (&self.shared.table, Grouping::merged());
-        let Some(hook) = table.grouping else { return grouping };
         let style = || {
-            let (make, shared) = (table.new_selector.ok_or("`new_selector` is NULL")?, self.shared.clone());
-            Ok(Style::Selector(Box::new(move || selector::boxed(make, shared.clone()))))
+            self.shared.table.new_selector.ok_or("`new_selector` is NULL")?;
+            let shared = self.shared.clone();
+            Ok(Style::Selector(Box::new(move || selector::boxed(shared.clone()))))
         };
-        // SAFETY: the module's contract.
-        let ask = |call| unsafe { hook(table.state.data, call) };
-        self.shared.ask("grouping", Answer::Grouping(&mut grouping, &style), ask);
+        let mut grouping = Grouping::merged();
+        self.shared.prompt("grouping", self.shared.table.grouping, Answer::Grouping(&mut grouping, &style));
         grouping
     }
 
     fn limits(&self) -> Limits {
-        let (table, mut limits) = (&self.shared.table, Limits::default());
-        if let Some(hook) = table.limits {
-            // SAFETY: the module's contract.
-            self.shared
-                .ask("limits", Answer::Limits(&mut limits), |call| unsafe { hook(table.state.data, call) });
-        }
+        let mut limits = Limits::default();
+        self.shared.prompt("limits", self.shared.table.limits, Answer::Limits(&mut limits));
         limits
     }
 
     fn supports(&self, node: NodeView<'_>) -> Result<(), Reason> {
-        let (table, mut reason) = (&self.shared.table, None);
-        let Some(hook) = table.supports else { return Defaults.supports(node) };
-        let (snapshot, node) = self.shared.around(node);
+        let Some(hook) = self.shared.table.supports else { return Defaults.supports(node) };
+        let (snapshot, node) = self.shared.snapshots.borrow_mut().around(node);
+        let mut reason = None;
         // SAFETY: the module's contract.
-        let ask = |call| unsafe { hook(table.state.data, call, snapshot.flat(), node) };
+        let ask = |call| unsafe { hook(self.shared.state(), call, snapshot.flat(), raw_id(node)) };
         match (self.shared.ask("supports", Answer::Support(&mut reason), ask), reason) {
             (None, _) => Err(failed()),
             (Some(true), None) => Ok(()),
@@ -151,17 +176,18 @@ impl SubgraphProperty for Property {
     }
 
     fn lowering(&self, node: NodeView<'_>) -> Option<Graph> {
-        let (table, mut replacement) = (&self.shared.table, None);
-        let (hook, (snapshot, node)) = (table.lowering?, self.shared.around(node));
+        let hook = self.shared.table.lowering?;
+        let (snapshot, node) = self.shared.snapshots.borrow_mut().around(node);
+        let mut replacement = None;
         // SAFETY: the module's contract.
-        let ask = |call| unsafe { hook(table.state.data, call, snapshot.flat(), node) };
+        let ask = |call| unsafe { hook(self.shared.state(), call, snapshot.flat(), raw_id(node)) };
         self.shared.ask("lowering", Answer::Lowering(&mut replacement), ask).and(replacement)
     }
 
     fn review(&mut self, subgraph: &Subgraph<'_>) -> Verdict {
-        let Some(hook) = self.shared.table.review else { return Verdict::Accept };
         let mut review = Review::default();
-        if !self.show("review", hook, subgraph, Answer::Review(subgraph.graph(), &mut review)) {
+        let answer = Answer::Review(subgraph.graph(), &mut review);
+        if self.show("review", self.shared.table.review, subgraph, answer).is_err() {
             return Verdict::Refuse(failed());
         }
         match review {
@@ -174,13 +200,15 @@ impl SubgraphProperty for Property {
     }
 
     fn create_subgraph_node(&mut self, subgraph: &Subgraph<'_>) -> Result<FusedNode, Reason> {
-        let (mut reason, mut node) = (None, FusedNode::call());
         // The backend may compile next, from the same snapshot.
         self.shared.scope(subgraph.graph());
-        if let Some(hook) = self.shared.table.create_subgraph_node {
-            self.show("create_subgraph_node", hook, subgraph, Answer::Node(&mut reason, &mut node));
-        }
-        self.shared.status().map_err(|_| failed())?;
+        CREATOR.set(Rc::downgrade(&self.shared));
+
+        let mut reason = None;
+        let mut node = FusedNode::call();
+        let hook = self.shared.table.create_subgraph_node;
+        let answer = Answer::Node(&mut reason, &mut node);
+        self.show("create_subgraph_node", hook, subgraph, answer).map_err(|_| failed())?;
         reason.map_or(Ok(node), Err)
     }
 
@@ -189,11 +217,15 @@ impl SubgraphProperty for Property {
         subgraph: &Subgraph<'_>,
         wiring: &mut OutputWiring,
     ) -> Result<(), HookError> {
-        let Some(hook) = self.shared.table.connect_subgraph_outputs else {
-            return Defaults.connect_subgraph_outputs(subgraph, wiring);
-        };
-        self.show("connect_subgraph_outputs", hook, subgraph, Answer::Outputs(subgraph.graph(), wiring));
-        self.shared.status()
+        match self.shared.table.connect_subgraph_outputs {
+            None => Defaults.connect_subgraph_outputs(subgraph, wiring),
+            hook => self.show(
+                "connect_subgraph_outputs",
+                hook,
+                subgraph,
+                Answer::Outputs(subgraph.graph(), wiring),
+            ),
+        }
     }
 
     fn connect_subgraph_inputs(
@@ -201,23 +233,19 @@ impl SubgraphProperty for Property {
         subgraph: &Subgraph<'_>,
         wiring: &mut InputWiring,
     ) -> Result<(), HookError> {
-        let Some(hook) = self.shared.table.connect_subgraph_inputs else {
-            return Defaults.connect_subgraph_inputs(subgraph, wiring);
-        };
-        self.show("connect_subgraph_inputs", hook, subgraph, Answer::Inputs(subgraph.graph(), wiring));
-        self.shared.status()
+        match self.shared.table.connect_subgraph_inputs {
+            None => Defaults.connect_subgraph_inputs(subgraph, wiring),
+            hook => {
+                self.show("connect_subgraph_inputs", hook, subgraph, Answer::Inputs(subgraph.graph(), wiring))
+            }
+        }
     }
 
     fn post_partition(&mut self, graph: LazyGraph<'_>) -> Result<(), HookError> {
         let shared = &self.shared;
-        if let Some(hook) = shared.table.post_partition {
-            let fetch = || shared.scope(&graph).flat();
-            // SAFETY: the module's contract.
-            shared.ask("post_partition", Answer::Result(&fetch), |call| unsafe {
-                hook(shared.table.state.data, call)
-            });
-        }
-        self.shared.snapshots.take();
-        self.shared.status()
+        let fetch = || shared.scope(&graph).flat();
+        shared.prompt("post_partition", shared.table.post_partition, Answer::Result(&fetch));
+        shared.snapshots.borrow_mut().forget();
+        shared.status()
     }
 }

@@ -1,6 +1,5 @@
 //! A plugin's selector.
 
-use std::ffi::c_void;
 use std::rc::Rc;
 
 use subgraft::graph::NodeView;
@@ -9,10 +8,8 @@ use subgraft::{Hook, SubgraphSelector};
 use super::call::Answer;
 use super::property::Shared;
 use super::table::Owned;
-use crate::abi::{SubgraftCall, SubgraftGraph, SubgraftSelector};
+use crate::abi::{SubgraftNeighbourHook, SubgraftSelector};
 use crate::codec::{Few, raw_id};
-
-type EdgeHook = unsafe extern "C" fn(*mut c_void, *mut SubgraftCall, *const SubgraftGraph, u32, u32) -> bool;
 
 struct Selector {
     table: Owned<SubgraftSelector>,
@@ -22,14 +19,9 @@ struct Selector {
 /// Stands in for a selector that the plugin failed to make.
 struct Missing;
 
-pub(super) fn boxed(
-    make: unsafe extern "C" fn(*mut c_void, *mut SubgraftCall),
-    property: Rc<Shared>,
-) -> Box<dyn SubgraphSelector> {
+pub(super) fn boxed(property: Rc<Shared>) -> Box<dyn SubgraphSelector> {
     let mut table = None;
-    // SAFETY: the module's contract.
-    let ask = |call| unsafe { make(property.table.state.data, call) };
-    property.ask("new_selector", Answer::Selector(&mut table), ask);
+    property.prompt("new_selector", property.table.new_selector, Answer::Selector(&mut table));
     let Some(table) = table else {
         property.fail("new_selector", "it did not call set_selector".into());
         return Box::new(Missing);
@@ -44,10 +36,16 @@ impl SubgraphSelector for Missing {
 }
 
 impl Selector {
-    fn offer(&self, name: Hook, hook: Option<EdgeHook>, member: NodeView<'_>, other: NodeView<'_>) -> bool {
+    fn offer(
+        &self,
+        name: Hook,
+        hook: SubgraftNeighbourHook,
+        member: NodeView<'_>,
+        other: NodeView<'_>,
+    ) -> bool {
         let Some(hook) = hook else { return false };
-        let (scope, [member, other]) =
-            (self.property.scope(member.graph()), [member, other].map(|n| raw_id(n.id())));
+        let scope = self.property.scope(member.graph());
+        let [member, other] = [member, other].map(|node| raw_id(node.id()));
         // SAFETY: the module's contract.
         let ask = |call| unsafe { hook(self.table.state.data, call, scope.flat(), member, other) };
         self.property.ask(name, Answer::Nothing, ask) == Some(true)
@@ -72,10 +70,10 @@ impl SubgraphSelector for Selector {
     }
 
     fn filter(&mut self, members: &mut Vec<NodeView<'_>>) {
-        let Some((hook, graph)) = self.table.filter.zip(members.first().map(|node| node.graph())) else {
-            return;
-        };
-        let (scope, mut removed) = (self.property.scope(graph), None);
+        let Some(hook) = self.table.filter else { return };
+        let Some(graph) = members.first().map(|node| node.graph()) else { return };
+        let scope = self.property.scope(graph);
+        let mut removed = None;
         let ids: Few<_> = members.iter().map(|node| raw_id(node.id())).collect();
         // SAFETY: the module's contract.
         let ask = |call| unsafe { hook(self.table.state.data, call, scope.flat(), ids[..].into()) };
