@@ -134,11 +134,11 @@ def test_a_lowering_sees_an_operand_that_has_just_been_folded():
     def lowering(node):
         if node.op == "Expand":
             seen.append(node.inputs[1].is_constant)
-            return "g (x, size) => (y) { y = Abs(x) }"
+            return "g (x, size) => (y) { y = Reshape(x, size) }"
         return None
 
     nodes = "a = Abs(x) t = Softmax(a) size = Shape(t) b = Expand(a, size) y = Abs(b)"
-    result = sg.partition(model(nodes), backend("Abs", lowering=lowering), bridge=True)
+    result = sg.partition(model(nodes), backend("Abs", "Reshape", lowering=lowering), bridge=True)
     assert len(result.partitions) == 1 and seen[-1]
 
 

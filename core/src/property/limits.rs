@@ -62,7 +62,7 @@ pub enum LimitField<'a> {
 }
 
 impl Limits {
-    /// Every field with its name. Capability files and Python fill them from this list, and keep none of their own.
+    /// Every field with its name. Capability files and Python are both read through this list.
     #[doc(hidden)]
     pub fn fields(&mut self) -> Vec<(&'static str, LimitField<'_>)> {
         vec![

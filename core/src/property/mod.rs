@@ -25,9 +25,6 @@ pub use subgraph::{Operand, Subgraph};
 pub use verdict::Verdict;
 pub use wiring::{InputWire, InputWiring, OutputWire, OutputWiring};
 
-use macro_rules_attribute::apply;
-use roll_call::list_hooks;
-
 use crate::graph::{Graph, NodeView};
 
 /// One pass of a backend: which nodes it takes, and what becomes of each group of them.
@@ -38,7 +35,7 @@ use crate::graph::{Graph, NodeView};
 ///
 /// Those up to [`review`](Self::review) may be asked again, of a fresh property, for a plan that is compared
 /// and dropped. The others are asked once, for the plan that is committed, so side effects belong in them.
-#[apply(list_hooks)]
+#[macro_rules_attribute::apply(roll_call::list_hooks)]
 pub trait SubgraphProperty {
     /// Called first, for the main graph and again for each body that is partitioned. If bridging then
     /// rewrites that graph, it is called once more.

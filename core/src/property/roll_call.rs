@@ -7,13 +7,13 @@
 macro_rules! list_hooks {
     ($(#[$doc:meta])* pub trait $name:ident { $($hooks:tt)* }) => {
         $(#[$doc])* pub trait $name { $($hooks)* }
-        list_hooks!([] $($hooks)*);
+        roll_call::list_hooks!([] $($hooks)*);
     };
     ([$($seen:ident)*] $(#[$doc:meta])* fn $hook:ident $arguments:tt $(-> $answer:ty)?; $($rest:tt)*) => {
-        list_hooks!([$($seen)* $hook] $($rest)*);
+        roll_call::list_hooks!([$($seen)* $hook] $($rest)*);
     };
     ([$($seen:ident)*] $(#[$doc:meta])* fn $hook:ident $arguments:tt $(-> $answer:ty)? $body:block $($rest:tt)*) => {
-        list_hooks!([$($seen)* $hook] $($rest)*);
+        roll_call::list_hooks!([$($seen)* $hook] $($rest)*);
     };
     ([$($hook:ident)*]) => {
         /// The hooks of [`SubgraphProperty`].

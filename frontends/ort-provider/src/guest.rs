@@ -24,7 +24,7 @@ struct GuestProperty {
     property: Box<dyn SubgraphProperty>,
     takes_all: bool,
     reserved: HashSet<NodeId>,
-    /// The wiring of the node that was created last. It is asked for early, while the node can still be declined.
+    /// That of the node created last. It is asked for early, while the node can still be declined.
     wiring: Option<Result<OutputWiring>>,
 }
 

@@ -186,15 +186,20 @@ impl Dependencies {
     ) -> PyResult<Vec<Vec<usize>>> {
         let (graph, places) = self.reversed(&self.anchors(&followers), &supported);
         let mut settings = Settings::default();
-        (settings.infer, settings.cheap_boundaries, settings.connected) = (false, false, connected);
+        settings.infer = false;
+        settings.cheap_boundaries = false;
+        settings.connected = connected;
         // Under a cap, regions grow node by node as torch's do, and not from levels, which may give more.
         settings.max_nodes = connected.then_some(usize::MAX);
         let backends = [subgraft::backend("fx", Marked)];
         let result = subgraft::partition(graph.into(), &backends, &settings).map_err(raise)?;
 
-        let (mut groups, mut group_at) = (Vec::new(), vec![None; self.len()]);
+        let mut groups = Vec::new();
+        let mut group_at = vec![None; self.len()];
         for fusion in result.partitions().filter_map(NodeView::fusion) {
-            fusion.members().for_each(|member| group_at[member.id().index()] = Some(groups.len()));
+            for member in fusion.members() {
+                group_at[member.id().index()] = Some(groups.len());
+            }
             groups.push(Vec::new());
         }
         for (node, place) in places.into_iter().enumerate() {

@@ -75,7 +75,9 @@ fn table(backend: &Arc<dyn Backend>) -> SubgraftBackend {
     let state = state(backend.clone());
     // Safe Rust takes code to last for ever: a thread may be detached, as those of a pool are.
     let stays_loaded = true;
-    hooks!(SubgraftBackend { state, name, caveat, stays_loaded }, |this: &Arc<dyn Backend>, host, call| {
+    hooks!(SubgraftBackend { state, name, caveat, stays_loaded }, |data, host, call| {
+        let this = &*data.cast::<Arc<dyn Backend>>();
+
         fn properties(options: SubgraftList<SubgraftOption>) {
             let options = Decoder::options(options);
             for property in this.properties(&options)? {
@@ -105,19 +107,19 @@ fn table(backend: &Arc<dyn Backend>) -> SubgraftBackend {
     })
 }
 
-/// A table with these fields and hooks. Each hook becomes a C function that runs its body under [`guard`],
-/// with the table's state, the host and the call in scope. A body may fail with `?`.
+/// A table with these fields and hooks. Each hook becomes a C function that starts with the `let`, which
+/// borrows the table's state, and then runs its body under [`guard`]. A body may fail with `?`.
 macro_rules! hooks {
-    ($table:ident { $($field:ident $(: $value:expr)?),* }, |$this:ident: $pointer:ty, $host:ident, $call:ident| {
+    ($table:ident { $($field:ident $(: $value:expr)?),* }, |$data:ident, $host:ident, $call:ident| {
+        let $this:ident = $state:expr;
         $(fn $hook:ident($($argument:ident: $ty:ty),* $(,)?) $(-> $answer:ty)? $body:block)*
     }) => {{
         $(unsafe extern "C" fn $hook(
-            this: *mut std::ffi::c_void,
+            $data: *mut std::ffi::c_void,
             $call: *mut SubgraftCall,
             $($argument: $ty),*
         ) $(-> $answer)? {
-            // A reference is a pointer. Its type says whether the hook has the state to itself.
-            let $this = std::mem::transmute::<*mut std::ffi::c_void, $pointer>(this);
+            let $this = $state;
             $crate::export::guard($call, |#[allow(unused_variables)] $host| Ok($body))
         })*
         $table { header: SubgraftHeader::of::<$table>(), $($field $(: $value)?,)* $($hook: Some($hook),)* }

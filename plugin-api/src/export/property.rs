@@ -19,7 +19,9 @@ struct Exported {
 pub(super) fn table(property: Box<dyn SubgraphProperty>) -> SubgraftProperty {
     let (style, scratch, outputs, inputs) = Default::default();
     let state = state(Exported { property, style, scratch, outputs, inputs });
-    hooks!(SubgraftProperty { state }, |this: &mut Exported, host, call| {
+    hooks!(SubgraftProperty { state }, |data, host, call| {
+        let this = &mut *data.cast::<Exported>();
+
         fn pre_partition(graph: *const SubgraftGraph) {
             this.property.pre_partition(mirror(graph))?;
         }

@@ -7,7 +7,9 @@ use crate::abi::*;
 use crate::codec::{Few, raw_id};
 
 pub(super) fn table(selector: Box<dyn SubgraphSelector>) -> SubgraftSelector {
-    hooks!(SubgraftSelector { state: state(selector) }, |this: &mut Box<dyn SubgraphSelector>, host, call| {
+    hooks!(SubgraftSelector { state: state(selector) }, |data, host, call| {
+        let this = &mut *data.cast::<Box<dyn SubgraphSelector>>();
+
         fn select(graph: *const SubgraftGraph, seed: u32) -> bool {
             this.select(node(graph, seed))
         }
