@@ -13,6 +13,7 @@ import pytest
 from tests.support import ROOT, judge, models
 from tests.support.c_example import EXAMPLE, SUMS
 from tests.support.command import build_libraries, compile_c
+from tests.support.tally import BROKEN, TALLY, one_commit, tally
 
 FROZEN = ROOT / "tests/plugins/1.0"
 
@@ -196,3 +197,25 @@ def test_a_newer_minor_version_loads(subgraft, tmp_path):
     library = compile_c(ROOT / "tests/plugins/bad.c", tmp_path, '-DFAULT="minor"')
     line = ["partition", ROOT / "examples/residual.onnx", "--backend", library, "-o", tmp_path / "out.onnx"]
     assert "bad: 3 partitions" in subgraft(*line).stdout
+
+
+@pytest.mark.parametrize("bridge", [False, True])
+@pytest.mark.parametrize("language", ["c", "rust"])
+def test_side_effects_happen_once_in_every_command(subgraft, libraries, language, bridge, tmp_path):
+    plugin = compile_c(TALLY, tmp_path) if language == "c" else libraries["subgraft_tests"]
+    model, *inputs = save(tmp_path, BROKEN, x=4)
+    shared = [model, "--backend", plugin, "--option", "mode=any", *(["--bridge"] if bridge else [])]
+    environment = {**os.environ, "TEST_PLUGIN_BACKEND": "tally"}
+    for name, *arguments in [
+        ["partition", "-o", "plain.onnx"],
+        ["partition", "-o", "reported.onnx", "--report", "report.json"],
+        ["partition", "-o", "drawn.onnx", "--report", "report.html"],
+        ["explain"],
+        ["split", "-o", "stages"],
+        ["lower"],
+        ["run", *inputs],
+        ["verify"],
+    ]:
+        log = subgraft(name, *shared, *arguments, cwd=tmp_path, env=environment).stderr
+        expected = one_commit(1 if bridge else 2, compiles=name in ("lower", "run", "verify"))
+        assert tally(log) == expected, (name, arguments)

@@ -14,6 +14,7 @@ from subgraft import provider
 from tests.support import ROOT, models
 from tests.support.c_example import EXAMPLE, SUMS
 from tests.support.command import compile_c
+from tests.support.tally import BROKEN, TALLY, one_commit, tally
 
 WAVE = """g (float[n, 3] x) => (float[n, 3] y, float[n, 3] a) <float[3] w = {1, -2, 3}> {
     a = Mul(x, w) b = Sin(a) c = LeakyRelu<alpha = 0.25>(b) y = Add(c, x) }"""
@@ -114,6 +115,13 @@ def test_a_unit_that_shares_its_leader_stays_and_the_rest_is_taken(other, tmp_pa
         n = Neg(x) a = Relu(n) y = Cos(a) {other} m = Neg(z) w = Relu(m) }}"""
     plugin = compile_c(ROOT / "tests/plugins/unit.c", tmp_path)
     assert ["Neg", "Relu"] in claimed(text, {"x": noise(4)}, plugin)
+
+
+def test_side_effects_happen_once(tmp_path, capfd):
+    plugin = compile_c(TALLY, tmp_path)
+    found = claimed(BROKEN, {"x": noise(4)}, plugin, claim="all", options={"mode": "any"})
+    assert found == [["Relu"], ["Relu"]]
+    assert tally(capfd.readouterr().err) == one_commit(2, compiles=True)
 
 
 def test_a_backend_without_kernels_is_reported(capfd):

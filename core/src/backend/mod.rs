@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use lower::{LowerError, compile, lower};
-pub(crate) use plan::{Forecast, Planner};
+pub(crate) use plan::{Forecast, Plan, Planner};
 pub(crate) use run::Goal;
 
 use crate::graph::Model;
