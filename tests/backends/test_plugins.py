@@ -166,6 +166,16 @@ def test_a_mistake_names_the_plugin_and_the_hook(subgraft, fault, tmp_path):
     assert FAULTS[fault] in run_bad(subgraft, library, tmp_path)
 
 
+def test_a_fault_in_a_plan_gives_no_hint(subgraft, tmp_path):
+    library = compile_c(ROOT / "tests/plugins/bad.c", tmp_path, '-DFAULT="lowering"')
+    model, *_ = save(tmp_path, BROKEN, x=4)
+    line = ["partition", model, "--backend", library, "-o", tmp_path / "out.onnx"]
+    summary = subgraft(*line).stdout
+    assert "bad: 2 partitions" in summary
+    assert "--bridge" not in summary
+    assert "in lowering: no lowering today" in subgraft(*line, "--bridge", status=1).stderr
+
+
 def test_an_in_place_pair_out_of_range_names_the_backend(subgraft, tmp_path):
     library = compile_c(ROOT / "tests/plugins/bad.c", tmp_path, '-DFAULT="in_place"')
     message = subgraft("lower", ROOT / "examples/residual.onnx", "--backend", library, status=1).stderr

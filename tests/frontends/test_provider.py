@@ -144,6 +144,13 @@ def test_a_mistake_stops_the_session(backend, choices, message):
         open_session(models.from_text(WAVE).SerializeToString(), backend, **choices)
 
 
+@pytest.mark.parametrize("fault", ["style", "no_selector"])
+def test_a_fault_in_grouping_stops_the_session(fault, tmp_path):
+    plugin = compile_c(ROOT / "tests/plugins/bad.c", tmp_path, f'-DFAULT="{fault}"')
+    with pytest.raises(Exception, match="in grouping"):
+        open_session(models.from_text(WAVE).SerializeToString(), plugin)
+
+
 def test_a_kernel_error_fails_only_that_run():
     text = "g (float[n] x, float[m] w) => (float[n] y) { a = Mul(x, w) y = Sin(a) }"
     session = open_session(models.from_text(text).SerializeToString())

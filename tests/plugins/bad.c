@@ -15,6 +15,10 @@ static void grouping(void *self, SubgraftCall *call) {
     call->host->set_grouping(call, &(SubgraftGrouping){SUBGRAFT_HEADER(SubgraftGrouping), style});
 }
 
+static void lowering(void *self, SubgraftCall *call, const SubgraftGraph *graph, uint32_t node) {
+    if (IS("lowering")) call->host->fail(call, subgraft_text("no lowering today"));
+}
+
 static void review(void *self, SubgraftCall *call, const SubgraftSubgraph *subgraph) {
     if (IS("node")) call->host->trim(call, (SubgraftList_u32){&(uint32_t){1}, 1});
 }
@@ -58,6 +62,7 @@ static void properties(void *self, SubgraftCall *call, SubgraftList_SubgraftOpti
         SUBGRAFT_HEADER(SubgraftProperty),
         .grouping = grouping,
         .supports = IS("null_supports") ? NULL : supports,
+        .lowering = lowering,
         .review = review,
         .connect_subgraph_outputs = connect_outputs,
         .connect_subgraph_inputs = connect_inputs,

@@ -87,24 +87,29 @@ impl<'a> Planner<'a> {
     /// The plan that the settings ask for, if a backend also supports some `assumed` operators.
     pub(crate) fn best_forecast(&self, assumed: Option<(usize, Vec<Op>)>) -> Result<Forecast, Error> {
         let mut plain = self.forecast(Premises { bridges: false, assumed })?;
-        let rival = if self.bridges() { self.bridged_rival(&mut plain)? } else { None };
+        let rival =
+            if self.bridges() { self.bridged_rival(&mut plain.plan, plain.partitions)? } else { None };
         Ok(rival.unwrap_or(plain))
     }
 
-    /// The same plan with bridging, if that has fewer partitions. Rewrites are chosen by levels alone, so limits,
+    /// The same plan with bridging, if that has fewer `partitions`. Rewrites are chosen by levels alone, so limits,
     /// reviews and other backends may undo their gain.
-    pub(crate) fn bridged_rival(&self, plain: &mut Forecast) -> Result<Option<Forecast>, Error> {
-        if plain.partitions <= 1 || !self.can_bridge() {
+    pub(crate) fn bridged_rival(
+        &self,
+        plain: &mut Plan,
+        partitions: usize,
+    ) -> Result<Option<Forecast>, Error> {
+        if partitions <= 1 || !self.can_bridge() {
             return Ok(None);
         }
-        plain.plan.opening = None;
-        let mut bridged = self.forecast(Premises { bridges: true, ..plain.plan.premises.clone() })?;
-        if bridged.partitions < plain.partitions {
-            bridged.plan.unbridged = Some(plain.partitions);
+        plain.opening = None;
+        let mut bridged = self.forecast(Premises { bridges: true, ..plain.premises.clone() })?;
+        if bridged.partitions < partitions {
+            bridged.plan.unbridged = Some(partitions);
             return Ok(Some(bridged));
         }
         // With no rewrite it is the same choice, and the last that was asked for.
-        plain.plan.opening = bridged.plan.opening.filter(|opening| !opening.has_rewrites());
+        plain.opening = bridged.plan.opening.filter(|opening| !opening.has_rewrites());
         Ok(None)
     }
 

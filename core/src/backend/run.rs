@@ -91,6 +91,7 @@ impl Run<'_> {
 
         let selection = select(graph, &Oracle { pass, rulings, assumed, hoisted: &ledger.hoisted });
         let proposal = propose(graph, selection, &terms, pass, self.settings)?;
+        pass.confirm_answers()?;
         Ok(Pending { before, rewrites, proposal })
     }
 

@@ -46,6 +46,11 @@ impl Pass {
         Ok(Terms { grouping, limits })
     }
 
+    /// Fails if one of the property's answers stood for a failure.
+    pub(crate) fn confirm_answers(&self) -> Result<(), Error> {
+        self.property.deferred_failure().map_err(|error| self.failure("supports", error))
+    }
+
     /// Shows the property the graph as it leaves it.
     pub(crate) fn end(&mut self, graph: &Graph) -> Result<(), Error> {
         let answer = self.property.post_partition(LazyGraph::new(&|| graph));

@@ -114,4 +114,10 @@ pub trait SubgraphProperty {
         let _ = graph;
         Ok(())
     }
+
+    /// For adapters: the failure of a hook that had no way to return it. Asked when a pass has decided.
+    #[doc(hidden)]
+    fn deferred_failure(&self) -> Result<(), HookError> {
+        Ok(())
+    }
 }

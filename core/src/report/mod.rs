@@ -13,7 +13,7 @@ pub use schema::{
     ValueReport,
 };
 
-use crate::backend::{Backend, Forecast, Goal, Planner};
+use crate::backend::{Backend, Forecast, Goal, Plan, Planner};
 use crate::graph::Model;
 use crate::partition::{Error, Partitioned, Settings};
 
@@ -28,12 +28,11 @@ pub fn explain(
 ) -> Result<(Partitioned, Report), Error> {
     let planner = Planner::new(model, backends, settings)?;
     let mut plan = planner.best_plan()?;
-    let expected = planner.rehearse(&mut plan)?;
-    let mut advice = advice::advise(&planner, &expected);
-    let forecast = Forecast { plan, partitions: expected.partitions().count() };
-    drop(expected);
+    let expected = planner.rehearse(&mut plan).ok();
+    let mut advice = expected.as_ref().map(|it| advice::advise(&planner, it)).unwrap_or_default();
+    let forecast = expected.map(|it| it.partitions().count());
 
-    let (partitioned, bridged_partitions) = commit_with_hint(planner, forecast, settings)?;
+    let (partitioned, bridged_partitions) = commit_with_hint(planner, plan, forecast, settings)?;
     let partitions = partitioned.partitions().count();
     advice.retain(|advice| advice.partitions < partitions);
 
@@ -51,19 +50,26 @@ pub fn partition_with_hint(
     settings: &Settings,
 ) -> Result<(Partitioned, Option<usize>), Error> {
     let planner = Planner::new(model, backends, settings)?;
-    let forecast = planner.best_forecast(None)?;
-    commit_with_hint(planner, forecast, settings)
+    match planner.best_forecast(None) {
+        Ok(Forecast { plan, partitions }) => commit_with_hint(planner, plan, Some(partitions), settings),
+        Err(error) if settings.bridge => Err(error),
+        // Only the hint needed the plan. If the failure is not the stand-in's doing, the commit meets it too.
+        Err(_) => commit_with_hint(planner, Plan::default(), None, settings),
+    }
 }
 
+/// Commits `plan`. With no `forecast` of its partitions, there is no hint.
 fn commit_with_hint(
     planner: Planner<'_>,
-    mut forecast: Forecast,
+    mut plan: Plan,
+    forecast: Option<usize>,
     settings: &Settings,
 ) -> Result<(Partitioned, Option<usize>), Error> {
+    let forecast = forecast.filter(|_| !settings.bridge);
     // A failure of bridging is not the user's concern: they did not ask for it.
-    let rival = if settings.bridge { None } else { planner.bridged_rival(&mut forecast).ok() };
+    let rival = forecast.and_then(|partitions| planner.bridged_rival(&mut plan, partitions).ok());
     let fewer = rival.map(|rival| rival.map(|bridged| bridged.partitions));
-    let (partitioned, _) = planner.commit(forecast.plan, Goal::Model)?;
+    let (partitioned, _) = planner.commit(plan, Goal::Model)?;
     let hint = fewer.map(|fewer| fewer.unwrap_or_else(|| partitioned.partitions().count()));
     Ok((partitioned, hint))
 }

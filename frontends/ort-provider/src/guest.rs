@@ -117,4 +117,8 @@ impl SubgraphProperty for GuestProperty {
     fn post_partition(&mut self, graph: LazyGraph<'_>) -> Result<()> {
         self.property.post_partition(graph)
     }
+
+    fn deferred_failure(&self) -> Result<()> {
+        self.property.deferred_failure()
+    }
 }

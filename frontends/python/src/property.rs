@@ -161,6 +161,11 @@ impl SubgraphProperty for Hooks {
     fn post_partition(&mut self, graph: subgraft::LazyGraph<'_>) -> Result<(), HookError> {
         self.show("post_partition", &graph)
     }
+
+    fn deferred_failure(&self) -> Result<(), HookError> {
+        // Once a hook has failed, every call fails in the same way.
+        self.failure.call("supports", |_| Ok(()))
+    }
 }
 
 impl SubgraphSelector for Hooks {

@@ -248,4 +248,8 @@ impl SubgraphProperty for Property {
         shared.snapshots.borrow_mut().forget();
         shared.status()
     }
+
+    fn deferred_failure(&self) -> Result<(), HookError> {
+        self.shared.status()
+    }
 }

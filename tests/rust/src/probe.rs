@@ -196,6 +196,10 @@ impl SubgraphProperty for Pass {
         self.seen.extend(self.first.as_ref().map(describe));
         self.enter("post_partition")
     }
+
+    fn deferred_failure(&self) -> Result<(), HookError> {
+        Ok(())
+    }
 }
 
 /// Takes three neighbours of its seed, and then drops every seventh node of the graph.
