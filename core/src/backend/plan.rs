@@ -75,7 +75,7 @@ impl<'a> Planner<'a> {
         self.settings.bridge && self.can_bridge()
     }
 
-    fn can_bridge(&self) -> bool {
+    pub(crate) fn can_bridge(&self) -> bool {
         self.settings.infer && self.model.is_onnx()
     }
 
@@ -87,30 +87,22 @@ impl<'a> Planner<'a> {
     /// The plan that the settings ask for, if a backend also supports some `assumed` operators.
     pub(crate) fn best_forecast(&self, assumed: Option<(usize, Vec<Op>)>) -> Result<Forecast, Error> {
         let mut plain = self.forecast(Premises { bridges: false, assumed })?;
-        let rival =
-            if self.bridges() { self.bridged_rival(&mut plain.plan, plain.partitions)? } else { None };
-        Ok(rival.unwrap_or(plain))
+        if !self.bridges() || plain.partitions <= 1 {
+            return Ok(plain);
+        }
+        // Rewrites are chosen by levels alone, so limits, reviews and other backends may undo their gain.
+        let mut bridged = self.bridged_rival(&mut plain.plan)?;
+        bridged.plan.unbridged = Some(plain.partitions);
+        Ok(if bridged.partitions < plain.partitions { bridged } else { plain })
     }
 
-    /// The same plan with bridging, if that has fewer `partitions`. Rewrites are chosen by levels alone, so limits,
-    /// reviews and other backends may undo their gain.
-    pub(crate) fn bridged_rival(
-        &self,
-        plain: &mut Plan,
-        partitions: usize,
-    ) -> Result<Option<Forecast>, Error> {
-        if partitions <= 1 || !self.can_bridge() {
-            return Ok(None);
-        }
+    /// The same plan with bridging.
+    pub(crate) fn bridged_rival(&self, plain: &mut Plan) -> Result<Forecast, Error> {
         plain.opening = None;
         let mut bridged = self.forecast(Premises { bridges: true, ..plain.premises.clone() })?;
-        if bridged.partitions < partitions {
-            bridged.plan.unbridged = Some(partitions);
-            return Ok(Some(bridged));
-        }
         // With no rewrite it is the same choice, and the last that was asked for.
-        plain.opening = bridged.plan.opening.filter(|opening| !opening.has_rewrites());
-        Ok(None)
+        plain.opening = bridged.plan.opening.take_if(|opening| !opening.has_rewrites());
+        Ok(bridged)
     }
 
     fn forecast(&self, premises: Premises) -> Result<Forecast, Error> {

@@ -13,7 +13,7 @@ pub use schema::{
     ValueReport,
 };
 
-use crate::backend::{Backend, Forecast, Goal, Plan, Planner};
+use crate::backend::{Backend, Goal, Plan, Planner};
 use crate::graph::Model;
 use crate::partition::{Error, Partitioned, Settings};
 
@@ -50,26 +50,27 @@ pub fn partition_with_hint(
     settings: &Settings,
 ) -> Result<(Partitioned, Option<usize>), Error> {
     let planner = Planner::new(model, backends, settings)?;
-    match planner.best_forecast(None) {
-        Ok(Forecast { plan, partitions }) => commit_with_hint(planner, plan, Some(partitions), settings),
-        Err(error) if settings.bridge => Err(error),
-        // Only the hint needed the plan. If the failure is not the stand-in's doing, the commit meets it too.
-        Err(_) => commit_with_hint(planner, Plan::default(), None, settings),
-    }
+    let plan = planner.best_plan()?;
+    commit_with_hint(planner, plan, None, settings)
 }
 
-/// Commits `plan`. With no `forecast` of its partitions, there is no hint.
+/// Commits `plan`, whose partitions may have a `forecast`. If bridging is off, also counts those it would give.
 fn commit_with_hint(
     planner: Planner<'_>,
     mut plan: Plan,
     forecast: Option<usize>,
     settings: &Settings,
 ) -> Result<(Partitioned, Option<usize>), Error> {
-    let forecast = forecast.filter(|_| !settings.bridge);
-    // A failure of bridging is not the user's concern: they did not ask for it.
-    let rival = forecast.and_then(|partitions| planner.bridged_rival(&mut plan, partitions).ok());
-    let fewer = rival.map(|rival| rival.map(|bridged| bridged.partitions));
+    let may_gain = !settings.bridge && planner.can_bridge() && forecast.is_none_or(|count| count > 1);
+    let bridged = may_gain.then(|| planner.bridged_rival(&mut plan).map(|rival| rival.partitions));
     let (partitioned, _) = planner.commit(plan, Goal::Model)?;
-    let hint = fewer.map(|fewer| fewer.unwrap_or_else(|| partitioned.partitions().count()));
+
+    let partitions = partitioned.partitions().count();
+    let hint = match bridged {
+        // A failure of bridging is not the user's concern: they did not ask for it.
+        Some(Err(_)) => None,
+        Some(Ok(bridged)) if partitions > 1 => Some(bridged.min(partitions)),
+        _ => (!settings.bridge).then_some(partitions),
+    };
     Ok((partitioned, hint))
 }
