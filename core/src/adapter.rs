@@ -9,8 +9,10 @@ use hashbrown::HashMap;
 pub use macro_rules_attribute::apply;
 pub use snapshots::{Snapshot, Snapshots, operands};
 
+pub use crate::backend::{
+    KernelCodec, Layout, Rewritten, SavedKernel, check_backend_name, compile, inline_functions, rewrite,
+};
 use crate::backend::{Plan, Planner};
-pub use crate::backend::{Rewritten, check_backend_name, compile, inline_functions, rewrite};
 pub use crate::bridge::{Aim, is_trained_layer};
 pub use crate::every_hook;
 pub use crate::graph::mirror::{Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, excerpt, revision};
@@ -19,7 +21,7 @@ use crate::graph::{Arithmetic, Dim, ElemType, Tensor, Type};
 pub use crate::graph::{InnerShapes, attributes_text};
 use crate::infer::Sizes;
 pub use crate::partition::units::is_in_unit;
-pub use crate::property::{EveryHook, InputWire, LimitField, Match, OutputWire};
+pub use crate::property::{EveryHook, InputWire, LimitField, Match, OutputWire, Surroundings};
 pub use crate::runtime::array::byte_len;
 pub use crate::runtime::kernel::{Kernels, Sink};
 pub use crate::runtime::opaque::{Container, Contents};

@@ -55,7 +55,7 @@ mod partition;
 mod property;
 mod stages;
 
-pub use backend::{Backend, LowerError, backend, backend_with_kernels, lower, partition};
+pub use backend::{Backend, Compatibility, LowerError, backend, backend_with_kernels, lower, partition};
 pub use graph::{Graph, Model, NodeView, ValueView};
 pub use partition::{
     BackendSummary, Error, NodeSet, Options, Partitioned, Refusal, Rewrite, RewriteKind, Rule, Scope,

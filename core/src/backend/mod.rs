@@ -5,6 +5,8 @@ mod lower;
 mod plan;
 mod rewrite;
 mod run;
+mod saved_kernel;
+mod whole;
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,6 +16,7 @@ pub use lower::{LowerError, compile, lower};
 pub(crate) use plan::{Forecast, Plan, Planner};
 pub use rewrite::{Rewritten, rewrite};
 pub(crate) use run::Goal;
+pub use saved_kernel::{Compatibility, KernelCodec, Layout, SavedKernel};
 
 use crate::graph::Model;
 use crate::partition::{Error, Options, Partitioned, Settings};
@@ -57,6 +60,19 @@ pub trait Backend: Send + Sync {
     ) -> Result<Option<Box<dyn Kernel>>, HookError> {
         let _ = (subgraph, node, options);
         Ok(None)
+    }
+
+    /// The kernel whose [`save`](Kernel::save) gave `saved`, when a compiled model is to be run. The bytes are
+    /// whole, at any alignment, and from a [compatible](Self::compatibility) backend.
+    fn load(&self, saved: &[u8], options: &Options) -> Result<Box<dyn Kernel>, HookError> {
+        let _ = (saved, options);
+        Err("it cannot load a saved kernel".into())
+    }
+
+    /// What its saved kernels depend on. By default: no version, and every option that it reads.
+    fn compatibility(&self, options: &Options) -> Result<Compatibility, HookError> {
+        let _ = options;
+        Ok(Compatibility::default())
     }
 }
 

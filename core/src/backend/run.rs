@@ -1,13 +1,16 @@
 //! The order of the phases, and the walk that takes every pass through every graph.
 
+use std::cell::LazyCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use hashbrown::HashSet;
 
 use super::plan::Premises;
+use super::whole::Whole;
 use super::{Backend, Rewritten};
 use crate::bridge::{Analysis, Bridged, Context, Exactness, bridge};
-use crate::graph::{Graph, Model, NodeId};
+use crate::graph::{Graph, Model, NodeId, ValueId, ValueView};
 use crate::partition::{
     Answers, Baseline, Decisions, Error, Oracle, Partitioned, Pass, Proposal, Rewrite, Rulings, Settings,
     apply, check, check_released, propose, release_captures, select,
@@ -125,9 +128,16 @@ impl Run<'_> {
     ) -> Result<Answers, Error> {
         let _span = tracing::info_span!("ask").entered();
         let mut answers = Answers::with_capacity(proposal.len());
+        let surroundings = pass.surroundings.clone();
+        let backend = pass.backend;
+        let backends_nodes = LazyCell::new(|| nodes_of_backend(graph, proposal, backend));
         for subgraph in proposal.subgraphs(graph) {
+            let subgraph = subgraph.within(&*surroundings);
             let node = match pass.create(&subgraph)? {
                 Ok(node) if output.goal == Goal::Kernels => {
+                    let private = private_outputs(&subgraph, &backends_nodes);
+                    let mut subgraph = subgraph.clone();
+                    subgraph.private = &private;
                     self.compile(&subgraph, node, pass, &mut output.kernels)?
                 }
                 answer => answer,
@@ -163,12 +173,15 @@ impl Run<'_> {
 
     /// Takes fresh properties from the backends, and lets the first decide in the main graph.
     pub(super) fn open(&self, mut model: Model) -> Result<Opening, Error> {
+        let whole = Rc::new(Whole::new(&model, &self.settings.sizes));
         let mut passes = Vec::new();
         for (position, backend) in self.backends.iter().enumerate() {
             let name = backend.name();
             let properties = backend.properties(&self.settings.options);
             let properties = properties.map_err(|error| Error::hook(name, "properties", error))?;
-            passes.extend(properties.into_iter().map(|property| Pass::new(position, name, property)));
+            passes.extend(
+                properties.into_iter().map(|property| Pass::new(position, name, property, whole.clone())),
+            );
         }
         let mut ledger = Ledger::new(Exactness::of_main_graph());
         let pending =
@@ -226,6 +239,21 @@ impl Run<'_> {
         }
         Ok(decisions)
     }
+}
+
+/// The nodes that `backend` has, or is about to get with `proposal`.
+fn nodes_of_backend(graph: &Graph, proposal: &Proposal, backend: usize) -> HashSet<NodeId> {
+    let fused = graph.nodes().filter(|node| node.fusion().is_some_and(|fusion| fusion.backend() == backend));
+    let proposed = proposal.subgraphs(graph).flat_map(|subgraph| subgraph.nodes());
+    fused.chain(proposed).map(NodeId::from).collect()
+}
+
+/// The outputs of `subgraph` that nothing needs but the given `readers`.
+fn private_outputs(subgraph: &Subgraph<'_>, readers: &HashSet<NodeId>) -> Vec<ValueId> {
+    let is_private = |value: &ValueView<'_>| {
+        !value.is_output() && value.readers().all(|reader| readers.contains(&reader.id()))
+    };
+    subgraph.outputs().filter(is_private).map(ValueId::from).collect()
 }
 
 impl Ledger {

@@ -26,7 +26,24 @@ impl Model {
     /// Like [`extract`](Self::extract), from a `graph` that passes have made of the main one.
     #[doc(hidden)]
     pub fn extract_from(&self, graph: &Graph, nodes: &[NodeId], outputs: &[ValueId]) -> Extract {
-        let mut copier = Copier::of(graph, graph.expanded(nodes));
+        self.extract_between(graph, &[], nodes, outputs)
+    }
+
+    /// Like [`extract_from`](Self::extract_from), with the `first` inputs in a given order.
+    pub(crate) fn extract_between(
+        &self,
+        graph: &Graph,
+        first: &[ValueId],
+        nodes: &[NodeId],
+        outputs: &[ValueId],
+    ) -> Extract {
+        let mut copier = Copier::of(graph, std::iter::empty());
+        for input in graph.value_views(first) {
+            copier.read(input);
+        }
+        for node in graph.expanded(nodes) {
+            copier.node(node);
+        }
         copier.graph.outputs = graph.value_views(outputs).map(|value| copier.read(value)).collect();
         let functions = self.functions.needed_by(&copier.graph);
         let model = Self {
@@ -39,6 +56,17 @@ impl Model {
             ..copier.graph.into()
         };
         Extract { model, inputs: copier.inputs }
+    }
+
+    /// All that an extract takes from the model besides nodes and values.
+    pub(crate) fn shell(&self) -> Self {
+        Self {
+            functions: self.functions.clone(),
+            header: self.header.clone(),
+            file: self.file.clone(),
+            data_files: self.data_files.clone(),
+            ..Self::default()
+        }
     }
 }
 

@@ -17,6 +17,7 @@ mod error;
 mod excerpt;
 mod extract;
 mod facts;
+mod fingerprint;
 mod functions;
 mod ids;
 mod inline;

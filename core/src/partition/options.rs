@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 /// The user's `KEY=VALUE` settings, which every backend receives.
 ///
 /// A backend reads all that it knows in [`properties`](crate::Backend::properties), even those that it
-/// needs only later. The command line refuses a key that no backend reads there.
+/// needs only later. The command line refuses a key that no backend reads there. The key `threads` holds the
+/// session's number of threads, if that was set.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     values: BTreeMap<String, String>,
@@ -56,6 +57,12 @@ impl Options {
     #[doc(hidden)]
     pub fn allow_for_unknown_reads(&self) {
         self.reads().may_be_more = true;
+    }
+
+    /// Whether a backend has asked for `key`, or may read it without asking.
+    pub(crate) fn may_be_read(&self, key: &str) -> bool {
+        let reads = self.reads();
+        reads.may_be_more || reads.asked.contains(key)
     }
 
     /// The keys that nobody has asked for, here or in a clone.

@@ -1,16 +1,19 @@
 //! One property of one backend, as it goes through the graphs of a model.
 
+use std::rc::Rc;
+
 use smol_str::SmolStr;
 
 use super::{Error, Settings};
 use crate::graph::Graph;
-use crate::property::{Grouping, Hook, HookError, LazyGraph, Limits, Style, SubgraphProperty};
+use crate::property::{Grouping, Hook, HookError, LazyGraph, Limits, Style, SubgraphProperty, Surroundings};
 
 pub(crate) struct Pass {
     /// The position of its backend, in priority order.
     pub(crate) backend: usize,
     name: SmolStr,
     pub(super) property: Box<dyn SubgraphProperty>,
+    pub(crate) surroundings: Rc<dyn Surroundings>,
     /// How many partitions it has made, in all graphs so far.
     pub(crate) partitions: usize,
 }
@@ -22,13 +25,18 @@ pub(crate) struct Terms {
 }
 
 impl Pass {
-    pub(crate) fn new(backend: usize, name: &str, property: Box<dyn SubgraphProperty>) -> Self {
-        Self { backend, name: name.into(), property, partitions: 0 }
+    pub(crate) fn new(
+        backend: usize,
+        name: &str,
+        property: Box<dyn SubgraphProperty>,
+        surroundings: Rc<dyn Surroundings>,
+    ) -> Self {
+        Self { backend, name: name.into(), property, surroundings, partitions: 0 }
     }
 
     /// A pass of the same backend that gives every hook's default answer, and has no side effects.
     pub(crate) fn with_default_hooks(&self) -> Self {
-        Self::new(self.backend, &self.name, Box::new(()))
+        Self::new(self.backend, &self.name, Box::new(()), self.surroundings.clone())
     }
 
     pub(crate) fn name(&self) -> &str {

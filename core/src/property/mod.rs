@@ -22,7 +22,7 @@ pub use limits::{Gain, LimitField, Limits};
 pub use pattern::{Match, Pattern, Step};
 pub use reason::{Reason, ReasonKind};
 pub use selector::SubgraphSelector;
-pub use subgraph::{Operand, Subgraph};
+pub use subgraph::{Operand, Subgraph, Surroundings};
 pub use verdict::Verdict;
 pub use wiring::{InputWire, InputWiring, OutputWire, OutputWiring};
 

@@ -2,10 +2,12 @@
 
 use std::cell::OnceCell;
 
+use bytes::Bytes;
 use hashbrown::HashMap;
 
-use super::Match;
+use super::{HookError, Match};
 use crate::graph::{Graph, NodeId, NodeView, ValueId, ValueView, Views};
+use crate::infer::Sizes;
 
 /// A group of nodes that can become one, with exactly one port for each value that crosses its boundary.
 #[derive(Clone)]
@@ -17,7 +19,19 @@ pub struct Subgraph<'g> {
     pub(crate) outputs: &'g [ValueId],
     #[doc(hidden)]
     pub found: Option<&'g Match>,
+    #[doc(hidden)]
+    pub private: &'g [ValueId],
+    #[doc(hidden)]
+    pub surroundings: Option<&'g dyn Surroundings>,
     input_ports: OnceCell<HashMap<ValueId, usize>>,
+}
+
+/// What only the owner of the whole model can say of a [`Subgraph`], whose methods these are.
+#[allow(missing_docs)]
+pub trait Surroundings {
+    fn to_onnx(&self, subgraph: &Subgraph<'_>) -> Result<Bytes, HookError>;
+    fn fingerprint(&self, subgraph: &Subgraph<'_>) -> Result<u128, HookError>;
+    fn sizes(&self) -> &Sizes;
 }
 
 /// What an input slot of a node in a [`Subgraph`] reads.
@@ -40,7 +54,23 @@ impl<'g> Subgraph<'g> {
         inputs: &'g [ValueId],
         outputs: &'g [ValueId],
     ) -> Self {
-        Self { graph, index, nodes, inputs, outputs, found: None, input_ports: OnceCell::new() }
+        let input_ports = OnceCell::new();
+        Self {
+            graph,
+            index,
+            nodes,
+            inputs,
+            outputs,
+            found: None,
+            private: &[],
+            surroundings: None,
+            input_ports,
+        }
+    }
+
+    /// The subgraph as hooks get it.
+    pub(crate) fn within(self, surroundings: &'g dyn Surroundings) -> Self {
+        Self { surroundings: Some(surroundings), ..self }
     }
 
     /// The graph that it is part of.
@@ -66,6 +96,38 @@ impl<'g> Subgraph<'g> {
     /// Each value that an outside node or a graph output uses, in order of definition.
     pub fn outputs(&self) -> impl Views<ValueView<'g>> + use<'g> {
         self.graph.value_views(self.outputs)
+    }
+
+    /// In [`compile`](crate::Backend::compile), the outputs that only partitions of the same backend read.
+    ///
+    /// It is a forecast, since one of those may yet fail to compile. A kernel learns the truth from
+    /// [`Output::may_be_private`](crate::runtime::Output::may_be_private).
+    pub fn private_outputs(&self) -> impl Views<ValueView<'g>> + use<'g> {
+        self.graph.value_views(self.private)
+    }
+
+    /// The subgraph as an ONNX model of at most 2 GB, with its weights and the functions that it calls.
+    ///
+    /// The model's inputs are those of the subgraph that are not constants, and its outputs are the subgraph's,
+    /// both in order and with their names.
+    pub fn to_onnx(&self) -> Result<Bytes, HookError> {
+        self.surroundings().to_onnx(self)
+    }
+
+    /// A key for caches: a hash of the operators, attributes, wiring, types and weights, but of no name.
+    ///
+    /// It is the same in every process, and reads every weight. It is not cryptographic.
+    pub fn fingerprint(&self) -> Result<u128, HookError> {
+        self.surroundings().fingerprint(self)
+    }
+
+    /// The sizes that planning assumes for symbolic dimensions. A run may have others.
+    pub fn sizes(&self) -> &'g Sizes {
+        self.surroundings().sizes()
+    }
+
+    fn surroundings(&self) -> &'g dyn Surroundings {
+        self.surroundings.expect("a hook's subgraph has surroundings")
     }
 
     /// The name of the [`Pattern`](super::Pattern) that matched, if one did.

@@ -79,6 +79,12 @@ impl From<Opaque> for Array {
     }
 }
 
+impl<'a> From<&'a Opaque> for ArrayView<'a> {
+    fn from(opaque: &'a Opaque) -> Self {
+        Self { elem: ElemType::Unknown, dims: &[], bytes: &[], opaque: Some(opaque) }
+    }
+}
+
 impl<'a> ArrayView<'a> {
     /// A view of `bytes`, which must have the length and alignment that `elem` and `dims` call for.
     pub fn new(elem: ElemType, dims: &'a [i64], bytes: &'a [u8]) -> Result<Self, RunError> {

@@ -8,7 +8,7 @@ use super::{
     Array, ArrayView, Buffer, BufferId, BufferKind, Call, Host, Input, Instruction, Kernel, Output, Program,
     RunError, Runner,
 };
-use crate::graph::{ElemType, Model, Table};
+use crate::graph::{ElemType, Model, Table, Type, ValueView};
 
 /// A [`Program`] that is ready to run. Threads may share it, each with a [`Runner`] of its own.
 pub struct Executable {
@@ -20,6 +20,8 @@ pub struct Executable {
     defaults: Vec<Option<Array>>,
     /// For each call, the positions of its outputs, in the order of their places in memory.
     pub(super) write_orders: Vec<Vec<usize>>,
+    /// For each call, what [`Output::may_be_private`] says of each of its outputs.
+    pub(super) privacy: Vec<Vec<bool>>,
 }
 
 /// Where a buffer's contents are during a run.
@@ -87,7 +89,27 @@ impl Program {
         }
 
         let defaults = model.graph().inputs().map(|input| Array::from_tensor(input.stored()?).ok()).collect();
-        Ok(Executable { program: self, kernels, locations, constants, defaults, write_orders })
+        let privacy = self.privacy();
+        Ok(Executable { program: self, kernels, locations, constants, defaults, write_orders, privacy })
+    }
+
+    /// Finds the tensors that pass only between kernels of one backend.
+    fn privacy(&self) -> Vec<Vec<bool>> {
+        let graph = self.partitioned.model().graph();
+        let mut devices = graph.node_table(None);
+        for call in self.calls.iter().filter(|call| call.kernel.is_some()) {
+            devices[call.nodes[0]] = call.backend;
+        }
+        let of_call = |call: &Call| {
+            let device = devices[call.nodes[0]];
+            let may_be_private = |value: ValueView<'_>| {
+                let is_dense = matches!(value.ty(), Type::Tensor(elem, _) if *elem != ElemType::String);
+                is_dense && !value.is_output() && value.readers().all(|reader| devices[reader.id()] == device)
+            };
+            let ports = call.outputs.iter().map(|port| port.map(|value| graph.value(value)));
+            ports.map(|port| device.is_some() && port.is_some_and(may_be_private)).collect()
+        };
+        self.calls.iter().map(of_call).collect()
     }
 }
 

@@ -21,6 +21,17 @@ pub trait Kernel: Send + Sync {
     fn in_place(&self) -> Vec<(usize, usize)> {
         Vec::new()
     }
+
+    /// Whether it has taken in all its constant operands. It then gets [`Input::Omitted`] in their places, and
+    /// a compiled model leaves them out.
+    fn owns_weights(&self) -> bool {
+        false
+    }
+
+    /// The bytes from which [`Backend::load`](crate::Backend::load) makes this kernel again, if it can be saved.
+    fn save(&self) -> Result<Option<Vec<u8>>, HookError> {
+        Ok(None)
+    }
 }
 
 /// Runs what has no kernel: the nodes that no backend took, and the partitions of backends with none.
@@ -41,7 +52,7 @@ pub enum Input<'a> {
         /// The shape of both.
         dims: &'a [i64],
     },
-    /// The operand was skipped.
+    /// The operand was skipped, or is a weight that the kernel [owns](Kernel::owns_weights).
     Omitted,
 }
 
@@ -50,6 +61,9 @@ pub struct Output<'a> {
     target: Target<'a>,
     pub(super) is_written: bool,
     workers: Option<&'a dyn Workers>,
+    may_be_private: bool,
+    /// What was written in place of a tensor.
+    private: Option<Opaque>,
 }
 
 enum Target<'a> {
@@ -70,7 +84,7 @@ pub trait Sink {
 }
 
 fn must_be_tensor() -> RunError {
-    RunError::Layout("the result must be a tensor".into())
+    RunError::Layout("the result must be a tensor, since more than its own backend reads it".into())
 }
 
 /// Threads that a [`Kernel`] can spread its work over.
@@ -92,7 +106,7 @@ impl<'a> Input<'a> {
 
 impl<'a> Output<'a> {
     fn new(target: Target<'a>) -> Self {
-        Self { target, is_written: false, workers: None }
+        Self { target, is_written: false, workers: None, may_be_private: false, private: None }
     }
 
     pub(crate) fn foreign(sink: &'a mut dyn Sink, planned: Option<(ElemType, &'a [i64])>) -> Self {
@@ -107,6 +121,23 @@ impl<'a> Output<'a> {
     /// The threads that the caller lends. Threads of the kernel's own would compete with them.
     pub fn workers(&self) -> Option<&'a dyn Workers> {
         self.workers
+    }
+
+    /// Whether only kernels of the same backend will read the result. Then a tensor may stay on the device, as
+    /// a value of the backend's own for [`write_opaque`](Self::write_opaque), and they get that value.
+    pub fn may_be_private(&self) -> bool {
+        self.may_be_private
+    }
+
+    #[doc(hidden)]
+    pub fn allowing_private(self, may_be_private: bool) -> Self {
+        Self { may_be_private, ..self }
+    }
+
+    /// The private value that was written, if one was.
+    #[doc(hidden)]
+    pub fn take_private(&mut self) -> Option<Opaque> {
+        self.private.take()
     }
 
     pub(super) fn planned(elem: ElemType, dims: &'a [i64], bytes: &'a mut [u8]) -> Self {
@@ -124,6 +155,7 @@ impl<'a> Output<'a> {
     /// Gives the result its type and shape, and returns its bytes to fill.
     pub fn write_bytes(&mut self, elem: ElemType, dims: &[i64]) -> Result<&mut [u8], RunError> {
         self.is_written = true;
+        self.private = None;
         match &mut self.target {
             Target::Planned { elem: planned, dims: shape, bytes } if (*planned, *shape) == (elem, dims) => {
                 Ok(bytes)
@@ -138,9 +170,11 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// Sets the result to a value that is not a tensor with elements of fixed size.
+    /// Sets the result to a value that is not a tensor with elements of fixed size, or that
+    /// [stands for one](Self::may_be_private).
     pub fn write_opaque(&mut self, value: Opaque) -> Result<(), RunError> {
         match &mut self.target {
+            _ if self.may_be_private => self.private = Some(value),
             Target::Array(array) => **array = value.into(),
             Target::Foreign { sink, planned: None } => sink.set_opaque(value)?,
             _ => return Err(must_be_tensor()),

@@ -88,9 +88,11 @@ fn call(
 ) -> Call {
     let first = graph.node(nodes[0]);
     let kernel = kernels.of(first).cloned();
-    let (inputs, outputs) = if kernel.is_some() {
-        let ids = |slot: Option<ValueView<'_>>| slot.map(ValueId::from);
-        (first.inputs().map(ids).collect(), first.outputs().map(ids).collect())
+    let (inputs, outputs) = if let Some(kernel) = &kernel {
+        let owns_weights = kernel.owns_weights();
+        let is_passed = |value: &ValueView<'_>| !owns_weights || value.constant().is_none();
+        let inputs = first.inputs().map(|slot| slot.filter(is_passed).map(ValueId::from));
+        (inputs.collect(), first.outputs().map(|slot| slot.map(ValueId::from)).collect())
     } else {
         (graph.free_values(&nodes).into_iter().map(Some).collect(), outputs.into_iter().map(Some).collect())
     };

@@ -10,9 +10,10 @@ use bumpalo::Bump;
 use super::executable::{Location, Memory};
 use super::lender::{Gap, Lender};
 use super::{
-    Access, Allocation, Array, ArrayView, BufferId, Executable, Input, Instruction, Output, RunError, Storage,
+    Access, Allocation, Array, ArrayView, BufferId, Executable, Input, Instruction, Opaque, Output, RunError,
+    Storage,
 };
-use crate::graph::{ElemType, Type};
+use crate::graph::{ElemType, Table, Type};
 
 /// The memory for runs of an [`Executable`]. After the first run, further ones of no greater size allocate
 /// nothing, unless a kernel does.
@@ -22,6 +23,8 @@ pub struct Runner<'e> {
     arena: Storage,
     /// The other activations.
     slots: Vec<Array>,
+    /// For each buffer, the value of a backend's own that it holds in place of a tensor.
+    private: Table<BufferId, Option<Opaque>>,
     /// Holds the lists of one instruction's operands. It has room for the longest, and so never grows.
     scratch: Bump,
     times: Option<Vec<Duration>>,
@@ -50,6 +53,7 @@ impl<'e> Runner<'e> {
             executable,
             arena: Storage::new(Allocation::Eager(program.memory.arena_bytes()))?,
             slots: vec![Array::default(); program.memory.slots],
+            private: program.code.buffers.ids().map(|_| None).collect(),
             scratch: Bump::with_capacity(most_operands * OPERAND_BYTES),
             times: None,
             has_run: false,
@@ -73,6 +77,7 @@ impl<'e> Runner<'e> {
         for instruction in self.executable.program.instructions() {
             match instruction {
                 Instruction::Allocate(id) | Instruction::Deallocate(id) => {
+                    self.private[*id] = None;
                     if let Memory::Slot(slot) = self.executable.locations[*id].memory {
                         self.slots[slot].discard();
                     }
@@ -82,7 +87,9 @@ impl<'e> Runner<'e> {
                 Instruction::Copy { to, from } => {
                     let reads = [Some((Access::In, *from))];
                     let writes = [(Access::Out, *to)];
-                    self.lend(&reads, &writes, &[0], inputs, |from, to| to[0].copy_from(from[0].array()?))?;
+                    self.lend(&reads, &writes, &[0], &[false], inputs, |from, to| {
+                        to[0].copy_from(from[0].array()?)
+                    })?;
                 }
                 Instruction::Call { call, inputs: reads, outputs } => {
                     self.call(*call, reads, outputs, inputs)?
@@ -117,7 +124,10 @@ impl<'e> Runner<'e> {
         let executable = self.executable;
         let start = self.times.is_some().then(Instant::now);
         let order = &executable.write_orders[call];
-        self.lend(reads, writes, order, given, |inputs, outputs| executable.invoke(call, inputs, outputs))?;
+        let privacy = &executable.privacy[call];
+        self.lend(reads, writes, order, privacy, given, |inputs, outputs| {
+            executable.invoke(call, inputs, outputs)
+        })?;
         self.check_lazy_results(call, writes)?;
         if let (Some(times), Some(start)) = (&mut self.times, start) {
             times[call] = start.elapsed();
@@ -131,11 +141,12 @@ impl<'e> Runner<'e> {
         reads: &[Option<(Access, BufferId)>],
         writes: &[(Access, BufferId)],
         write_order: &[usize],
+        may_be_private: &[bool],
         given: &[Option<ArrayView<'_>>],
         work: impl FnOnce(&[Input<'_>], &mut [Output<'_>]) -> Result<(), RunError>,
     ) -> Result<(), RunError> {
         assert_eq!(write_order.len(), writes.len(), "each write has a turn");
-        let Self { executable, arena, slots, scratch, .. } = self;
+        let Self { executable, arena, slots, private, scratch, .. } = self;
         scratch.reset();
         let arena = arena.write(executable.program.memory.arena_bytes())?;
         let mut memories = Memories {
@@ -150,14 +161,16 @@ impl<'e> Runner<'e> {
         let outputs = scratch.alloc_slice_fill_with(writes.len(), placeholder);
         for &port in write_order {
             let (_, id) = writes[port];
-            outputs[port] = memories.output(&executable.locations[id]);
+            outputs[port] = memories.output(&executable.locations[id]).allowing_private(may_be_private[port]);
         }
 
         let inputs = scratch.alloc_slice_fill_copy(reads.len(), Input::Omitted);
         for (input, &read) in inputs.iter_mut().zip(reads) {
             let Some((access, id)) = read else { continue };
             let location = &executable.locations[id];
-            *input = if access == Access::InOut {
+            *input = if let Some(value) = &private[id] {
+                Input::Array(value.into())
+            } else if access == Access::InOut {
                 let output = writes.iter().position(|&write| write == (access, id));
                 Input::InPlace {
                     output: output.expect("an in-out operand is written"),
@@ -167,7 +180,12 @@ impl<'e> Runner<'e> {
                 Input::Array(memories.read(location)?)
             };
         }
-        work(inputs, outputs)
+        let outcome = work(inputs, outputs);
+        // The scratch memory drops nothing, so the values leave it after a failure too.
+        for (output, &(_, id)) in outputs.iter_mut().zip(writes) {
+            private[id] = output.take_private();
+        }
+        outcome
     }
 
     fn check_inputs(&self, inputs: &[Option<ArrayView<'_>>]) -> Result<(), RunError> {

@@ -160,8 +160,9 @@ impl Reviewer<'_> {
         {
             return Ok(self.reviewed.cut(problem, region, meter));
         }
-        let verdict = worth::check(problem, &subgraph)
-            .map_or_else(Verdict::Refuse, |()| pass.property.review(&subgraph));
+        let verdict = worth::check(problem, &subgraph).map_or_else(Verdict::Refuse, |()| {
+            pass.property.review(&subgraph.clone().within(&*pass.surroundings))
+        });
         check_verdict(&subgraph, &verdict)
             .map_err(|mistake| pass.mistake(subgraph.index(), "review", mistake))?;
         match verdict {

@@ -1,0 +1,41 @@
+//! What a subgraph knows of the model that it is part of.
+
+use bytes::Bytes;
+
+use crate::format::onnx;
+use crate::graph::{Model, ValueId};
+use crate::infer::Sizes;
+use crate::property::{HookError, Subgraph, Surroundings};
+
+/// The model and the settings of a run.
+pub(super) struct Whole {
+    /// The model without its main graph, which the passes change.
+    shell: Model,
+    sizes: Sizes,
+}
+
+impl Whole {
+    pub(super) fn new(model: &Model, sizes: &Sizes) -> Self {
+        Self { shell: model.shell(), sizes: sizes.clone() }
+    }
+
+    fn model_of(&self, subgraph: &Subgraph<'_>) -> Model {
+        let given = subgraph.inputs().filter(|input| input.constant().is_none());
+        let inputs = Vec::from_iter(given.map(ValueId::from));
+        self.shell.extract_between(subgraph.graph(), &inputs, subgraph.nodes, subgraph.outputs).model
+    }
+}
+
+impl Surroundings for Whole {
+    fn to_onnx(&self, subgraph: &Subgraph<'_>) -> Result<Bytes, HookError> {
+        Ok(onnx::to_bytes(&self.model_of(subgraph))?)
+    }
+
+    fn fingerprint(&self, subgraph: &Subgraph<'_>) -> Result<u128, HookError> {
+        Ok(self.model_of(subgraph).fingerprint())
+    }
+
+    fn sizes(&self) -> &Sizes {
+        &self.sizes
+    }
+}
