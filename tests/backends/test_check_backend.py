@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import subprocess
 
 import numpy as np
@@ -12,6 +13,7 @@ from tests.support import ROOT, command
 
 EXAMPLE = (ROOT / "examples/c_plugin.c").read_text()
 CROSSED = ROOT / "tests/plugins/crossed.c"
+CHAINS = ROOT / "tests/plugins/chains.c"
 IN_KERNEL = "const bool *has_relu = self;"
 
 
@@ -91,7 +93,7 @@ def test_a_crash_on_empty_tensors_is_caught(check, plugin, tmp_path):
 
 def test_a_hang_is_caught(check, plugin, tmp_path):
     library = plugin(example_with(IN_KERNEL, IN_KERNEL + "while (*has_relu) {}"))
-    assert "`add_relu` hung" in check(library, "--timeout", 2, status=1).stderr
+    assert "`add_relu` hung" in check(library, "--timeout", 1, "--graphs", 20, status=1).stderr
     assert saved(tmp_path / "fault-1")[0] == ["Relu"]
 
 
@@ -112,8 +114,43 @@ def test_a_kernel_that_remembers_its_first_size_is_caught(check, plugin, tmp_pat
     ],
 )
 def test_a_crash_before_any_kernel_is_caught(check, plugin, place, message):
-    error = check(plugin(example_with(place, "abort(); " + place)), status=1).stderr
+    error = check(plugin(example_with(place, "abort(); " + place)), "--graphs", 5, status=1).stderr
     assert "crashed" in error and message in error
+
+
+def failures(done):
+    """The operators and the kind of each reported failure."""
+    return sorted(re.findall(r"^\d+\. on (.*): `chains` (\w+)", done.stderr, re.M))
+
+
+def test_every_distinct_failure_is_reported_once(subgraft, check, tmp_path):
+    flaws = ["-DWRONG='A'", "-DPAIR", "-DFAILS='I'", "-DCRASHES_IF_EMPTY='A'", "-DHANGS='S'"]
+    done = check(command.compile_c(CHAINS, tmp_path, *flaws), "--timeout", 1, "--graphs", 150, status=1)
+    expected = [("Abs", "crashed"), ("Abs", "gave"), ("Identity", "failed"), ("Neg, Relu", "gave")]
+    assert failures(done) == [*expected, ("Softsign", "hung")]
+    assert len(list(tmp_path.glob("fault-*"))) == 5
+    for line in re.findall(r"gave a wrong.*?to reproduce it: subgraft ([^\n]*)", done.stderr, re.S):
+        assert "differs" in subgraft(*shlex.split(line), status=1, cwd=tmp_path).stdout
+
+
+def test_the_tolerance_can_be_widened(check, tmp_path):
+    library = command.compile_c(CHAINS, tmp_path, "-DWRONG='A'")
+    assert "--tolerance 0.001" in check(library, "--graphs", 20, "--tolerance", 1e-3, status=1).stderr
+    check(library, "--graphs", 20, "--tolerance", 0.1)
+
+
+def test_a_kernel_may_decline_empty_tensors(check, tmp_path):
+    report = check(command.compile_c(CHAINS, tmp_path, "-DDECLINES_BELOW=1"), "--graphs", 60).stdout
+    assert re.search(r"declined [1-9]\d* runs with an empty tensor", report)
+
+
+@pytest.mark.parametrize(
+    ("flags", "kind"),
+    [(["-DDECLINES_BELOW=2"], "failed"), (["-DDECLINES_BELOW=1", "-DWRONG='A'"], "gave")],
+)
+def test_declining_excuses_nothing_else(check, tmp_path, flags, kind):
+    done = check(command.compile_c(CHAINS, tmp_path, *flags), "--graphs", 30, status=1)
+    assert {found for _, found in failures(done)} == {kind}
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ pub(crate) struct RequestArgs {
     pub(crate) request: Request,
     pub(crate) runtime: RuntimeArgs,
     sizes: SizeArgs,
+    /// The flags that load the backends and ONNX Runtime, with their values as typed.
+    pub(crate) loading: Vec<(&'static str, String)>,
 }
 
 #[derive(Args)]
@@ -115,7 +117,12 @@ impl FromArgMatches for RequestArgs {
         settings.sizes = flags.sizes.stated();
         let backends = flags.backends.choices(matches, &flags.runtime)?;
         let request = Request { backends, settings, fix_dims: flags.fix_dims };
-        Ok(Self { request, sizes: flags.sizes, runtime: flags.runtime })
+        let mut loading = Vec::new();
+        for flag in ["backend", "ops", "provider", "option", "onnxruntime"] {
+            let values = matches.get_raw(flag).into_iter().flatten();
+            loading.extend(values.map(|value| (flag, value.display().to_string())));
+        }
+        Ok(Self { request, sizes: flags.sizes, runtime: flags.runtime, loading })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

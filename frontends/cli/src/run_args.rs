@@ -27,7 +27,7 @@ pub(crate) struct RunArgs {
 
     /// The most threads to compute on [default: one for each core]
     #[arg(long, value_name = "N")]
-    threads: Option<NonZeroUsize>,
+    pub(crate) threads: Option<NonZeroUsize>,
 }
 
 impl LowerArgs {

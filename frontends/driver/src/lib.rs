@@ -10,6 +10,7 @@ pub mod verify;
 
 mod backends;
 mod child;
+mod culprits;
 mod error;
 mod files;
 mod job;

@@ -73,8 +73,8 @@ struct Choices {
 /// A subject, an outcome's name, the error if there is one, and details.
 pub(crate) type Found = (String, &'static str, Option<f64>, String);
 
-/// What was found of the calls, the rewrites and the outputs, the notes, and where a fault was saved.
-type Verified = ([Vec<Found>; 3], Vec<String>, Option<PathBuf>);
+/// What was found of the calls, the rewrites and the outputs, the notes, the wrong nodes, and where they were saved.
+type Verified = ([Vec<Found>; 3], Vec<String>, Option<String>, Option<PathBuf>);
 
 impl Job {
     fn path(&self) -> Option<&Path> {
@@ -211,11 +211,12 @@ impl Job {
                 .map_or_else(|| generate_inputs(&job.model, &job.settings.sizes, seed), Ok)?;
             job.verify(&OnnxRuntime { library, ..OnnxRuntime::default() }, &inputs, tolerance)
         })?;
+        let narrowed = found.fault.as_ref().and_then(|fault| fault.narrowed.clone());
         let saved = found.fault.zip(faults).map(|(fault, folder)| fault.save(&folder)).transpose();
         let findings = [found.calls, found.rewrites, found.outputs]
             .map(|findings| findings.into_iter().map(flatten).collect());
         let saved = saved.map_err(raise)?.map(|[model, _]| model);
-        Ok((findings, found.notes, saved))
+        Ok((findings, found.notes, narrowed, saved))
     }
 }
 

@@ -160,15 +160,15 @@ def verify(
 ) -> Verification:
     """Checks each partition against ONNX Runtime, on `inputs` or on ones made from `seed`.
 
-    The first wrong partition is saved, with its inputs, to a new folder in `faults`.
+    The first wrong partition is narrowed to a few nodes, which are saved to a new folder in `faults`.
     """
     tolerance = None if tolerance is None else _arguments.number("tolerance", tolerance)
     seed = _arguments.whole("seed", seed, bits=64)
     faults = None if faults is None else _arguments.path("faults", faults)
     job = _job(model, backends, inputs, settings)
-    found, notes, saved = job.verify(_onnxruntime.library(), tolerance, seed, faults)
+    found, notes, narrowed, saved = job.verify(_onnxruntime.library(), tolerance, seed, faults)
     calls, rewrites, outputs = ([Finding(*row) for row in rows] for rows in found)
-    return Verification(calls, rewrites, outputs, notes, saved)
+    return Verification(calls, rewrites, outputs, notes, saved, narrowed)
 
 
 def _job(model: Model, backends: Backends, inputs: Inputs, settings: Settings) -> _native.Job:

@@ -86,7 +86,7 @@ class Job:
         tolerance: float | None,
         seed: int,
         faults: _Path | None,
-    ) -> tuple[list[Any], list[str], Path | None]: ...
+    ) -> tuple[list[Any], list[str], str | None, Path | None]: ...
 
 @final
 class Partitioned:

@@ -139,6 +139,8 @@ class Verification:
     outputs: list[Finding]
     notes: list[str]
     saved: Path | None
+    narrowed: str | None = None
+    """Which nodes of the first wrong partition are wrong, in words."""
 
     @property
     def wrong(self) -> list[Finding]:

@@ -9,10 +9,14 @@ use subgraft_driver::Error;
 use subgraft_driver::conformance::{Check, Conformance, Failure};
 use subgraft_driver::frontend::count;
 
+use super::verify::command_line;
 use crate::{terminal, values};
 
 /// The hidden command that is the child process.
 pub(super) const CHILD: &str = "serve-checks";
+
+/// How many failures are shown with their graphs.
+const MOST_DRAWN: usize = 10;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -31,11 +35,15 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = values::seconds)]
     timeout: Duration,
 
+    /// The largest relative error that passes [default: 3e-4]
+    #[arg(long, value_name = "ERROR", value_parser = values::tolerance)]
+    tolerance: Option<f64>,
+
     /// Pass a setting to the backend. Repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = values::option)]
     option: Vec<(String, String)>,
 
-    /// Where to make a new folder for a failing model and its inputs
+    /// Where to make a new folder for each failure's model and inputs
     #[arg(long, value_name = "DIR", default_value = ".")]
     faults: PathBuf,
 
@@ -45,26 +53,40 @@ pub(crate) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<String, Error> {
-    let Arguments { backend, graphs, seed, timeout, option: options, faults, onnxruntime } = arguments;
+    let Arguments { backend, graphs, seed, timeout, tolerance, option: options, faults, onnxruntime } =
+        arguments;
     let mut child = Command::new(&crate::restart()[0]);
     child.args(&crate::restart()[1..]).arg(CHILD);
     let onnxruntime = onnxruntime.map(Into::into);
-    let found = Check { backend: backend.into(), options, onnxruntime, seed, graphs: graphs.get(), timeout }
-        .run(child)?;
+    let check = Check {
+        backend: backend.into(),
+        options,
+        onnxruntime,
+        seed,
+        graphs: graphs.get(),
+        timeout,
+        tolerance,
+    };
+    let found = check.run(child)?;
     let report = lines(&found).join("\n");
-    let problem = match &found.failure {
-        Some(failure) => describe(failure, &faults),
-        None if found.claimed.is_empty() => "was not checked: it claims none of the probed operators".into(),
-        None if found.coverage.partitions == 0 => "was not checked: it took no partition of any graph".into(),
-        None => return Ok(format!("{report}\n{} passed", found.name)),
+    let problem = if !found.failures.is_empty() {
+        let failures = found.failures.iter().enumerate();
+        let described =
+            failures.map(|(position, failure)| describe(failure, position, &found.name, &check, &faults));
+        format!("has {}{}", count(found.failures.len(), "distinct failure"), String::from_iter(described))
+    } else if found.claimed.is_empty() {
+        "was not checked: it claims none of the probed operators".into()
+    } else if found.coverage.partitions == 0 {
+        "was not checked: it took no partition of any graph".into()
+    } else {
+        return Ok(format!("{report}\n{} passed", found.name));
     };
     terminal::print(&report);
     Err(Error::worded(format!("backend `{}` {problem}", found.name)))
 }
 
-fn lines(
-    Conformance { probed, claimed, passed, rejected, coverage, failure, .. }: &Conformance,
-) -> Vec<String> {
+fn lines(found: &Conformance) -> Vec<String> {
+    let Conformance { probed, claimed, passed, rejected, coverage, failed, .. } = found;
     let listing = |title: &str, ops: Vec<&&str>| {
         let names = Vec::from_iter(ops.iter().map(|op| **op)).join(" ");
         (!ops.is_empty()).then(|| format!("{title} {}: {names}", ops.len()))
@@ -77,7 +99,16 @@ fn lines(
         count(passed, "graph"),
         count(coverage.partitions, "partition"),
     ));
-    if failure.is_none() {
+    if coverage.declined > 0 {
+        lines.push(format!("declined {} with an empty tensor", count(coverage.declined, "run")));
+    }
+    if *failed > 0 {
+        lines.push(format!("{} failed", count(failed, "graph")));
+    }
+    if found.was_cut_short {
+        lines.push("note: the check ended early, since the backend hung so often".into());
+    }
+    if found.failures.is_empty() {
         let unseen = claimed.iter().filter(|op| !coverage.operators.contains(**op));
         lines.extend(listing("note: no partition held these", unseen.collect()));
     }
@@ -88,19 +119,28 @@ fn lines(
     lines
 }
 
-fn describe(failure: &Failure, faults: &Path) -> String {
+fn describe(failure: &Failure, position: usize, name: &str, check: &Check, faults: &Path) -> String {
     let saved = match failure.save(faults) {
-        Ok((model, runs)) => {
+        Ok((model, runs)) if runs.len() > 1 => {
             let runs = Vec::from_iter(runs.iter().map(|run| format!("`{}`", run.display()))).join(", then ");
-            let action = if failure.runs.len() > 1 { "run one program of" } else { "verify" };
-            format!("to reproduce it, {action} `{}` with --strict on the inputs {runs}", model.display())
+            format!(
+                "to reproduce it, run one program of `{}` with --strict on the inputs {runs}",
+                model.display()
+            )
+        }
+        Ok((model, runs)) => {
+            let mut flags = vec![("backend", check.backend.display().to_string())];
+            flags.extend(check.options.iter().map(|(key, value)| ("option", format!("{key}={value}"))));
+            flags.extend(check.onnxruntime.iter().map(|path| ("onnxruntime", path.display().to_string())));
+            format!("to reproduce it: {} --strict", command_line(&model, &runs[0], flags, check.tolerance))
         }
         Err(error) => error.to_string(),
     };
-    let doubt = if failure.repeats {
-        ""
+    let place = if failure.repeats {
+        format!("on {}", failure.operators.join(", "))
     } else {
-        "\nit did not fail again in a new process, so earlier graphs may matter"
+        "after other graphs, but not in a new process".into()
     };
-    format!("{}\n{}{doubt}\n{saved}", failure.symptom, failure.model)
+    let graph = if position < MOST_DRAWN { format!("{}\n", failure.model) } else { String::new() };
+    format!("\n\n{}. {place}: `{name}` {}\n{graph}{saved}", position + 1, failure.symptom)
 }

@@ -1,6 +1,6 @@
 //! `subgraft verify`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use subgraft_driver::Error;
 use subgraft_driver::frontend::count;
@@ -26,7 +26,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", default_value = "0", conflicts_with = "inputs")]
     seed: u64,
 
-    /// Where to make a new folder for the first wrong partition and its inputs
+    /// Where to make a new folder for the first wrong nodes and their inputs
     #[arg(long, value_name = "DIR", default_value = ".")]
     faults: PathBuf,
 }
@@ -46,6 +46,17 @@ pub(super) fn run(Arguments { shared, tolerance, seed, faults }: &Arguments) -> 
     let Some(fault) = &verification.fault else { return Ok(report) };
     terminal::print(&report);
     let saved = match fault.save(faults) {
+        Ok([model, inputs]) if fault.narrowed.is_some() => {
+            let request = &shared.lower.request;
+            let mut flags = request.loading.clone();
+            let rivalled = fault.backend.as_ref().filter(|_| request.request.backends.len() > 1);
+            flags.extend(rivalled.map(|backend| ("pin", format!("*={backend}"))));
+            flags.extend(shared.threads.map(|threads| ("threads", threads.to_string())));
+            format!("to reproduce it: {}", command_line(&model, &inputs, flags, *tolerance))
+        }
+        Ok([model, _]) if fault.backend.is_some() => {
+            format!("its nodes are in `{}`, but do not show the fault by themselves", model.display())
+        }
         Ok([model, inputs]) => {
             format!("to reproduce it, verify `{}` on the inputs `{}`", model.display(), inputs.display())
         }
@@ -57,7 +68,22 @@ pub(super) fn run(Arguments { shared, tolerance, seed, faults }: &Arguments) -> 
     } else {
         format!("{} is wrong, although each call is right on the reference's inputs", fault.call)
     };
-    Err(Error::worded(format!("{what}\n{saved}")))
+    let lines = [Some(what), fault.narrowed.clone(), Some(saved)];
+    Err(Error::worded(Vec::from_iter(lines.into_iter().flatten()).join("\n")))
+}
+
+/// The command that verifies a saved fault, quoted for a shell.
+pub(super) fn command_line(
+    model: &Path,
+    inputs: &Path,
+    mut flags: Vec<(&str, String)>,
+    tolerance: Option<f64>,
+) -> String {
+    let quote = |word: &str| shlex::try_quote(word).map_or_else(|_| word.into(), String::from);
+    flags.insert(0, ("inputs", inputs.display().to_string()));
+    flags.extend(tolerance.map(|tolerance| ("tolerance", tolerance.to_string())));
+    let flags = String::from_iter(flags.iter().map(|(flag, value)| format!(" --{flag} {}", quote(value))));
+    format!("subgraft verify {}{flags}", quote(&model.display().to_string()))
 }
 
 fn lines(Verification { calls, rewrites, outputs, .. }: &Verification) -> Vec<String> {

@@ -12,7 +12,7 @@ use super::generate::Link;
 use super::protocol::{Coverage, Reply, Symptom, Task};
 use crate::backends::check_options;
 use crate::run::{run_kernel, views};
-use crate::verify::{Outcome, compare};
+use crate::verify::{Finding, Outcome, compare};
 use crate::{BackendChoice, Error, Job, Named, OnnxRuntime, child};
 
 /// Does the tasks that [`Check::run`](super::Check::run) writes to standard input, until that closes.
@@ -20,12 +20,12 @@ pub fn serve() -> ! {
     let mut bench = None;
     for (task, _) in child::tasks() {
         let answer = match (task, &bench) {
-            (Task::Load(Check { backend, options, onnxruntime, .. }), _) => {
+            (Task::Load(Check { backend, options, onnxruntime, tolerance, .. }), _) => {
                 let (library, threads) = (onnxruntime.map(Into::into), 1.try_into().ok());
                 let mut settings = Settings::default();
                 (settings.options, settings.strict) = (options.into_iter().collect(), true);
                 let host = OnnxRuntime { library, threads, optimize: false };
-                let loaded = Bench::load(&BackendChoice::Named(backend.into()), host, settings);
+                let loaded = Bench::load(&BackendChoice::Named(backend.into()), host, settings, tolerance);
                 loaded.and_then(|loaded| bench.insert(loaded).introduce()).unwrap_or_else(|error| {
                     let is_usage = error.downcast_ref().is_some_and(Error::is_usage);
                     Reply::Unavailable { message: error.to_string(), is_usage }
@@ -48,22 +48,32 @@ fn failed(error: HookError) -> Reply {
     Reply::Failed(Symptom::Error(error.to_string()))
 }
 
+fn symptom_of(error: impl Into<Error>) -> Symptom {
+    Symptom::Error(error.into().to_string())
+}
+
 type Unavailable = Box<dyn std::error::Error>;
 
 struct Bench {
     backend: Arc<dyn Backend>,
     host: OnnxRuntime,
     settings: Settings,
+    tolerance: Option<f64>,
 }
 
 impl Bench {
-    fn load(choice: &BackendChoice, host: OnnxRuntime, settings: Settings) -> Result<Self, Unavailable> {
+    fn load(
+        choice: &BackendChoice,
+        host: OnnxRuntime,
+        settings: Settings,
+        tolerance: Option<f64>,
+    ) -> Result<Self, Unavailable> {
         let model: Model = "g (f32[1] x) => (f32[1] y) { y = Relu(x) }".parse()?;
         host.compile(model.clone()).map_err(|cause| format!("cannot check a backend: {cause}"))?;
         reply(&Reply::Entering);
         let backend = choice.load(&model)?;
         check_options(&settings.options, std::slice::from_ref(&backend))?;
-        Ok(Self { backend, host, settings })
+        Ok(Self { backend, host, settings, tolerance })
     }
 
     fn introduce(&self) -> Result<Reply, Unavailable> {
@@ -103,32 +113,70 @@ impl Bench {
         let Ok(expected) = self.reference(&model, &runs) else { return Ok(Reply::Rejected) };
         reply(&Reply::Entering);
         let job = Job { model, backends: vec![self.backend.clone()], settings: self.settings.clone() };
-        for inputs in &runs {
-            for finding in job.clone().verify(&self.host, inputs, None)?.calls {
-                let call = finding.subject;
-                return Ok(Reply::Failed(match finding.outcome {
-                    Outcome::Differs(value, how) => {
-                        Symptom::Wrong(format!("in `{value}` of {call}, {}", how.detail))
-                    }
-                    Outcome::Failed(cause) => Symptom::Error(cause),
-                    Outcome::Agrees(_) | Outcome::Random(_) => continue,
-                }));
+        let mut declined = 0;
+        for (run, inputs) in runs.iter().enumerate() {
+            let (declines, faults): (Vec<_>, Vec<_>) = self
+                .symptoms(&job, inputs)
+                .into_iter()
+                .partition(|symptom| self.declines(symptom, case, run));
+            if let Some(symptom) = faults.into_iter().next() {
+                return Ok(Reply::Failed(symptom));
             }
+            declined += usize::from(!declines.is_empty());
+        }
+        if declined == runs.len() {
+            return Ok(Reply::Passed(Coverage { declined, ..Coverage::default() }));
         }
 
         // `verify` compiles anew for each run, which would hide a kernel that remembers its first shapes.
         let names: Vec<_> = job.model.graph().outputs().map(|output| output.name().to_string()).collect();
         let executable = job.lower()?.load(&self.host).map_err(Error::from)?;
         for (number, (inputs, expected)) in (1..).zip(runs.iter().zip(&expected)) {
-            let results = executable.run(&views(inputs)?).map_err(Error::from)?;
+            let results = match executable.run(&views(inputs)?).map_err(symptom_of) {
+                Ok(results) => results,
+                Err(symptom) if self.declines(&symptom, case, number - 1) => continue,
+                Err(symptom) => return Ok(Reply::Failed(symptom)),
+            };
             for ((result, expected), name) in results.iter().zip(expected).zip(&names) {
-                if let Err(how) = compare(result, expected, None)? {
+                if let Err(how) = compare(result, expected, self.tolerance)? {
                     let detail = format!("in `{name}` after run {number} of one program, {}", how.detail);
                     return Ok(Reply::Failed(Symptom::Wrong(detail)));
                 }
             }
         }
-        Ok(Reply::Passed(coverage(executable.program())))
+        Ok(Reply::Passed(coverage(executable.program(), declined)))
+    }
+
+    /// What is wrong with each call, when it is compiled for this run alone.
+    fn symptoms(&self, job: &Job, inputs: &[Named]) -> Vec<Symptom> {
+        let symptom = |Finding { subject, outcome }| match outcome {
+            Outcome::Differs(value, how) => {
+                Some(Symptom::Wrong(format!("in `{value}` of {subject}, {}", how.detail)))
+            }
+            Outcome::Failed(cause) => Some(Symptom::Error(cause)),
+            Outcome::Agrees(_) | Outcome::Random(_) => None,
+        };
+        match job.judge(&self.host, inputs, self.tolerance) {
+            Ok(found) => found.calls.into_iter().filter_map(symptom).collect(),
+            Err(error) => vec![symptom_of(error)],
+        }
+    }
+
+    /// Whether `symptom` is an error with the word "empty", in a `run` that has an empty tensor. Only a kernel sees
+    /// dynamic lengths, and its error can never pass for a result.
+    fn declines(&self, symptom: &Symptom, case: &Case, run: usize) -> bool {
+        let Symptom::Error(message) = symptom else { return false };
+        let own_words = message.replacen(self.backend.name(), "", 1);
+        own_words.to_lowercase().contains("empty") && self.has_empty_tensor(case, run).unwrap_or(false)
+    }
+
+    fn has_empty_tensor(&self, case: &Case, run: usize) -> Result<bool, HookError> {
+        let outputs = case.nodes.iter().flat_map(|node| node.results.clone()).collect();
+        let exposed = Case { outputs, runs: vec![case.runs[run]], ..case.clone() };
+        let inputs = exposed.inputs()?;
+        let results = self.reference(&exposed.model()?, &inputs)?;
+        let mut arrays = inputs[0].iter().map(|(_, array)| array).chain(&results[0]);
+        Ok(arrays.any(|array| array.view().is_ok_and(|view| view.dims().contains(&0))))
     }
 
     /// The outputs of the original model in each run.
@@ -139,7 +187,7 @@ impl Bench {
     }
 }
 
-fn coverage(program: &Program) -> Coverage {
+fn coverage(program: &Program, declined: usize) -> Coverage {
     let graph = program.partitioned().model().graph();
     let calls = program.calls().iter().filter(|call| call.backend.is_some());
     let leaves = calls.clone().flat_map(|call| &call.nodes).flat_map(|&node| graph.node(node).leaves());
@@ -147,5 +195,6 @@ fn coverage(program: &Program) -> Coverage {
         operators: leaves.map(|leaf| leaf.op().to_string()).collect(),
         kernels: calls.clone().filter(|call| call.kernel.is_some()).count(),
         partitions: calls.count(),
+        declined,
     }
 }

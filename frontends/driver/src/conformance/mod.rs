@@ -6,6 +6,7 @@
 mod builder;
 mod case;
 mod child;
+mod failures;
 mod generate;
 mod protocol;
 mod shrink;
@@ -14,22 +15,21 @@ mod worker;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::mem::discriminant;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use subgraft::Model;
 
 pub use child::serve;
+pub use failures::Failure;
 pub use protocol::{Coverage, Symptom};
 
-use crate::verify::Fault;
-use crate::{Error, Named, numpy};
-use case::Case;
+use crate::Error;
+use failures::Failures;
 use generate::Generator;
 use protocol::{Reply, Task};
+use shrink::without;
+use templates::Form;
 use worker::Worker;
 
 /// Which backend to check, and how hard. A path is an `OsString`, which JSON carries even if it is not UTF-8.
@@ -47,6 +47,8 @@ pub struct Check {
     pub graphs: usize,
     /// How long one graph may take before the backend counts as hung.
     pub timeout: Duration,
+    /// Replaces the [default](crate::verify::TOLERANCE).
+    pub tolerance: Option<f64>,
 }
 
 /// What a check found. The backend passes if there is no failure and some partition ran.
@@ -64,96 +66,79 @@ pub struct Conformance {
     pub rejected: usize,
     /// What the backend did in those that passed.
     pub coverage: Coverage,
-    /// The first failure, which ends the check.
-    pub failure: Option<Failure>,
-}
-
-/// A graph on which the backend fails.
-#[derive(Debug)]
-pub struct Failure {
-    /// How it fails.
-    pub symptom: Symptom,
-    /// Whether it fails again in a new process. Only then is the graph shrunk.
-    pub repeats: bool,
-    /// The graph.
-    pub model: Model,
-    /// Its inputs in each run.
-    pub runs: Vec<Vec<Named>>,
+    /// The number of graphs that failed, or held only what is known to hang.
+    pub failed: usize,
+    /// One failure for each operator, or group of them, and each kind of symptom.
+    pub failures: Vec<Failure>,
+    /// Whether the backend hung so often that the check ended early.
+    pub was_cut_short: bool,
 }
 
 impl Check {
-    /// Probes the backend, judges it on generated graphs, and shrinks the first on which it fails.
+    /// Probes the backend, judges it on generated graphs, and shrinks one for each distinct failure.
     ///
     /// `child` must start a process that calls [`serve`].
     pub fn run(&self, child: Command) -> Result<Conformance, Error> {
-        let (mut worker, mut found) = (Worker::new(self, child), Conformance::default());
-        if let Some((case, symptom)) = self.search(&mut worker, &mut found)? {
-            found.failure = Some(Failure::shrunk(&mut worker, case, symptom)?);
-        }
-        Ok(found)
-    }
-
-    fn search(
-        &self,
-        worker: &mut Worker<'_>,
-        found: &mut Conformance,
-    ) -> Result<Option<(Case, Symptom)>, Error> {
-        let Reply::Loaded { name, chains } = worker.start()? else { return Ok(None) };
+        let mut worker = Worker::new(self, child);
+        let mut found = Conformance::default();
+        let mut failures = Failures::default();
+        let Reply::Loaded { name, chains } = worker.start()? else { return Ok(found) };
         found.name = name;
-        let (mut claimed, mut others) = (Vec::new(), Vec::new());
-        for (seed, form) in (0..).zip(templates::all_forms()) {
-            let case = generate::probe(form, seed);
-            found.probed.insert(form.op);
-            match worker.ask(&Task::Probe(case.clone()))? {
-                Reply::Failed(symptom) => return Ok(Some((case, symptom))),
-                Reply::Supports(true) => {
-                    found.claimed.insert(form.op);
-                    claimed.push(form);
-                }
-                _ => others.push(form),
-            }
-        }
+        let (claimed, others) = probe(&mut worker, &mut found, &mut failures)?;
         for case in Generator::new(claimed, others, chains, self.seed).take(self.graphs) {
+            if worker.is_spent() {
+                break;
+            }
+            // A known hang is not waited for again.
+            let Some(case) = without(&case, &failures.suspects(&case, &Symptom::Hang)) else {
+                found.failed += 1;
+                continue;
+            };
             match worker.ask(&Task::Judge(case.clone()))? {
-                Reply::Failed(symptom) => return Ok(Some((case, symptom))),
-                Reply::Passed(Coverage { partitions, kernels, operators }) => {
-                    found.passed += 1;
+                Reply::Failed(symptom) => {
+                    found.failed += 1;
+                    failures.study(&mut worker, case, symptom)?;
+                }
+                Reply::Passed(Coverage { partitions, kernels, operators, declined }) => {
+                    found.passed += usize::from(declined < case.runs.len());
                     found.coverage.partitions += partitions;
                     found.coverage.kernels += kernels;
                     found.coverage.operators.extend(operators);
+                    found.coverage.declined += declined;
                 }
                 _ => found.rejected += 1,
             }
         }
-        Ok(None)
+        Ok(Conformance { failures: failures.list, was_cut_short: worker.is_spent(), ..found })
     }
 }
 
-impl Failure {
-    fn shrunk(worker: &mut Worker<'_>, case: Case, mut symptom: Symptom) -> Result<Self, Error> {
-        let mut fails_alike = |case: &Case| match worker.ask(&Task::Judge(case.clone()))? {
-            Reply::Failed(again) if discriminant(&again) == discriminant(&symptom) => {
-                symptom = again;
-                Ok::<_, Error>(true)
-            }
-            _ => Ok(false),
-        };
-        let repeats = fails_alike(&case)?;
-        let case = if repeats { shrink::shrink(case, fails_alike)? } else { case };
-        let model = case.model().map_err(Error::Reference)?;
-        Ok(Self { symptom, repeats, model, runs: case.inputs()? })
-    }
-
-    /// Writes the model and the inputs of each run to a new folder within `parent`, and gives their paths.
-    pub fn save(&self, parent: &Path) -> Result<(PathBuf, Vec<PathBuf>), Error> {
-        let inputs = self.runs.first().cloned().unwrap_or_default();
-        let [model, first] = Fault { call: String::new(), model: self.model.clone(), inputs }.save(parent)?;
-        let mut paths = vec![first];
-        for (number, inputs) in (1..).zip(&self.runs).skip(1) {
-            let path = paths[0].with_extension(format!("{number}.npz"));
-            numpy::write_npz(&path, inputs)?;
-            paths.push(path);
+/// The forms that the backend claims, and those that it refuses. An operator's first failure ends its probing.
+fn probe(
+    worker: &mut Worker<'_>,
+    found: &mut Conformance,
+    failures: &mut Failures,
+) -> Result<(Vec<Form>, Vec<Form>), Error> {
+    let mut claimed = Vec::new();
+    let mut others = Vec::new();
+    let mut broken = BTreeSet::new();
+    for (seed, form) in (0..).zip(templates::all_forms()) {
+        if worker.is_spent() || broken.contains(form.op) {
+            continue;
         }
-        Ok((model, paths))
+        let case = generate::probe(form, seed);
+        found.probed.insert(form.op);
+        match worker.ask(&Task::Probe(case.clone()))? {
+            Reply::Failed(symptom) => {
+                broken.insert(form.op);
+                failures.study(worker, case, symptom)?;
+            }
+            Reply::Supports(true) => {
+                found.claimed.insert(form.op);
+                claimed.push(form);
+            }
+            _ => others.push(form),
+        }
     }
+    Ok((claimed, others))
 }

@@ -46,6 +46,8 @@ pub struct Coverage {
     pub kernels: usize,
     /// The operators in them.
     pub operators: BTreeSet<String>,
+    /// The number of runs that it declined, with an error, for an empty tensor.
+    pub declined: usize,
 }
 
 /// How a backend fails.

@@ -46,6 +46,11 @@ fn simpler(case: &Case) -> Vec<Case> {
     cases
 }
 
+/// The case with no node of these `operators`, if the rest can stand alone.
+pub(super) fn without(case: &Case, operators: &[String]) -> Option<Case> {
+    keeping(case, &case.shapes(), |node| !operators.contains(&case.nodes[node].op))
+}
+
 /// The case with only some nodes. Inputs stand for the results of the others, if their shapes are known.
 fn keeping(case: &Case, shapes: &[Option<Vec<i64>>], keep: impl Fn(usize) -> bool) -> Option<Case> {
     let nodes = case.nodes.iter().enumerate();

@@ -11,15 +11,24 @@ use crate::child::{Child, Silence};
 /// How long the child may take where the backend has no part, such as in loading ONNX Runtime.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// How many timeouts a whole check may wait for.
+const MOST_HANGS: usize = 60;
+
 pub(super) struct Worker<'a> {
     check: &'a Check,
     command: Command,
     process: Option<Child<Reply>>,
+    hangs: usize,
 }
 
 impl<'a> Worker<'a> {
     pub(super) fn new(check: &'a Check, command: Command) -> Self {
-        Self { check, command, process: None }
+        Self { check, command, process: None, hangs: 0 }
+    }
+
+    /// Whether hangs have taken all the time that they may.
+    pub(super) fn is_spent(&self) -> bool {
+        self.hangs >= MOST_HANGS
     }
 
     /// Starts a new child, which loads the backend.
@@ -43,6 +52,7 @@ impl<'a> Worker<'a> {
     pub(super) fn ask(&mut self, task: &Task) -> Result<Reply, Error> {
         let Some(process) = &mut self.process else { return self.start().and_then(|_| self.ask(task)) };
         let reply = ask(process, task, self.check.timeout);
+        self.hangs += usize::from(matches!(reply, Reply::Failed(Symptom::Hang)));
         // A backend that has failed may have damaged its process.
         if !process.is_running() || matches!(reply, Reply::Failed(_)) {
             self.process = None;

@@ -14,13 +14,22 @@ use crate::{Error, Named, numpy};
 pub struct Fault {
     /// The name of the call that is wrong, or words for the rewrite or the output.
     pub call: String,
-    /// The nodes of the original that the call stands for.
+    /// The backend whose partition the call is.
+    pub backend: Option<String>,
+    /// Which of the partition's nodes are wrong, in words. It is there if `model` was seen to be wrong by itself,
+    /// pinned to that backend, with the same options and no other setting.
+    pub narrowed: Option<String>,
+    /// The nodes of the original that the call stands for, or the few of them that show the fault.
     pub model: Model,
     /// What they get in the reference run.
     pub inputs: Vec<Named>,
 }
 
 impl Fault {
+    pub(crate) fn new(call: String, model: Model, inputs: Vec<Named>) -> Self {
+        Self { call, backend: None, narrowed: None, model, inputs }
+    }
+
     /// Writes the model and its inputs to a new folder within `parent`, and gives their paths.
     pub fn save(&self, parent: &Path) -> Result<[PathBuf; 2], Error> {
         let folder = new_folder(parent)?;

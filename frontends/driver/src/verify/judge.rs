@@ -89,7 +89,10 @@ impl<'a> Judge<'a> {
         let nodes = original.nodes().map(|node| node.id()).filter(|node| members.contains(node));
         let outputs: Vec<_> =
             call.outputs.iter().flatten().copied().filter(|&value| has(original, value)).collect();
-        self.reference.fault(call.name.clone(), self.original.extract(&nodes.collect::<Vec<_>>(), &outputs))
+        let extract = self.original.extract(&nodes.collect::<Vec<_>>(), &outputs);
+        let backends = self.executable.program().partitioned().backends();
+        let backend = call.backend.map(|position| backends[position].clone());
+        Ok(Fault { backend, ..self.reference.fault(call.name.clone(), extract)? })
     }
 
     fn graph(&self) -> &'a Graph {

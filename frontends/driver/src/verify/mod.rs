@@ -6,6 +6,7 @@ mod compare;
 mod fault;
 mod generate;
 mod judge;
+mod narrow;
 mod outputs;
 mod random;
 mod reference;
@@ -28,6 +29,7 @@ pub(crate) use rewritten::{check_rewritten, require_inputs};
 use crate::files::require_onnx;
 use crate::run::views;
 use crate::{Error, Job, Named, OnnxRuntime, program_notes};
+use narrow::Narrowing;
 use reference::Setup;
 
 /// What [`Job::verify`] found.
@@ -113,23 +115,40 @@ impl Job {
     /// `tolerance` replaces the [default](TOLERANCE). ONNX Runtime's optimiser is off on both sides, since
     /// its rounding is no backend's fault. It is an error if nothing is found wrong, but a partition cannot be
     /// judged because it draws random numbers.
+    ///
+    /// The first wrong partition is [narrowed](Fault::narrowed), for which its backend compiles pieces of it.
     pub fn verify(
         self,
         host: &OnnxRuntime,
         inputs: &[Named],
         tolerance: Option<f64>,
     ) -> Result<Verification, Error> {
+        let host = &OnnxRuntime { optimize: false, ..host.clone() };
+        let mut found = self.judge(host, inputs, tolerance)?;
+        if let Some(whole) = found.fault.as_ref().filter(|fault| fault.backend.is_some()) {
+            let narrowed = Narrowing { job: &self, host, tolerance, whole }.run();
+            found.fault = narrowed.or(found.fault);
+        }
+        Ok(found)
+    }
+
+    /// [`verify`](Self::verify) without narrowing, on a `host` that does not optimise.
+    pub(crate) fn judge(
+        &self,
+        host: &OnnxRuntime,
+        inputs: &[Named],
+        tolerance: Option<f64>,
+    ) -> Result<Verification, Error> {
         require_onnx(&self.model, "verifying")?;
-        let host = OnnxRuntime { optimize: false, ..host.clone() };
         let mut original = self.model.clone();
-        let executable = self.lower()?.load(&host)?;
+        let executable = self.clone().lower()?.load(host)?;
         infer(&mut original);
         let whole_run = match executable.run(&views(inputs)?) {
             Err(error @ RunError::Kernel { .. }) => Err(Error::from(error)),
             outputs => Ok(outputs?),
         };
 
-        let setup = Setup { host: &host, inputs, tolerance };
+        let setup = Setup { host, inputs, tolerance };
         let program = executable.program();
         let made = program.partitioned().scopes().next().map_or(&[][..], |scope| scope.rewrites());
         let bridged = (!made.is_empty()).then(|| program.partitioned().unfused());

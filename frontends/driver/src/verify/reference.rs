@@ -144,7 +144,7 @@ impl<'a> Reference<'a> {
 
     /// Part of a model, with the reference's values as its inputs.
     pub(super) fn fault(&self, call: String, extract: Extract) -> Result<Fault, Error> {
-        let mut fault = Fault { call, model: extract.model, inputs: Vec::new() };
+        let mut fault = Fault::new(call, extract.model, Vec::new());
         let ports = Vec::from_iter(fault.model.graph().inputs().map(ValueView::id));
         for (port, value) in ports.into_iter().zip(extract.inputs) {
             let array = self.get(value)?;

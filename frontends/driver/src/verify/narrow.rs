@@ -1,0 +1,118 @@
+//! From a wrong partition to the few nodes that show its fault.
+//!
+//! Each piece is partitioned and compiled as its saved file would be. So a piece that the backend refuses, or no
+//! longer fuses, is simply not wrong, and the piece that is kept reproduces the fault.
+
+use std::collections::HashSet;
+use std::mem::discriminant;
+
+use subgraft::format::onnx;
+use subgraft::graph::{NodeId, ValueId};
+use subgraft::infer::infer;
+use subgraft::{NodeView, Rule, Settings};
+
+use super::reference::{Reference, Setup};
+use super::{Fault, Outcome, judge};
+use crate::culprits::culprits;
+use crate::job::{add_samples, bind_sizes};
+use crate::words::{and_more, count};
+use crate::{Error, Job, OnnxRuntime};
+
+/// How many nodes of a piece are named.
+const MOST_NAMED: usize = 8;
+
+/// The search within one wrong partition.
+pub(super) struct Narrowing<'a> {
+    pub(super) job: &'a Job,
+    pub(super) host: &'a OnnxRuntime,
+    pub(super) tolerance: Option<f64>,
+    pub(super) whole: &'a Fault,
+}
+
+impl Narrowing<'_> {
+    /// The smallest piece found that is wrong in the same way. There is none if the partition is right by itself.
+    pub(super) fn run(&self) -> Option<Fault> {
+        let _span = tracing::info_span!("narrow the fault").entered();
+        let graph = self.whole.model.graph();
+        let all = Vec::from_iter(graph.nodes().filter(|node| !node.is_constant()));
+        let of_whole = self.wrong_outcome(self.whole).ok()??;
+        let is_wrong_alike = |nodes: &[NodeView<'_>]| {
+            let outcome = self.try_piece(nodes, &self.escaping(nodes));
+            outcome.is_some_and(|outcome| discriminant(&outcome) == discriminant(&of_whole))
+        };
+        let nodes = culprits(&all, 1, is_wrong_alike);
+        let piece = self.piece(&nodes, &self.escaping(&nodes)).ok()?;
+        Some(Fault { narrowed: Some(self.describe(&nodes)), ..piece })
+    }
+
+    fn describe(&self, nodes: &[NodeView<'_>]) -> String {
+        if let [only] = nodes {
+            return format!("the first wrong node is {only}");
+        }
+        let named = Vec::from_iter(nodes.iter().take(MOST_NAMED).map(NodeView::to_string));
+        let others = and_more(nodes.len() - named.len());
+        let together =
+            format!("it takes {} to show: {}{others}", count(nodes.len(), "node"), named.join(", "));
+        match self.first_wrong(nodes) {
+            Some(node) => format!("the first wrong node is {node}; {together}"),
+            None => together,
+        }
+    }
+
+    /// A backend may refuse fewer nodes and still give the result of each. If that undoes a wrong fusion, only the
+    /// results that escape are left to tell. A kernel that fails gives none.
+    fn first_wrong<'g>(&self, nodes: &[NodeView<'g>]) -> Option<NodeView<'g>> {
+        let every = Vec::from_iter(nodes.iter().flat_map(|node| node.results()).map(ValueId::from));
+        [every, self.escaping(nodes)].iter().find_map(|outputs| {
+            let Outcome::Differs(name, _) = self.try_piece(nodes, outputs)? else { return None };
+            nodes.iter().copied().find(|node| node.results().any(|result| result.name() == name))
+        })
+    }
+
+    /// The results of `nodes` that the rest of the partition reads, or that leave it.
+    fn escaping(&self, nodes: &[NodeView<'_>]) -> Vec<ValueId> {
+        let graph = self.whole.model.graph();
+        let inside: HashSet<_> = nodes.iter().map(|node| node.id()).collect();
+        let rest = graph.nodes().filter(|node| !inside.contains(&node.id()));
+        let needed: HashSet<_> =
+            rest.flat_map(NodeView::reads).chain(graph.outputs()).map(ValueId::from).collect();
+        let results = nodes.iter().flat_map(|node| node.results()).map(ValueId::from);
+        results.filter(|result| needed.contains(result)).collect()
+    }
+
+    /// A piece that cannot be made, partitioned or compiled shows nothing.
+    fn try_piece(&self, nodes: &[NodeView<'_>], outputs: &[ValueId]) -> Option<Outcome> {
+        self.wrong_outcome(&self.piece(nodes, outputs).ok()?).ok()?
+    }
+
+    /// `nodes` as a model, with the inputs that they get in the reference run.
+    fn piece(&self, nodes: &[NodeView<'_>], outputs: &[ValueId]) -> Result<Fault, Error> {
+        let Fault { call, backend, model, inputs, .. } = self.whole;
+        let nodes: Vec<NodeId> = nodes.iter().map(|node| node.id()).collect();
+        let extract = model.extract(&nodes, outputs);
+        let setup = Setup { host: self.host, inputs, tolerance: self.tolerance };
+        let mut reference = Reference::new(model, setup, extract.inputs.iter().copied())?;
+        reference.compute(&extract.inputs)?;
+        Ok(Fault { backend: backend.clone(), ..reference.fault(call.clone(), extract)? })
+    }
+
+    /// The outcome of the first wrong call, when `piece` is offered to its backend alone.
+    fn wrong_outcome(&self, piece: &Fault) -> Result<Option<Outcome>, Error> {
+        // A copy in memory knows more of its values than the file will.
+        let mut model = onnx::from_bytes(onnx::to_bytes(&piece.model)?, None)?;
+        let mut settings = Settings::default();
+        settings.options = self.job.settings.options.clone();
+        settings.rules = vec![Rule { nodes: "*".into(), backend: piece.backend.clone() }];
+        add_samples(&mut settings.sizes, &piece.inputs)?;
+        bind_sizes(&mut settings.sizes, &model, false)?;
+        let job = Job { model: model.clone(), settings, ..self.job.clone() };
+        let executable = job.lower()?.load(self.host)?;
+        infer(&mut model);
+
+        let setup = Setup { host: self.host, inputs: &piece.inputs, tolerance: self.tolerance };
+        let (findings, _) = judge::calls(&model, &executable, setup)?;
+        let calls = executable.program().calls().iter().zip(findings);
+        let of_backend = calls.filter(|(call, _)| call.backend.is_some());
+        Ok(of_backend.map(|(_, finding)| finding.outcome).find(Outcome::is_wrong))
+    }
+}
