@@ -17,7 +17,7 @@ pub use crate::bridge::{Aim, is_trained_layer};
 pub use crate::every_hook;
 pub use crate::graph::mirror::{Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, excerpt, revision};
 pub use crate::graph::tensor::Loan;
-use crate::graph::{Arithmetic, Dim, ElemType, Tensor, Type};
+use crate::graph::{Arithmetic, Attr, Dim, ElemType, Op, Tensor, Type, schema};
 pub use crate::graph::{InnerShapes, attributes_text};
 use crate::infer::Sizes;
 pub use crate::partition::units::is_in_unit;
@@ -48,6 +48,11 @@ pub fn check_samples(sizes: &Sizes, model: &Model) -> Result<(), RunError> {
 /// An output that writes to `sink`. `planned` is what [`Output::planned_type`] says.
 pub fn foreign_output<'a>(sink: &'a mut dyn Sink, planned: Option<(ElemType, &'a [i64])>) -> Output<'a> {
     Output::foreign(sink, planned)
+}
+
+/// ONNX's default for the attribute `name` of `op`, at `opset`.
+pub fn default_attribute(op: &Op, opset: i64, name: &str) -> Option<&'static Attr> {
+    schema::default(op, opset, name)
 }
 
 /// The error's message, followed by those of its causes.

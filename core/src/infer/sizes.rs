@@ -70,6 +70,11 @@ impl Sizes {
         }
     }
 
+    /// The names that were given a size, sorted, each with its size.
+    pub fn named(&self) -> impl ExactSizeIterator<Item = (&str, u64)> {
+        self.lengths.iter().map(|(name, &length)| (name.as_str(), length.max(0).unsigned_abs()))
+    }
+
     pub(crate) fn samples(&self) -> &[(String, Type)] {
         &self.samples
     }
