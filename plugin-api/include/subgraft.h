@@ -6,14 +6,15 @@
 //   A struct that starts with a SubgraftHeader grows only at its end, and a zeroed new field keeps the old
 //   behaviour. Other structs never change. A host loads any plugin of its own major version. Before you use
 //   a field that is newer than 1.0, check the header's size. Treat a kind that you do not know as unknown.
+//   A host of 1.0 never calls a newer hook, and passes weights even to a kernel that owns them.
 //
 // Lifetimes
 //   - A hook's arguments, and all that they point to, last until the hook returns. A graph stays
 //     where it is, unchanged, until its `cache` is released.
 //   - To keep a weight longer, get an owner of your own from access->retain, and give it to
 //     access->release when done. The weight's bytes and dims last until then.
-//   - The items that read_items gives, and their handles, last until `receive` returns.
-//   - To keep a kernel's operand or an item longer, call keep_handle. Release the new handle no later than
+//   - What read_items and read_onnx give, handles too, lasts until `receive` returns.
+//   - To keep a kernel's operand, an item or a model longer, call keep_handle. Release the new handle no later than
 //     the kernel or private value that holds it.
 //   - A private value may outlive every kernel. The backend and the library stay until it is released.
 //   - The host copies what is passed to its functions, tables too, so all of it may be on the stack.
@@ -23,7 +24,7 @@
 //   - A library that is loaded twice gets two calls of subgraft_plugin, and shares its globals.
 //
 // Threads
-//   - A backend's hooks and a kernel's run may be called from several threads at once.
+//   - The hooks of a backend or a kernel may be called from several threads at once.
 //   - The hooks of a property and its selectors are called on the thread that called `properties`. Any
 //     thread may read their arguments until they return.
 //   - A backend or a kernel may be released on any thread.
@@ -61,7 +62,7 @@ struct SubgraftGraph;
 // The property must have `new_selector`.
 #define SUBGRAFT_STYLE_SELECTOR 3
 
-// A skipped operand, or an output whose type and shape are not planned.
+// A skipped operand, a weight that the kernel owns, or an output whose type and shape are not planned.
 #define SUBGRAFT_ARRAY_NONE 0
 
 #define SUBGRAFT_ARRAY_TENSOR 1
@@ -191,6 +192,11 @@ typedef struct SubgraftList_SubgraftOption {
     const struct SubgraftOption *data;
     size_t len;
 } SubgraftList_SubgraftOption;
+
+// A hook that is shown the user's options.
+typedef void (*SubgraftOptionsHook)(void *self_,
+                                    struct SubgraftCall *call,
+                                    struct SubgraftList_SubgraftOption options);
 
 typedef struct SubgraftOpset {
     struct SubgraftText domain;
@@ -447,6 +453,18 @@ typedef struct SubgraftList_SubgraftCapture {
     size_t len;
 } SubgraftList_SubgraftCapture;
 
+// The length that planning assumes for every axis called `name`.
+typedef struct SubgraftSize {
+    struct SubgraftText name;
+    uint64_t length;
+} SubgraftSize;
+
+// A borrowed array.
+typedef struct SubgraftList_SubgraftSize {
+    const struct SubgraftSize *data;
+    size_t len;
+} SubgraftList_SubgraftSize;
+
 // A group of nodes, with exactly one port for each value that crosses its boundary.
 typedef struct SubgraftSubgraph {
     struct SubgraftHeader header;
@@ -463,6 +481,11 @@ typedef struct SubgraftSubgraph {
     struct SubgraftList_SubgraftCapture captures;
     // The token of the selector that grew it, or 0.
     uint64_t token;
+    // Since 1.1. In `compile`, the outputs that only partitions of this backend read. It is a forecast, since
+    // one of those may yet fail to compile: `may_be_private` tells the truth.
+    struct SubgraftList_u32 private_outputs;
+    // Since 1.1. The named dimensions that were given a size. `planned_length` also estimates the others.
+    struct SubgraftList_SubgraftSize sizes;
 } SubgraftSubgraph;
 
 // The node that replaces a subgraph.
@@ -487,7 +510,7 @@ typedef struct SubgraftBackend {
     bool stays_loaded;
     // Required. Calls `add_property` for each pass of one plan, and `subgraft_option` for each option that
     // the plugin knows, even one that it needs only later. It may be asked again.
-    void (*properties)(void *self_, struct SubgraftCall *call, struct SubgraftList_SubgraftOption options);
+    SubgraftOptionsHook properties;
     // Calls `set_kernel` for a partition that is to be run, and is asked once for each. With no kernel, the
     // host stands in.
     void (*compile)(void *self_,
@@ -495,6 +518,14 @@ typedef struct SubgraftBackend {
                     const struct SubgraftSubgraph *subgraph,
                     const struct SubgraftFusedNode *node,
                     struct SubgraftList_SubgraftOption options);
+    // Since 1.1. Calls `set_kernel` with the kernel that wrote `saved`, in place of `compile`. The bytes are
+    // whole, at any alignment, and from a compatible backend. There is no subgraph.
+    void (*load)(void *self_,
+                 struct SubgraftCall *call,
+                 struct SubgraftList_u8 saved,
+                 struct SubgraftList_SubgraftOption options);
+    // Since 1.1. May call `set_compatibility`. The default is no version, and no free option.
+    SubgraftOptionsHook compatibility;
 } SubgraftBackend;
 
 // A hook that is shown nothing.
@@ -700,7 +731,27 @@ typedef struct SubgraftKernel {
                 struct SubgraftCall *call,
                 struct SubgraftList_SubgraftArray inputs,
                 struct SubgraftList_SubgraftArray outputs);
+    // Since 1.1. Whether it has taken in all its constant operands. They are then of kind NONE in `run`, and
+    // a compiled model leaves them out.
+    bool owns_weights;
+    // Since 1.1. Calls `write_saved` with what the backend's `load` needs, unless it cannot be saved.
+    SubgraftHook save;
 } SubgraftKernel;
+
+// A subgraph as a serialized ONNX model of at most 2 GB, with its weights.
+typedef struct SubgraftOnnx {
+    struct SubgraftList_u8 bytes;
+    // For `keep_handle`, which makes the bytes last until `release_handle`.
+    const void *handle;
+    // Unless its data is NULL, why there is no model. That does not fail the hook.
+    struct SubgraftText error;
+} SubgraftOnnx;
+
+// A hash of 128 bits, which is not cryptographic.
+typedef struct SubgraftFingerprint {
+    uint64_t low;
+    uint64_t high;
+} SubgraftFingerprint;
 
 // The host's functions. One that names hooks is an error in any other. The table outlives the plugin.
 typedef struct SubgraftHost {
@@ -742,7 +793,7 @@ typedef struct SubgraftHost {
     // post_partition: the partitioned graph, which lasts until the hook returns. It is flattened only if
     // this is called. NULL means that an error has been reported.
     const struct SubgraftGraph *(*fetch_result)(struct SubgraftCall *call);
-    // compile.
+    // compile, load.
     void (*set_kernel)(struct SubgraftCall *call, const struct SubgraftKernel *kernel);
     // run: gives an output its type and shape, and returns its aligned elements to fill. They last until
     // `run` returns or writes that output again. NULL means that an error has been reported.
@@ -754,8 +805,8 @@ typedef struct SubgraftHost {
                           struct SubgraftList_SubgraftText strings);
     // run: makes an output the value that `handle` stands for, with no copy.
     bool (*write_handle)(struct SubgraftCall *call, size_t output, const void *handle);
-    // run: makes an output a value that only this backend's kernels can read. The host releases it, even
-    // after an error.
+    // run: makes an output a value that only this backend's kernels can read. It may stand for a tensor only
+    // if `may_be_private` says so. The host releases it, even after an error.
     bool (*write_private)(struct SubgraftCall *call, size_t output, struct SubgraftState value);
     // run: calls `job` at least once, on up to `threads` threads at a time, and waits for every call. So one
     // call must be able to do all the work. If `output` has no workers, there is one call, on this thread.
@@ -775,6 +826,33 @@ typedef struct SubgraftHost {
     // properties, since 1.1: names options that the plugin reads, in any hook, whether they are set or not.
     // A key that no backend reads is the user's mistake. `subgraft_option` calls this for you.
     void (*declare_options)(struct SubgraftCall *call, struct SubgraftList_SubgraftText keys);
+    // compatibility, since 1.1: a kernel loads only in the `version` that saved it, and with the same value of
+    // each option that the plugin reads, except `threads` and the `free_options`.
+    void (*set_compatibility)(struct SubgraftCall *call,
+                              struct SubgraftText version,
+                              struct SubgraftList_SubgraftText free_options);
+    // save, since 1.1: appends `bytes` to what is saved.
+    void (*write_saved)(struct SubgraftCall *call, struct SubgraftList_u8 bytes);
+    // run, since 1.1: whether only this backend's kernels will read the output, so that a tensor may stay on
+    // the device, through `write_private`.
+    bool (*may_be_private)(struct SubgraftCall *call, size_t output);
+    // A hook with a subgraph, since 1.1: calls `receive` once, on this thread, with the subgraph as an ONNX
+    // model. Its inputs are those of the subgraph that are not constants, and its outputs are the subgraph's,
+    // both in order.
+    void (*read_onnx)(struct SubgraftCall *call,
+                      void (*receive)(void *data, const struct SubgraftOnnx *model),
+                      void *data);
+    // A hook with a subgraph, since 1.1: a key for caches, which is the same in every process. It hashes the
+    // operators, attributes, wiring, types and weights, but no name. Zero means that an error has been reported.
+    struct SubgraftFingerprint (*fingerprint)(struct SubgraftCall *call);
+    // A hook with a subgraph, since 1.1: the length that planning assumes for an axis. A run may have another.
+    uint64_t (*planned_length)(struct SubgraftCall *call, const struct SubgraftDim *dim);
+    // Any hook, since 1.1: ONNX's default for an attribute, which lasts until the hook returns, or NULL.
+    // `subgraft_attribute_or_default` calls this for you.
+    const struct SubgraftAttribute *(*default_attribute)(struct SubgraftCall *call,
+                                                         struct SubgraftOp op,
+                                                         int64_t opset,
+                                                         struct SubgraftText name);
 } SubgraftHost;
 
 // One call of a hook. The hook answers by passing it to the host's functions.
@@ -833,6 +911,27 @@ static inline const SubgraftAttribute *subgraft_attribute(const SubgraftGraph *g
         if (subgraft_is(graph->attributes.data[i].name, name)) return &graph->attributes.data[i];
     }
     return NULL;
+}
+
+// Like subgraft_attribute, but gives ONNX's default if the node does not set it. There is none that depends on
+// the operands, as that of `strides` does, and none in a host of 1.0.
+static inline const SubgraftAttribute *subgraft_attribute_or_default(
+    SubgraftCall *call, const SubgraftGraph *graph, uint32_t node, const char *name) {
+    const SubgraftAttribute *set = subgraft_attribute(graph, node, name);
+    if (set || call->host->header.minor < 1) return set;
+    SubgraftOp op = graph->ops.data[graph->nodes.data[node].op];
+    for (size_t i = 0; i < graph->opsets.len; i++) {
+        SubgraftOpset opset = graph->opsets.data[i];
+        if (opset.domain.len != op.domain.len) continue;
+        if (op.domain.len > 0 && memcmp(opset.domain.data, op.domain.data, op.domain.len) != 0) continue;
+        return call->host->default_attribute(call, op, opset.version, subgraft_text(name));
+    }
+    return NULL;
+}
+
+// Whether the tensor of an output may stay on the device, through write_private. Never in a host of 1.0.
+static inline bool subgraft_may_be_private(SubgraftCall *call, size_t output) {
+    return call->host->header.minor >= 1 && call->host->may_be_private(call, output);
 }
 
 static inline const SubgraftType *subgraft_type(const SubgraftGraph *graph, uint32_t value) {

@@ -94,7 +94,7 @@ pub struct SubgraftFusedNode {
     pub attributes: SubgraftList<SubgraftAttribute>,
 }
 
-/// A skipped operand, or an output whose type and shape are not planned.
+/// A skipped operand, a weight that the kernel owns, or an output whose type and shape are not planned.
 pub const SUBGRAFT_ARRAY_NONE: u32 = 0;
 pub const SUBGRAFT_ARRAY_TENSOR: u32 = 1;
 /// An operand whose contents are what writing `output` starts with.
@@ -133,6 +133,25 @@ pub struct SubgraftArray {
     pub output: usize,
     /// Whether the host lends threads for this output, through `run_job`. Others would compete with them.
     pub has_workers: bool,
+}
+
+/// A subgraph as a serialized ONNX model of at most 2 GB, with its weights.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct SubgraftOnnx {
+    pub bytes: SubgraftList<u8>,
+    /// For `keep_handle`, which makes the bytes last until `release_handle`.
+    pub handle: *const c_void,
+    /// Unless its data is NULL, why there is no model. That does not fail the hook.
+    pub error: SubgraftText,
+}
+
+/// A hash of 128 bits, which is not cryptographic.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct SubgraftFingerprint {
+    pub low: u64,
+    pub high: u64,
 }
 
 /// An input and an output that may share memory.

@@ -249,6 +249,14 @@ pub struct SubgraftCapture {
     pub node: u32,
 }
 
+/// The length that planning assumes for every axis called `name`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct SubgraftSize {
+    pub name: SubgraftText,
+    pub length: u64,
+}
+
 /// A group of nodes, with exactly one port for each value that crosses its boundary.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -267,4 +275,9 @@ pub struct SubgraftSubgraph {
     pub captures: SubgraftList<SubgraftCapture>,
     /// The token of the selector that grew it, or 0.
     pub token: u64,
+    /// Since 1.1. In `compile`, the outputs that only partitions of this backend read. It is a forecast, since
+    /// one of those may yet fail to compile: `may_be_private` tells the truth.
+    pub private_outputs: SubgraftList<u32>,
+    /// Since 1.1. The named dimensions that were given a size. `planned_length` also estimates the others.
+    pub sizes: SubgraftList<SubgraftSize>,
 }

@@ -2,12 +2,14 @@
 
 mod data;
 mod graph;
+mod host;
 mod tables;
 
 use std::ffi::{c_char, c_void};
 
 pub use data::*;
 pub use graph::*;
+pub use host::*;
 pub use tables::*;
 
 /// Changes when old plugins stop working.

@@ -163,7 +163,7 @@ fn span(SubgraftSpan { start, end }: SubgraftSpan) -> Span {
     Span { start, end }
 }
 
-pub(super) unsafe fn op(op: &SubgraftOp) -> Op {
+pub(crate) unsafe fn op(op: &SubgraftOp) -> Op {
     Op::new(&op.domain.lossy(), &op.name.lossy())
 }
 
@@ -180,7 +180,7 @@ unsafe fn ty(flat: *const SubgraftType) -> Type {
     }
 }
 
-unsafe fn dims(list: SubgraftList<SubgraftDim>) -> Arc<[Dim]> {
+pub(crate) unsafe fn dims(list: SubgraftList<SubgraftDim>) -> Arc<[Dim]> {
     use Arithmetic::{Add, Broadcast, FloorDiv, Max, Min, Mul, Or};
     let dim = |flat: &SubgraftDim| match flat.kind {
         SUBGRAFT_DIM_FIXED => Dim::Fixed(flat.value),

@@ -144,7 +144,7 @@ impl Encoder {
         self.list(attributes.map(|attribute| self.attribute(attribute)))
     }
 
-    fn attribute(&self, attribute: &Attribute) -> SubgraftAttribute {
+    pub(crate) fn attribute(&self, attribute: &Attribute) -> SubgraftAttribute {
         let graphs = attribute.value().graphs().iter().map(|body| self.one(self.graph(body)).cast_const());
         let graphs = self.list(graphs);
         let blank = SubgraftAttribute {
@@ -183,7 +183,7 @@ impl Encoder {
         }
     }
 
-    fn texts(&self, texts: &[impl AsRef<[u8]>]) -> SubgraftList<SubgraftText> {
+    pub(crate) fn texts(&self, texts: &[impl AsRef<[u8]>]) -> SubgraftList<SubgraftText> {
         self.list(texts.iter().map(|text| self.text(text)))
     }
 
@@ -193,6 +193,7 @@ impl Encoder {
             name: self.text(name),
             node: raw_id(node.id()),
         };
+        let size = |(name, length)| SubgraftSize { name: self.text(name), length };
         SubgraftSubgraph {
             header: SubgraftHeader::of::<SubgraftSubgraph>(),
             graph,
@@ -203,6 +204,8 @@ impl Encoder {
             pattern: subgraph.pattern().map_or(SubgraftText::NULL, |name| self.text(name)),
             captures: self.gather(subgraph.captures().map(capture)),
             token: subgraph.token(),
+            private_outputs: self.value_ids(subgraph.private_outputs()),
+            sizes: self.list(subgraph.sizes().named().map(size)),
         }
     }
 

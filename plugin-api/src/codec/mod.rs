@@ -9,10 +9,11 @@ mod terms;
 mod weights;
 
 use std::borrow::Cow;
+use std::mem::MaybeUninit;
 use std::ptr;
 
 pub(crate) use arena::Encoder;
-pub(crate) use decode::{Decoder, ids};
+pub(crate) use decode::{Decoder, dims, ids, op};
 use subgraft::graph::Id;
 pub(crate) use terms::{read_grouping, read_limits};
 
@@ -40,6 +41,17 @@ pub(crate) fn id<I: Id>(raw: u32) -> I {
 #[inline]
 pub(crate) fn optional_id<I: Id>(raw: u32) -> Option<I> {
     (raw != SUBGRAFT_NONE).then(|| id(raw))
+}
+
+/// A copy of `table`, which starts with a header and for which zeroes are valid. What an older side lacks is zero.
+pub(crate) unsafe fn zero_extended<T>(table: *const T) -> T {
+    let mut copy = MaybeUninit::<T>::zeroed();
+    // SAFETY: neither side is shorter than what is copied, and zeroes are valid for the rest.
+    unsafe {
+        let size = (*table.cast::<SubgraftHeader>()).size as usize;
+        copy.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(table.cast(), size.min(size_of::<T>()));
+        copy.assume_init()
+    }
 }
 
 impl SubgraftHeader {

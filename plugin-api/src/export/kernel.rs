@@ -6,19 +6,26 @@ use subgraft::adapter::{Sink, carry_panic, foreign_output};
 use subgraft::graph::ElemType;
 use subgraft::runtime::{Array, Input, Kernel, Opaque, RunError, Workers};
 
-use super::{guard, state, value};
+use super::{guard, hooks, is_1_1, state, value};
 use crate::abi::*;
 use crate::codec::Few;
 
 pub(super) unsafe fn hand_over(kernel: Box<dyn Kernel>, call: *mut SubgraftCall, host: &SubgraftHost) {
     let pairs = kernel.in_place().into_iter();
-    let in_place: Vec<_> = pairs.map(|(input, output)| SubgraftInPlace { input, output }).collect();
-    let table = SubgraftKernel {
-        header: SubgraftHeader::of::<SubgraftKernel>(),
-        state: state(kernel),
-        in_place: in_place[..].into(),
-        run: Some(run),
-    };
+    let pairs: Vec<_> = pairs.map(|(input, output)| SubgraftInPlace { input, output }).collect();
+    let in_place = pairs[..].into();
+    let owns_weights = kernel.owns_weights();
+    let state = state(kernel);
+    let table =
+        hooks!(SubgraftKernel { state, in_place, owns_weights, run: Some(run) }, |data, host, call| {
+            let this = &*data.cast::<Box<dyn Kernel>>();
+
+            fn save() {
+                if let Some(saved) = this.save()? {
+                    (host.write_saved)(call, saved[..].into());
+                }
+            }
+        });
     (host.set_kernel)(call, &table);
 }
 
@@ -73,7 +80,7 @@ unsafe extern "C" fn run(
     inputs: SubgraftList<SubgraftArray>,
     outputs: SubgraftList<SubgraftArray>,
 ) {
-    guard(call, |_| {
+    guard(call, |host| {
         let opaque = inputs.get().iter().filter(|array| !array.handle.is_null());
         let opaque = Vec::from_iter(opaque.map(|array| Array::from(value::read(array, &*(*call).host))));
         let (mut operands, mut opaque) = (Few::new(), opaque.iter());
@@ -89,9 +96,20 @@ unsafe extern "C" fn run(
         let workers = sinks.clone();
         let results = sinks.iter_mut().zip(&workers).zip(outputs.get()).map(|((sink, workers), array)| {
             let planned = (ElemType::from_code(array.elem.into()), array.dims.get());
+            let may_be_private = is_1_1(host) && (host.may_be_private)(call, sink.index);
             let output = foreign_output(sink, (array.kind == SUBGRAFT_ARRAY_TENSOR).then_some(planned));
+            let output = output.allowing_private(may_be_private);
             if array.has_workers { output.with_workers(workers) } else { output }
         });
-        (*this.cast::<Box<dyn Kernel>>()).run(&operands, &mut results.collect::<Few<_>>())
+        let mut results: Few<_> = results.collect();
+        (*this.cast::<Box<dyn Kernel>>()).run(&operands, &mut results)?;
+
+        // An output holds a private value itself, so its sink has not seen it.
+        for (index, result) in results.iter_mut().enumerate() {
+            if let Some(private) = result.take_private() {
+                HostOutput { call, index }.set_opaque(private)?;
+            }
+        }
+        Ok(())
     })
 }

@@ -9,18 +9,19 @@
 mod kernel;
 mod property;
 mod selector;
+mod subgraph;
 mod value;
 
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use subgraft::adapter::{self, Match};
 use subgraft::graph::{Graph, NodeView};
-use subgraft::{Backend, HookError, Subgraph};
+use subgraft::{Backend, Compatibility, HookError, adapter};
+use subgraph::with_subgraph;
 
 use crate::abi::*;
-use crate::codec::{Decoder, Few, id, ids};
+use crate::codec::{Decoder, Encoder, id};
 
 /// Makes a `cdylib` a plugin. The argument gives an `Arc<dyn Backend>`, and is evaluated at each load.
 ///
@@ -83,13 +84,8 @@ fn table(backend: &Arc<dyn Backend>) -> SubgraftBackend {
             for property in this.properties(&options)? {
                 (host.add_property)(call, &property::table(property));
             }
-            // The table of an older host ends before this function.
-            if host.header.minor >= 1
-                && let Some(declare_options) = host.declare_options
-            {
-                let asked = options.asked();
-                let keys: Vec<SubgraftText> = asked.iter().map(|key| key.as_str().into()).collect();
-                declare_options(call, keys[..].into());
+            if is_1_1(host) {
+                (host.declare_options)(call, Encoder::default().texts(&options.asked()));
             }
         }
 
@@ -100,11 +96,25 @@ fn table(backend: &Arc<dyn Backend>) -> SubgraftBackend {
         ) {
             let node = Decoder::InPlugin.fused_node(&*node)?;
             let options = Decoder::options(options);
-            if let Some(kernel) = with_subgraph(subgraph, |it| this.compile(it, &node, &options))? {
+            if let Some(kernel) = with_subgraph(call, subgraph, |it| this.compile(it, &node, &options))? {
                 kernel::hand_over(kernel, call, host);
             }
         }
+
+        fn load(saved: SubgraftList<u8>, options: SubgraftList<SubgraftOption>) {
+            kernel::hand_over(this.load(saved.get(), &Decoder::options(options))?, call, host);
+        }
+
+        fn compatibility(options: SubgraftList<SubgraftOption>) {
+            let Compatibility { version, free_options } = this.compatibility(&Decoder::options(options))?;
+            (host.set_compatibility)(call, version.as_str().into(), Encoder::default().texts(&free_options));
+        }
     })
+}
+
+/// Whether `host` has the functions of version 1.1. The table of an older one ends before them.
+fn is_1_1(host: &SubgraftHost) -> bool {
+    host.header.minor >= 1
 }
 
 /// A table with these fields and hooks. Each hook becomes a C function that starts with the `let`, which
@@ -160,19 +170,4 @@ unsafe fn mirror<'a>(graph: *const SubgraftGraph) -> &'a Graph {
 #[inline]
 unsafe fn node<'a>(graph: *const SubgraftGraph, raw: u32) -> NodeView<'a> {
     mirror(graph).node(id(raw))
-}
-
-unsafe fn with_subgraph<R>(flat: *const SubgraftSubgraph, hook: impl FnOnce(&Subgraph<'_>) -> R) -> R {
-    let flat = &*flat;
-    let found = Match {
-        pattern: flat.pattern.optional().map(|name| name.get().into()),
-        captures: flat.captures.get().iter().map(|it| (it.name.get().into(), id(it.node))).collect(),
-        token: flat.token,
-    };
-    let nodes: Few<_> = ids(flat.nodes).collect();
-    let inputs: Few<_> = ids(flat.inputs).collect();
-    let outputs: Few<_> = ids(flat.outputs).collect();
-    let mut subgraph = Subgraph::new(mirror(flat.graph), flat.index, &nodes, &inputs, &outputs);
-    subgraph.found = Some(&found);
-    hook(&subgraph)
 }

@@ -55,7 +55,7 @@ pub(super) fn table(property: Box<dyn SubgraphProperty>) -> SubgraftProperty {
 
         fn review(subgraph: *const SubgraftSubgraph) {
             this.scratch.clear();
-            match with_subgraph(subgraph, |subgraph| this.property.review(subgraph)) {
+            match with_subgraph(call, subgraph, |subgraph| this.property.review(subgraph)) {
                 Verdict::Accept => {}
                 Verdict::Refuse(reason) => refuse(host, call, &reason),
                 Verdict::Trim(nodes, reason) => {
@@ -72,14 +72,16 @@ pub(super) fn table(property: Box<dyn SubgraphProperty>) -> SubgraftProperty {
 
         fn create_subgraph_node(subgraph: *const SubgraftSubgraph) {
             this.scratch.clear();
-            match with_subgraph(subgraph, |subgraph| this.property.create_subgraph_node(subgraph)) {
+            match with_subgraph(call, subgraph, |subgraph| this.property.create_subgraph_node(subgraph)) {
                 Ok(node) => (host.set_node)(call, &this.scratch.fused_node(&node)),
                 Err(reason) => refuse(host, call, &reason),
             }
         }
 
         fn connect_subgraph_outputs(subgraph: *const SubgraftSubgraph) {
-            with_subgraph(subgraph, |it| this.property.connect_subgraph_outputs(it, &mut this.outputs))?;
+            with_subgraph(call, subgraph, |it| {
+                this.property.connect_subgraph_outputs(it, &mut this.outputs)
+            })?;
             for (value, wire) in this.outputs.wires.drain(..) {
                 match wire {
                     OutputWire::Port(port) => (host.connect)(call, raw_id(value), port),
@@ -89,7 +91,7 @@ pub(super) fn table(property: Box<dyn SubgraphProperty>) -> SubgraftProperty {
         }
 
         fn connect_subgraph_inputs(subgraph: *const SubgraftSubgraph) {
-            with_subgraph(subgraph, |it| this.property.connect_subgraph_inputs(it, &mut this.inputs))?;
+            with_subgraph(call, subgraph, |it| this.property.connect_subgraph_inputs(it, &mut this.inputs))?;
             for wire in this.inputs.wires.drain(..) {
                 match wire {
                     InputWire::Value(value) => (host.push_input)(call, raw_id(value)),

@@ -17,7 +17,7 @@ pub(super) unsafe fn tensor<'a>(array: &SubgraftArray) -> Result<ArrayView<'a>, 
 
 /// The value of an array that has a handle. A kernel may keep it for as long as it likes.
 pub(super) unsafe fn read(array: &SubgraftArray, host: &'static SubgraftHost) -> Opaque {
-    let keep = || Kept { handle: (host.keep_handle)(array.handle), host };
+    let keep = || Kept::new(array.handle, host);
     match array.kind {
         SUBGRAFT_ARRAY_STRINGS => Arc::new(Strings {
             dims: array.dims.get().into(),
@@ -43,9 +43,15 @@ pub(super) unsafe fn write(value: Opaque, call: *mut SubgraftCall, output: usize
 }
 
 /// A value that stays in the host.
-struct Kept {
+pub(super) struct Kept {
     handle: *const c_void,
     host: &'static SubgraftHost,
+}
+
+impl Kept {
+    pub(super) unsafe fn new(borrowed: *const c_void, host: &'static SubgraftHost) -> Self {
+        Self { handle: (host.keep_handle)(borrowed), host }
+    }
 }
 
 // SAFETY: the header lets any thread use a handle, and several at once.

@@ -9,17 +9,20 @@ use std::sync::Arc;
 use subgraft::adapter::check_backend_name;
 use subgraft::graph::{Attribute, Graph, Id, NodeId, ValueId};
 use subgraft::runtime::{Kernel, Output};
-use subgraft::{FusedNode, Grouping, InputWiring, Limits, OutputWiring, Reason, Style};
+use subgraft::{
+    Compatibility, FusedNode, Grouping, InputWiring, Limits, OutputWiring, Reason, Style, Subgraph,
+};
 
 use super::kernel::Compiled;
-use super::output::{run_job, write_handle, write_output, write_private, write_strings};
+use super::output::{may_be_private, run_job, write_handle, write_output, write_private, write_strings};
+use super::query::{default_attribute, fingerprint, planned_length, read_onnx};
 use super::table::{self, Held};
 use super::value::{keep_handle, read_items, release_handle};
 use super::{Described, Plugin};
 use crate::abi::*;
-use crate::codec::{Decoder, read_grouping, read_limits};
+use crate::codec::{Decoder, Encoder, read_grouping, read_limits};
 
-/// What a hook may say, and where that is put. A graph is there to check ids against.
+/// What a hook may say, and where that is put. A graph or subgraph is there to check ids against.
 pub(super) enum Answer<'a, 'o> {
     Nothing,
     Backend(&'a mut Option<Described>),
@@ -31,12 +34,15 @@ pub(super) enum Answer<'a, 'o> {
     Support(&'a mut Option<Reason>),
     Lowering(&'a mut Option<Graph>),
     Filter(&'a Graph, &'a mut Option<Vec<NodeId>>),
-    Review(&'a Graph, &'a mut Review),
-    Node(&'a mut Option<Reason>, &'a mut FusedNode),
-    Outputs(&'a Graph, &'a mut OutputWiring),
-    Inputs(&'a Graph, &'a mut InputWiring),
+    Review(&'a Subgraph<'a>, &'a mut Review),
+    Node(&'a Subgraph<'a>, &'a mut Option<Reason>, &'a mut FusedNode),
+    Outputs(&'a Subgraph<'a>, &'a mut OutputWiring),
+    Inputs(&'a Subgraph<'a>, &'a mut InputWiring),
     Result(&'a dyn Fn() -> *const SubgraftGraph),
-    Kernel(&'a mut Option<Box<dyn Kernel>>, &'a Arc<Plugin>),
+    /// A kernel that is loaded has no subgraph.
+    Kernel(Option<&'a Subgraph<'a>>, &'a mut Option<Box<dyn Kernel>>, &'a Arc<Plugin>),
+    Compatibility(&'a mut Compatibility),
+    Saved(&'a mut Option<Vec<u8>>),
     Run(&'a mut [Output<'o>], &'a Arc<Plugin>),
 }
 
@@ -53,6 +59,8 @@ struct Call<'a, 'o> {
     shared: SubgraftCall,
     answer: Answer<'a, 'o>,
     fault: Option<String>,
+    /// Owns what the hook has asked for. Few hooks ask, so it is made on demand.
+    lent: Option<Box<Encoder>>,
 }
 
 /// Runs `hook`, and gives its result or the first fault in it.
@@ -61,7 +69,7 @@ pub(super) fn make<R>(
     answer: Answer<'_, '_>,
     hook: impl FnOnce(*mut SubgraftCall) -> R,
 ) -> Result<R, String> {
-    let mut call = Call { shared: SubgraftCall { host: &HOST }, answer, fault: None };
+    let mut call = Call { shared: SubgraftCall { host: &HOST }, answer, fault: None, lent: None };
     let result = hook((&raw mut call).cast());
     call.fault.map_or(Ok(result), Err)
 }
@@ -75,6 +83,11 @@ pub(super) unsafe fn answer<R>(
     // SAFETY: the shared part is the first field of a live `Call`.
     let call = unsafe { &mut *call.cast::<Call<'_, '_>>() };
     record(&mut call.answer).map_err(|fault| _ = call.fault.get_or_insert(fault)).ok()
+}
+
+/// Memory that lasts until the hook of `call` returns.
+pub(super) unsafe fn lender<'a>(call: *mut SubgraftCall) -> &'a Encoder {
+    (*call.cast::<Call<'_, '_>>()).lent.get_or_insert_default()
 }
 
 pub(super) fn misplaced(function: &str) -> String {
@@ -114,7 +127,14 @@ static HOST: SubgraftHost = SubgraftHost {
     read_items,
     keep_handle,
     release_handle,
-    declare_options: Some(declare_options),
+    declare_options,
+    set_compatibility,
+    write_saved,
+    may_be_private,
+    read_onnx,
+    fingerprint,
+    planned_length,
+    default_attribute,
 };
 
 /// Defines functions that run their body if the call's answer matches, and otherwise report a fault.
@@ -123,6 +143,7 @@ macro_rules! answers {
     ($(fn $name:ident($($argument:ident: $ty:ty),*) $(-> $result:ty)? where $pattern:pat => $body:block)*) => {$(
         pub(super) unsafe extern "C" fn $name(call: *mut SubgraftCall, $($argument: $ty),*) $(-> $result)? {
             let result = answer(call, |answer| {
+                #[allow(irrefutable_let_patterns, reason = "a body may match the answer itself")]
                 let $pattern = answer else { return Err(misplaced(stringify!($name))) };
                 Ok($body)
             });
@@ -163,7 +184,7 @@ answers! {
 
     fn refuse(reason: SubgraftText) where
         &mut (Answer::Support(&mut ref mut slot)
-        | Answer::Node(&mut ref mut slot, _)
+        | Answer::Node(_, &mut ref mut slot, _)
         | Answer::Review(_, &mut Review { reason: ref mut slot, .. })) =>
     {
         *slot = Some(reason.optional().map_or(Reason::UNSUPPORTED_OPERATOR, |text| Reason::new(text.lossy())));
@@ -173,10 +194,12 @@ answers! {
         **slot = Some(graph.lossy().parse().map_err(|error| format!("the replacement is no graph: {error}"))?);
     }
 
-    fn trim(nodes: SubgraftList<u32>) where
-        &mut (Answer::Filter(graph, &mut ref mut slot)
-        | Answer::Review(graph, &mut Review { trimmed: ref mut slot, .. })) =>
-    {
+    fn trim(nodes: SubgraftList<u32>) where answer => {
+        let (graph, slot) = match answer {
+            Answer::Filter(graph, slot) => (*graph, &mut **slot),
+            Answer::Review(subgraph, review) => (subgraph.graph(), &mut review.trimmed),
+            _ => return Err(misplaced("trim")),
+        };
         let trimmed = slot.get_or_insert_default();
         for &raw in nodes.get() {
             trimmed.push(node_id(graph, raw)?);
@@ -184,41 +207,57 @@ answers! {
     }
 
     fn adjust(nodes: SubgraftList<u32>, attributes: SubgraftList<SubgraftAttribute>) where
-        Answer::Review(graph, review) =>
+        Answer::Review(subgraph, review) =>
     {
         if nodes.len != attributes.len {
             return Err(format!("adjust got {} nodes for {} attributes", nodes.len, attributes.len));
         }
         let adjusted = review.adjusted.get_or_insert_default();
         for (&raw, attribute) in nodes.get().iter().zip(attributes.get()) {
-            adjusted.push((node_id(graph, raw)?, Decoder::InHost.attribute(attribute)?));
+            adjusted.push((node_id(subgraph.graph(), raw)?, Decoder::InHost.attribute(attribute)?));
         }
     }
 
-    fn set_node(node: *const SubgraftFusedNode) where Answer::Node(_, slot) => {
+    fn set_node(node: *const SubgraftFusedNode) where Answer::Node(_, _, slot) => {
         **slot = Decoder::InHost.fused_node(&table::read(node)?)?;
     }
 
-    fn connect(value: u32, port: usize) where Answer::Outputs(graph, wiring) => {
-        wiring.connect(value_id(graph, value)?, port);
+    fn connect(value: u32, port: usize) where Answer::Outputs(subgraph, wiring) => {
+        wiring.connect(value_id(subgraph, value)?, port);
     }
 
-    fn forward(value: u32, outer: u32) where Answer::Outputs(graph, wiring) => {
-        wiring.forward(value_id(graph, value)?, value_id(graph, outer)?);
+    fn forward(value: u32, outer: u32) where Answer::Outputs(subgraph, wiring) => {
+        wiring.forward(value_id(subgraph, value)?, value_id(subgraph, outer)?);
     }
 
-    fn push_input(value: u32) where Answer::Inputs(graph, wiring) => {
-        if value == SUBGRAFT_NONE { wiring.skip() } else { wiring.push(value_id(graph, value)?) }
+    fn push_input(value: u32) where Answer::Inputs(subgraph, wiring) => {
+        if value == SUBGRAFT_NONE { wiring.skip() } else { wiring.push(value_id(subgraph, value)?) }
     }
 
     fn push_constant(name: SubgraftText, tensor: *const SubgraftTensor) where Answer::Inputs(_, wiring) => {
         wiring.push_constant(&name.lossy(), Decoder::InHost.tensor(tensor)?);
     }
 
-    fn set_kernel(kernel: *const SubgraftKernel) where Answer::Kernel(slot, plugin) => {
+    fn set_kernel(kernel: *const SubgraftKernel) where Answer::Kernel(_, slot, plugin) => {
         let (table, _state) = table::take(kernel, "run", |it| (it.state, it.run.is_some()))?;
         let in_place = table.in_place.get().iter().map(|pair| (pair.input, pair.output)).collect();
         **slot = Some(Box::new(Compiled { table, _state, in_place, plugin: plugin.clone() }));
+    }
+
+    fn set_compatibility(version: SubgraftText, free_options: SubgraftList<SubgraftText>) where
+        Answer::Compatibility(compatibility) =>
+    {
+        compatibility.version = version.lossy().into();
+        compatibility.free_options = free_options.get().iter().map(|key| key.lossy().into()).collect();
+    }
+
+    fn write_saved(bytes: SubgraftList<u8>) where Answer::Saved(slot) => {
+        if bytes.data.is_null() && bytes.len > 0 {
+            return Err("write_saved got NULL bytes".into());
+        }
+        let saved = slot.get_or_insert_default();
+        saved.try_reserve(bytes.len).map_err(|_| format!("there is no memory to save {} bytes", bytes.len))?;
+        saved.extend_from_slice(bytes.get());
     }
 
     fn fetch_result() -> *const SubgraftGraph where Answer::Result(fetch) => {
@@ -234,6 +273,6 @@ fn node_id(graph: &Graph, raw: u32) -> Result<NodeId, String> {
     checked("node", raw as usize, graph.all_nodes().len()).map(NodeId::from_index)
 }
 
-fn value_id(graph: &Graph, raw: u32) -> Result<ValueId, String> {
-    checked("value", raw as usize, graph.all_values().len()).map(ValueId::from_index)
+fn value_id(subgraph: &Subgraph<'_>, raw: u32) -> Result<ValueId, String> {
+    checked("value", raw as usize, subgraph.graph().all_values().len()).map(ValueId::from_index)
 }

@@ -56,4 +56,17 @@ impl Kernel for Compiled {
     fn in_place(&self) -> Vec<(usize, usize)> {
         self.in_place.clone()
     }
+
+    fn owns_weights(&self) -> bool {
+        self.table.owns_weights
+    }
+
+    fn save(&self) -> Result<Option<Vec<u8>>, HookError> {
+        let Some(hook) = self.table.save else { return Ok(None) };
+        let mut saved = None;
+        // SAFETY: the module's contract.
+        let ask = |call| unsafe { hook(self.table.state.data, call) };
+        call::make(Answer::Saved(&mut saved), ask).map_err(|fault| self.plugin.blame("save", &fault))?;
+        Ok(saved)
+    }
 }

@@ -7,6 +7,7 @@ mod kernel;
 mod options;
 mod output;
 mod property;
+mod query;
 mod selector;
 mod snapshot;
 mod table;
@@ -19,7 +20,7 @@ use std::sync::Arc;
 use call::Answer;
 use libloading::Library;
 use subgraft::runtime::Kernel;
-use subgraft::{Backend, FusedNode, HookError, Options, Subgraph, SubgraphProperty};
+use subgraft::{Backend, Compatibility, FusedNode, HookError, Options, Subgraph, SubgraphProperty};
 use table::Held;
 
 use crate::abi::{SubgraftBackend, SubgraftCall};
@@ -151,12 +152,36 @@ impl Backend for Loaded {
         let Some(hook) = table.compile else { return Ok(None) };
         let snapshot = property::snapshot_to_compile(subgraph.graph(), &self.0);
         let encoder = Encoder::default();
-        let subgraph = encoder.subgraph(subgraph, snapshot.flat());
+        let flat = encoder.subgraph(subgraph, snapshot.flat());
         let node = encoder.fused_node(node);
         let mut kernel = None;
         // SAFETY: the module's contract.
-        let ask = |call| unsafe { hook(table.state.data, call, &subgraph, &node, encoder.options(options)) };
-        let outcome = call::make(Answer::Kernel(&mut kernel, &self.0), ask);
+        let ask = |call| unsafe { hook(table.state.data, call, &flat, &node, encoder.options(options)) };
+        let outcome = call::make(Answer::Kernel(Some(subgraph), &mut kernel, &self.0), ask);
         outcome.map(|()| kernel).map_err(|fault| self.0.blame("compile", &fault))
+    }
+
+    fn load(&self, saved: &[u8], options: &Options) -> Result<Box<dyn Kernel>, HookError> {
+        let table = &self.0.backend.table;
+        let blame = |fault: &str| self.0.blame("load", fault);
+        let hook = table.load.ok_or_else(|| blame("the hook is NULL, so it cannot load a saved kernel"))?;
+        let encoder = Encoder::default();
+        let mut kernel = None;
+        // SAFETY: the module's contract.
+        let ask = |call| unsafe { hook(table.state.data, call, saved.into(), encoder.options(options)) };
+        call::make(Answer::Kernel(None, &mut kernel, &self.0), ask).map_err(|fault| blame(&fault))?;
+        kernel.ok_or_else(|| blame("it did not call set_kernel"))
+    }
+
+    fn compatibility(&self, options: &Options) -> Result<Compatibility, HookError> {
+        let table = &self.0.backend.table;
+        let mut compatibility = Compatibility::default();
+        let Some(hook) = table.compatibility else { return Ok(compatibility) };
+        let encoder = Encoder::default();
+        // SAFETY: the module's contract.
+        let ask = |call| unsafe { hook(table.state.data, call, encoder.options(options)) };
+        call::make(Answer::Compatibility(&mut compatibility), ask)
+            .map_err(|fault| self.0.blame("compatibility", &fault))?;
+        Ok(compatibility)
     }
 }

@@ -38,6 +38,10 @@ answers! {
         write_opaque(nth(outputs, output)?, value::behind(handle)?.clone())?
     }
 
+    fn may_be_private(output: usize) -> bool where Answer::Run(outputs, _) => {
+        nth(outputs, output)?.may_be_private()
+    }
+
     fn run_job(output: usize, threads: usize, job: Option<Job>, data: *mut c_void) -> bool where
         Answer::Run(outputs, _) =>
     {

@@ -162,7 +162,7 @@ impl SubgraphProperty for Property {
 
     fn review(&mut self, subgraph: &Subgraph<'_>) -> Verdict {
         let mut review = Review::default();
-        ask!(self.review(&self.shared.flatten(subgraph)), Answer::Review(subgraph.graph(), &mut review));
+        ask!(self.review(&self.shared.flatten(subgraph)), Answer::Review(subgraph, &mut review));
         if self.shared.status().is_err() {
             return Verdict::Refuse(failed());
         }
@@ -182,7 +182,8 @@ impl SubgraphProperty for Property {
 
         let mut reason = None;
         let mut node = FusedNode::call();
-        ask!(self.create_subgraph_node(&self.shared.flatten(subgraph)), Answer::Node(&mut reason, &mut node));
+        let answer = Answer::Node(subgraph, &mut reason, &mut node);
+        ask!(self.create_subgraph_node(&self.shared.flatten(subgraph)), answer);
         self.shared.status().map_err(|_| failed())?;
         reason.map_or(Ok(node), Err)
     }
@@ -195,7 +196,7 @@ impl SubgraphProperty for Property {
         if self.table.connect_subgraph_outputs.is_none() {
             return ().connect_subgraph_outputs(subgraph, wiring);
         }
-        let answer = Answer::Outputs(subgraph.graph(), wiring);
+        let answer = Answer::Outputs(subgraph, wiring);
         ask!(self.connect_subgraph_outputs(&self.shared.flatten(subgraph)), answer);
         self.shared.status()
     }
@@ -208,7 +209,7 @@ impl SubgraphProperty for Property {
         if self.table.connect_subgraph_inputs.is_none() {
             return ().connect_subgraph_inputs(subgraph, wiring);
         }
-        let answer = Answer::Inputs(subgraph.graph(), wiring);
+        let answer = Answer::Inputs(subgraph, wiring);
         ask!(self.connect_subgraph_inputs(&self.shared.flatten(subgraph)), answer);
         self.shared.status()
     }

@@ -1,8 +1,9 @@
 //! Reading the structs that grow, and owning the state that some of them hold.
 
-use std::mem::{MaybeUninit, offset_of};
+use std::mem::offset_of;
 
 use crate::abi::*;
+use crate::codec::zero_extended;
 
 /// A struct that starts with a [`SubgraftHeader`], and for which all zeroes are valid.
 pub(super) trait Table: Copy {
@@ -44,14 +45,8 @@ pub(super) unsafe fn read<T: Table>(table: *const T) -> Result<T, String> {
     if (size as usize) < T::FIRST_SIZE {
         return Err(format!("the {name} has {size} bytes, fewer than the {} of version 1.0", T::FIRST_SIZE));
     }
-    let mut copy = MaybeUninit::<T>::zeroed();
-    // SAFETY: neither side is shorter than what is copied, and zeroes are valid for the rest.
-    unsafe {
-        copy.as_mut_ptr()
-            .cast::<u8>()
-            .copy_from_nonoverlapping(table.cast(), size_of::<T>().min(size as usize));
-        Ok(copy.assume_init())
-    }
+    // SAFETY: the same contract.
+    Ok(unsafe { zero_extended(table) })
 }
 
 /// Like [`read`], for a table of hooks. `parts` gives its state, and whether it has the `required` hook.
