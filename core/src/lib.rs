@@ -56,6 +56,7 @@ mod property;
 mod stages;
 
 pub use backend::{Backend, Compatibility, LowerError, backend, backend_with_kernels, lower, partition};
+pub use backend::{Compiled, compile_ahead};
 pub use graph::{Graph, Model, NodeView, ValueView};
 pub use partition::{
     BackendSummary, Error, NodeSet, Options, Partitioned, Refusal, Rewrite, RewriteKind, Rule, Scope,

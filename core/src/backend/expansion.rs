@@ -13,7 +13,7 @@ const MAX_ADDED_NODES: usize = 1 << 22;
 pub fn inline_functions(model: &mut Model) -> Result<(), RunError> {
     if !model.functions().is_empty() {
         check_expansion(model)?;
-        model.inline_functions();
+        model.inline_calls(&|_| true);
     }
     Ok(())
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::expansion::check_expansion;
-use super::{Backend, Goal, Planner};
-use crate::graph::Model;
+use super::{Backend, Goal, Planner, hold_saved_cut};
+use crate::graph::{Model, NodeView};
 use crate::partition::{Error, Partitioned, Settings};
 use crate::runtime::{Kernels, Program, RunError};
 
@@ -22,15 +22,42 @@ pub enum LowerError {
 /// Partitions `model`, has each backend compile its partitions, and plans a program that runs them.
 ///
 /// A partition that fails to compile goes to the next backend, unless the settings are strict. Control
-/// flow that no backend takes whole stays whole on the host.
+/// flow that no backend takes whole stays whole on the host. A model that was saved with partitions keeps them.
 pub fn lower(
     model: Model,
     backends: &[Arc<dyn Backend>],
     settings: &Settings,
 ) -> Result<Program, LowerError> {
-    check_expansion(&model)?;
-    let (partitioned, kernels) = compile(model, backends, settings)?;
+    let (partitioned, kernels) = compile_held(model, backends, settings)?;
     Ok(Program::new(partitioned, &kernels)?)
+}
+
+/// Like [`compile`], but keeps to the cut that the model was saved with, if it has one.
+pub(super) fn compile_held(
+    mut model: Model,
+    backends: &[Arc<dyn Backend>],
+    settings: &Settings,
+) -> Result<(Partitioned, Kernels), LowerError> {
+    check_expansion(&model)?;
+    let mut backends = backends.to_vec();
+    hold_saved_cut(&mut model, &mut backends)?;
+    for node in model.graph().nodes().filter(|node| node.saved_kernel().is_some()) {
+        if let Some(home) =
+            node.saved_partition().filter(|home| model.absent_backends.contains(&home.backend))
+        {
+            let backend = home.backend.escape_debug();
+            let cause = format!("{node} was compiled for the backend `{backend}`, which is not given");
+            return Err(Error::Saved(cause).into());
+        }
+    }
+    let (partitioned, kernels) = compile(model, &backends, settings)?;
+    // The host has no way to run a compiled partition.
+    let is_stranded = |node: NodeView<'_>| node.fusion().is_none() && node.saved_kernel().is_some();
+    let must_hold = settings.strict || partitioned.model().graph().nodes().any(is_stranded);
+    match partitioned.departures().pop().filter(|_| must_hold) {
+        Some(departure) => Err(Error::Saved(departure).into()),
+        None => Ok((partitioned, kernels)),
+    }
 }
 
 /// The first half of [`lower`], for a runtime that has its own program.

@@ -1,21 +1,26 @@
 //! Backends, and the entry points that run them over a model.
 
+mod compiled;
 mod expansion;
 mod lower;
 mod plan;
 mod rewrite;
 mod run;
+mod saved_cut;
 mod saved_kernel;
 mod whole;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use compiled::{Compiled, compile_ahead};
 pub use expansion::inline_functions;
 pub use lower::{LowerError, compile, lower};
 pub(crate) use plan::{Forecast, Plan, Planner};
 pub use rewrite::{Rewritten, rewrite};
 pub(crate) use run::Goal;
+pub(crate) use saved_cut::GUARD;
+pub use saved_cut::{has_saved_cut, hold_saved_cut};
 pub use saved_kernel::{Compatibility, KernelCodec, Layout, SavedKernel};
 
 use crate::graph::Model;

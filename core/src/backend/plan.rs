@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::run::{Goal, Opening, Run};
-use super::{Backend, Rewritten, check_backend_name};
+use super::{Backend, Rewritten, check_backend_name, has_saved_cut};
 use crate::bridge::{Aim, Analysis};
 use crate::graph::{Graph, Model, NodeView, Op};
 use crate::infer::infer;
@@ -80,7 +80,7 @@ impl<'a> Planner<'a> {
     }
 
     pub(crate) fn can_bridge(&self) -> bool {
-        self.settings.infer && self.model.is_onnx()
+        self.settings.infer && self.model.is_onnx() && !self.model.graph.saved.holds
     }
 
     /// The plan that the settings ask for.
@@ -188,6 +188,7 @@ impl<'a> Planner<'a> {
         assert!(plan.premises.assumed.is_none(), "a backend is never given what it has not claimed");
         drop(plan.rehearsal);
         let was_compared = self.bridges();
+        let note = self.saved_cut_note();
         let Self { model, backends, settings, rulings } = self;
         let analysis = Analysis::new(model.functions.clone());
         let run = Run { backends, settings, rulings: &rulings, premises: &plan.premises, analysis };
@@ -196,7 +197,18 @@ impl<'a> Planner<'a> {
         if was_compared {
             partitioned.unbridged = plan.unbridged.or_else(|| Some(partitioned.partitions().count()));
         }
+        partitioned.notes = partitioned.departures();
+        partitioned.notes.extend(note.map(String::from));
         Ok((partitioned, kernels))
+    }
+
+    fn saved_cut_note(&self) -> Option<&'static str> {
+        if self.model.graph.saved.holds {
+            self.settings.bridge.then_some("the saved cut holds, so nothing is bridged")
+        } else {
+            let note = "the model was cut before: its partitions stay if they are functions, and lose their marks if flat";
+            has_saved_cut(&self.model).then_some(note)
+        }
     }
 
     fn run<'r>(&'r self, premises: &'r Premises) -> Run<'r> {

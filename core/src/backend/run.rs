@@ -8,14 +8,14 @@ use hashbrown::HashSet;
 
 use super::plan::Premises;
 use super::whole::Whole;
-use super::{Backend, Rewritten};
+use super::{Backend, KernelCodec, Rewritten, SavedKernel};
 use crate::bridge::{Analysis, Bridged, Context, Exactness, bridge};
 use crate::graph::{Graph, Model, NodeId, ValueId, ValueView};
 use crate::partition::{
     Answers, Baseline, Decisions, Error, Oracle, Partitioned, Pass, Proposal, Rewrite, Rulings, Settings,
     apply, check, check_released, propose, release_captures, select,
 };
-use crate::property::{FusedNode, Reason, ReasonKind, Subgraph};
+use crate::property::{FusedNode, HookError, Reason, ReasonKind, Subgraph};
 use crate::runtime::Kernels;
 
 /// How far a run goes.
@@ -158,6 +158,10 @@ impl Run<'_> {
         pass: &Pass,
         kernels: &mut Kernels,
     ) -> Result<Result<FusedNode, Reason>, Error> {
+        if pass.adopts {
+            self.load(subgraph, pass, kernels).map_err(|error| pass.failure("load", error))?;
+            return Ok(Ok(node));
+        }
         match self.backends[pass.backend].compile(subgraph, &node, &self.settings.options) {
             Ok(kernel) => {
                 kernels.insert(subgraph, kernel);
@@ -171,6 +175,18 @@ impl Run<'_> {
         }
     }
 
+    /// Loads the kernel of a partition that was saved with one.
+    fn load(&self, subgraph: &Subgraph<'_>, pass: &Pass, kernels: &mut Kernels) -> Result<(), HookError> {
+        let compiled = subgraph.nodes().find_map(|node| Some((node, node.saved_kernel()?)));
+        let Some((node, blob)) = compiled else { return Ok(()) };
+        let saved = SavedKernel::open(blob)?;
+        let layout = saved.layout(node.inputs().len(), node.outputs().len())?;
+        let codec = KernelCodec::new(&*self.backends[pass.backend], &self.settings.options)?;
+        kernels.insert(subgraph, Some(codec.load(&saved)?));
+        kernels.layouts.insert(node.id(), (layout.operands.clone(), layout.ports.clone()));
+        Ok(())
+    }
+
     /// Takes fresh properties from the backends, and lets the first decide in the main graph.
     pub(super) fn open(&self, mut model: Model) -> Result<Opening, Error> {
         let whole = Rc::new(Whole::new(&model, &self.settings.sizes));
@@ -182,6 +198,14 @@ impl Run<'_> {
             passes.extend(
                 properties.into_iter().map(|property| Pass::new(position, name, property, whole.clone())),
             );
+            if model.graph.saved.holds {
+                passes.push(Pass::adopting(
+                    position,
+                    name,
+                    model.absent_backends.contains(name),
+                    whole.clone(),
+                ));
+            }
         }
         let mut ledger = Ledger::new(Exactness::of_main_graph());
         let pending =

@@ -21,6 +21,7 @@ use crate::runtime::Kernel;
 const MAGIC: &[u8; 8] = b"SUBGRAFT";
 const HASH_BYTES: usize = size_of::<u128>();
 const FORMAT: u32 = 1;
+const DAMAGED: &str = "the saved kernel is damaged; compile the model again";
 
 /// What a saved kernel depends on, besides the name of its backend.
 #[derive(Clone, Debug, Default)]
@@ -68,11 +69,20 @@ pub struct KernelCodec<'a> {
 impl<'a> SavedKernel<'a> {
     /// Checks `blob`, which takes a pass over all its bytes.
     pub fn open(blob: &'a [u8]) -> Result<Self, HookError> {
-        const DAMAGED: &str = "the saved kernel is damaged; compile the model again";
         let (hash, hashed) = blob.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or(DAMAGED)?;
         if u128::from_le_bytes(*hash) != XxHash3_128::oneshot(hashed) {
             return Err(DAMAGED.into());
         }
+        Self::unchecked(blob)
+    }
+
+    /// Reads only the header, unless that is amiss. The result is not for loading.
+    pub(super) fn peek(blob: &'a [u8]) -> Result<Self, HookError> {
+        Self::unchecked(blob).or_else(|_| Self::open(blob))
+    }
+
+    fn unchecked(blob: &'a [u8]) -> Result<Self, HookError> {
+        let hashed = blob.get(MAGIC.len() + HASH_BYTES..).ok_or(DAMAGED)?;
         let line_end = hashed.iter().position(|&byte| byte == b'\n').ok_or(DAMAGED)?;
         let header = serde_json::from_slice::<Header>(&hashed[..line_end]).ok();
         let header = header.filter(|header| header.format == FORMAT);

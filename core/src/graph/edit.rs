@@ -223,6 +223,18 @@ impl Graph {
         self.attributes[self.details[node].attributes.range()].iter_mut().flat_map(|a| a.value.graphs_mut())
     }
 
+    /// Applies `edit` to this graph and then to the bodies of its scheduled nodes, at any depth.
+    pub(crate) fn edit_with_bodies<E>(
+        &mut self,
+        edit: &mut impl FnMut(&mut Graph) -> Result<(), E>,
+    ) -> Result<(), E> {
+        edit(self)?;
+        for node in Vec::from_iter(self.nodes().filter(|node| node.has_bodies()).map(NodeId::from)) {
+            self.bodies_mut(node).try_for_each(|body| body.edit_with_bodies(edit))?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn retain_initializers(&mut self, mut keep: impl FnMut(ValueId) -> bool) {
         self.initializers.retain(|&value| keep(value));
     }

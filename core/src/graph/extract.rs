@@ -159,6 +159,9 @@ impl Copier {
         self.graph.values[copy].generated = value.has_generated_name();
         self.graph.set_fact(copy, value.graph.fact(value.id));
         self.graph.set_tensor(copy, value.constant().cloned());
+        if value.graph.saved.guarded.contains(&value.id) {
+            self.graph.saved.guarded.insert(copy);
+        }
         self.values.insert(value.id, copy);
         copy
     }

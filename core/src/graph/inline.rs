@@ -1,5 +1,7 @@
 //! Putting the nodes of a model's functions in the place of their calls, as a runtime does before it asks a provider.
 
+use hashbrown::HashSet;
+
 use super::{Attr, Attribute, Function, Functions, Graph, Model, NewNode, NodeId, NodeView, Op, Type};
 use super::{Table, ValueId, ValueView, contents};
 
@@ -7,14 +9,19 @@ use super::{Table, ValueId, ValueView, contents};
 type Outer = Table<ValueId, Option<ValueId>>;
 
 impl Model {
-    /// Inlines each call that [can be](can_inline), and drops the functions that are then unused. None may recurse.
-    pub(crate) fn inline_functions(&mut self) {
+    /// Inlines each `wanted` call that [can be](can_inline), and drops the functions that are then unused. None
+    /// may recurse.
+    pub(crate) fn inline_calls(&mut self, wanted: &dyn Fn(NodeView<'_>) -> bool) {
         for function in &self.functions.needed_by(&self.graph).list {
             for (domain, version) in function.graph.opsets.iter() {
                 self.graph.import(domain, version);
             }
         }
-        self.graph.inline_calls(&self.functions);
+        self.graph.inline_calls(&self.functions, wanted);
+        self.drop_unused_functions();
+    }
+
+    pub(crate) fn drop_unused_functions(&mut self) {
         if self.training.is_empty() {
             self.functions = self.functions.needed_by(&self.graph).into();
         }
@@ -22,16 +29,16 @@ impl Model {
 }
 
 impl Graph {
-    fn inline_calls(&mut self, functions: &Functions) {
+    fn inline_calls(&mut self, functions: &Functions, wanted: &dyn Fn(NodeView<'_>) -> bool) {
         let mut waiting: Vec<_> = self.schedule.iter().rev().copied().collect();
         let mut schedule = Vec::new();
         while let Some(id) = waiting.pop() {
             let node = self.node(id);
-            match functions.get(node.op()).filter(|function| can_inline(node, function)) {
+            match functions.get(node.op()).filter(|function| wanted(node) && can_inline(node, function)) {
                 Some(function) => waiting.extend(self.copy_function(id, function).into_iter().rev()),
                 None => {
                     for body in self.bodies_mut(id) {
-                        body.inline_calls(functions);
+                        body.inline_calls(functions, wanted);
                     }
                     schedule.push(id);
                 }
@@ -46,8 +53,11 @@ impl Graph {
         call: NodeId,
         Function { graph: inner, defaults, .. }: &Function,
     ) -> Vec<NodeId> {
-        let call = self.node(call);
-        let prefix = call.label().to_owned();
+        let caller = call;
+        let call = self.node(caller);
+        // The nodes and values of a partition have kept the names that they had outside it.
+        let is_partition = call.op().is_partition();
+        let prefix = if is_partition { String::new() } else { format!("{}/", call.label()) };
         let given = [call.attributes(), defaults].concat();
         let mut outer: Outer = inner.value_table(None);
         for (input, operand) in inner.inputs().zip(call.inputs()) {
@@ -63,7 +73,7 @@ impl Graph {
             }
         }
         for value in inner.nodes().flat_map(NodeView::results) {
-            let add = || self.add_value(&format!("{prefix}/{}", value.name()), Type::Unknown);
+            let add = || self.add_value(&format!("{prefix}{}", value.name()), Type::Unknown);
             outer[value.id()].get_or_insert_with(add);
         }
 
@@ -79,13 +89,24 @@ impl Graph {
             if let (Some(tensor), [Some(result)]) = (tensor, &outputs[..]) {
                 self.set_contents(*result, tensor);
             }
-            let name = format!("{prefix}/{}", node.label());
-            let copy = NewNode::new(node.op(), &inputs, &outputs).named(&name).with(attributes);
-            copies.push(self.add_node(copy, &captured));
+            let name = if is_partition { node.name().into() } else { format!("{prefix}{}", node.label()) };
+            let mut copy = NewNode::new(node.op(), &inputs, &outputs).named(&name).with(attributes);
+            if is_partition {
+                copy.carried = node.carried().clone();
+            }
+            let copy = self.add_node(copy, &captured);
+            self.nodes[copy].edited = true;
+            copies.push(copy);
         }
         let identity = Op::new("", "Identity");
         for (source, result) in passed_on {
             copies.push(self.add_node(NewNode::new(&identity, &[source], &[Some(result)]), &[]));
+        }
+        for &copy in &copies {
+            self.callers.insert(copy, caller);
+            if let Some(home) = self.saved.home(caller) {
+                self.saved.place(copy, home);
+            }
         }
         copies
     }
@@ -106,9 +127,9 @@ fn can_inline(call: NodeView<'_>, function: &Function) -> bool {
     let is_plain = |it: &Attribute| it.value().graphs().is_empty() && !matches!(it.value(), Attr::Opaque);
     let is_reference = |it: &Attribute| matches!(it.value(), Attr::Reference(_));
     let in_bodies = inner.nodes().flat_map(NodeView::inner_nodes);
-    let is_omitted = |value: ValueView<'_>| {
-        inner.inputs().position(|input| input == value).is_some_and(|slot| call.input(slot).is_none())
-    };
+    let omitted = inner.inputs().enumerate().filter(|&(slot, _)| call.input(slot).is_none());
+    let omitted: HashSet<_> = omitted.map(|(_, input)| input.id()).collect();
+    let is_omitted = |value: ValueView<'_>| omitted.contains(&value.id());
     let captured = inner.nodes().flat_map(NodeView::bodies).flat_map(|body| body.captured());
 
     call.outputs().len() <= inner.outputs().len()

@@ -27,6 +27,7 @@ mod model;
 mod op;
 mod pools;
 mod rewire;
+mod saved;
 mod schedule;
 #[doc(hidden)]
 pub mod schema;
@@ -71,6 +72,8 @@ use lists::Span;
 use mirror::lazy::{Deferred, Tensors};
 pub(crate) use model::{DataFile, Origin, SourceFile};
 use pools::Interned;
+pub(crate) use saved::{CONTEXT, CONTEXT_BLOB, CONTEXT_SOURCE, SavedId, SavedPartition};
+pub(crate) use text::parse_attributes;
 #[doc(hidden)]
 pub use {model::InnerShapes, text::attributes_text};
 
@@ -113,6 +116,9 @@ pub struct Graph {
     uses: OnceLock<Uses>,
     /// The graph's record in its file; empty for one that was made here.
     pub(crate) carried: Bytes,
+    pub(crate) saved: saved::SavedCut,
+    /// For each node that inlining made, the call that it came from.
+    pub(crate) callers: HashMap<NodeId, NodeId>,
 }
 
 /// Where a value comes from.

@@ -1,6 +1,6 @@
 //! A graph together with the functions that it may call.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, Metadata};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -32,6 +32,8 @@ pub struct Model {
     pub(crate) is_extract: bool,
     /// The names of the backends that it was partitioned for, in priority order.
     pub(crate) backends: Vec<String>,
+    /// Those of them that its saved cut names, and that were not given.
+    pub(crate) absent_backends: BTreeSet<String>,
     /// Whether its partitions are written as their own nodes, and not as functions.
     pub(crate) is_flat: bool,
 }

@@ -15,6 +15,9 @@ pub enum Error {
     /// The model holds fused nodes, which belong to the backends of an earlier run.
     #[error("the model is partitioned already: give all backends to one run, or write it and read it again")]
     AlreadyPartitioned,
+    /// The partitions or kernels that a model is saved with cannot be kept.
+    #[error("{0}")]
+    Saved(String),
     /// A rule pins nodes to a backend that is not in the run.
     #[error("cannot pin nodes to {name:?}: the backends are {backends}")]
     NoSuchBackend {

@@ -14,6 +14,7 @@ pub struct Partitioned {
     model: Model,
     decisions: Decisions,
     pub(crate) unbridged: Option<usize>,
+    pub(crate) notes: Vec<String>,
     sizes: Sizes,
 }
 
@@ -129,7 +130,7 @@ impl Decisions {
 
 impl Partitioned {
     pub(crate) fn new(model: Model, decisions: Decisions, sizes: Sizes) -> Self {
-        Self { model, decisions, sizes, unbridged: None }
+        Self { model, decisions, sizes, unbridged: None, notes: Vec::new() }
     }
 
     /// The model, with one node for each partition.
@@ -180,6 +181,11 @@ impl Partitioned {
     /// The fused nodes of every scope, in running order within each.
     pub fn partitions(&self) -> impl Iterator<Item = NodeView<'_>> {
         self.scopes().flat_map(|scope| scope.graph.nodes()).filter(|node| node.fusion().is_some())
+    }
+
+    /// For a model that was saved with partitions, what became of them, unless they all hold.
+    pub fn saved_cut_notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// If bridging was asked for, how many partitions there are without it.

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use smol_str::SmolStr;
 
+use super::saved::Adoption;
 use super::{Error, Settings};
 use crate::graph::Graph;
 use crate::property::{Grouping, Hook, HookError, LazyGraph, Limits, Style, SubgraphProperty, Surroundings};
@@ -16,6 +17,8 @@ pub(crate) struct Pass {
     pub(crate) surroundings: Rc<dyn Surroundings>,
     /// How many partitions it has made, in all graphs so far.
     pub(crate) partitions: usize,
+    /// Whether it takes saved partitions as they are, and asks its backend nothing.
+    pub(crate) adopts: bool,
 }
 
 /// A property's grouping and limits for one graph, tightened by the user's.
@@ -31,7 +34,15 @@ impl Pass {
         property: Box<dyn SubgraphProperty>,
         surroundings: Rc<dyn Surroundings>,
     ) -> Self {
-        Self { backend, name: name.into(), property, surroundings, partitions: 0 }
+        Self { backend, name: name.into(), property, surroundings, partitions: 0, adopts: false }
+    }
+
+    /// The last pass of a backend, where a saved cut holds.
+    pub(crate) fn adopting(backend: usize, name: &str, is_absent: bool, whole: Rc<dyn Surroundings>) -> Self {
+        Self {
+            adopts: true,
+            ..Self::new(backend, name, Box::new(Adoption { takes_nodes: is_absent }), whole)
+        }
     }
 
     /// A pass of the same backend that gives every hook's default answer, and has no side effects.
@@ -46,11 +57,18 @@ impl Pass {
     /// Shows the property a graph that it is about to partition.
     pub(crate) fn begin(&mut self, graph: &Graph, settings: &Settings) -> Result<Terms, Error> {
         self.property.pre_partition(graph).map_err(|error| self.failure("pre_partition", error))?;
+        if self.adopts {
+            return Ok(Terms { grouping: Grouping::merged(), limits: Limits::default() });
+        }
         let mut grouping = self.property.grouping();
         if settings.connected && matches!(grouping.style, Style::Merged) {
             grouping.style = Style::Connected;
         }
         let mut limits = self.property.limits();
+        if graph.saved.holds {
+            // That was weighed when the cut was made, perhaps for other sizes.
+            limits.gain = None;
+        }
         limits.min_nodes = limits.min_nodes.max(settings.min_nodes);
         limits.max_nodes = limits.max_nodes.into_iter().chain(settings.max_nodes).min();
         Ok(Terms { grouping, limits })

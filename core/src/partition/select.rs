@@ -2,7 +2,7 @@
 
 use hashbrown::HashSet;
 
-use super::{Pass, Refused, Rulings};
+use super::{Pass, Refused, Rulings, saved};
 use crate::graph::{Graph, NodeId, NodeView, Op, Table};
 use crate::property::{Reason, ReasonKind};
 
@@ -32,9 +32,17 @@ pub(crate) fn select(graph: &Graph, oracle: &Oracle<'_>) -> Selection {
         if !oracle.is_on_offer(node) {
             continue;
         }
-        let answer = if is_live { oracle.supports_whole(node) } else { Err(Reason::of(ReasonKind::Dead)) };
+        let answer = if !is_live {
+            Err(Reason::of(ReasonKind::Dead))
+        } else if graph.saved.holds {
+            saved::admits(oracle.pass, node).and_then(|()| oracle.supports_whole(node))
+        } else {
+            oracle.supports_whole(node)
+        };
         match answer {
             Ok(()) => selection.supported[node.id()] = true,
+            // The backend's own passes have said why. Only the last pass's "no" opens a node's bodies.
+            Err(_) if oracle.pass.adopts && !node.has_bodies() && node.saved_kernel().is_none() => {}
             Err(reason) => selection.refused.push((node.id(), reason)),
         }
     }
@@ -63,7 +71,8 @@ impl Oracle<'_> {
     }
 
     fn is_on_offer(&self, node: NodeView<'_>) -> bool {
-        !node.is_constant() && node.fusion().is_none_or(|fusion| fusion.backend() == self.pass.backend)
+        let may_nest = |backend| backend == self.pass.backend && !self.pass.adopts;
+        !node.is_constant() && node.fusion().is_none_or(|fusion| may_nest(fusion.backend()))
     }
 
     /// Whether the user allows, and the property supports, `node` and everything in its bodies.

@@ -72,8 +72,12 @@ fn find(graph: &Graph, units: &[Unit], dead: &Table<NodeId, bool>) -> Vec<Found>
     let mut chain = Chain::new();
     for seed in graph.nodes() {
         for unit in units {
-            let is_free =
-                |node: NodeView<'_>| !taken[node.id()] && node.fusion().is_none() && !node.is_constant();
+            let is_free = |node: NodeView<'_>| {
+                !taken[node.id()]
+                    && node.fusion().is_none()
+                    && !node.is_constant()
+                    && node.home() == seed.home()
+            };
             if !match_unit(unit, seed, &is_free, &mut chain) {
                 continue;
             }

@@ -27,6 +27,7 @@ pub fn describe(partitioned: &Partitioned, backends: &[Arc<dyn Backend>], sizes:
         version: Report::VERSION,
         model: partitioned.model().graph().name().into(),
         backends: backends.iter().map(named).collect(),
+        saved_cut_notes: partitioned.saved_cut_notes().to_vec(),
         unbridged_partitions: partitioned.unbridged_count(),
         ..Report::default()
     };

@@ -19,6 +19,9 @@ pub struct Report {
     pub total: Coverage,
     /// The backends, in priority order.
     pub backends: Vec<BackendReport>,
+    /// What became of the partitions that the model was saved with, unless they all hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub saved_cut_notes: Vec<String>,
     /// What would give fewer partitions: single operators first, and then the greatest gain.
     pub advice: Vec<Advice>,
     /// The number of partitions with bridging, if it was off.

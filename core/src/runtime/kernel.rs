@@ -212,7 +212,11 @@ impl<'a> From<&'a mut Array> for Output<'a> {
 pub struct Kernels {
     /// A partition is compiled before it has a node, so its first member stands for it.
     by_first_member: HashMap<NodeId, Arc<dyn Kernel>>,
+    /// For a kernel that was loaded, the slots of its node that are its operands, and those that are its ports.
+    pub(crate) layouts: HashMap<NodeId, (Slots, Slots)>,
 }
+
+type Slots = Vec<Option<usize>>;
 
 impl Kernels {
     pub(crate) fn insert(&mut self, subgraph: &Subgraph<'_>, kernel: Option<Box<dyn Kernel>>) {

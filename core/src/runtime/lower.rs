@@ -88,7 +88,11 @@ fn call(
 ) -> Call {
     let first = graph.node(nodes[0]);
     let kernel = kernels.of(first).cloned();
-    let (inputs, outputs) = if let Some(kernel) = &kernel {
+    let layout = first.leaves().next().and_then(|member| kernels.layouts.get(&member.id()));
+    let (inputs, outputs) = if let Some((operands, ports)) = layout {
+        let inputs = operands.iter().map(|&slot| first.input(slot?).map(ValueId::from));
+        (inputs.collect(), ports.iter().map(|&slot| first.output(slot?).map(ValueId::from)).collect())
+    } else if let Some(kernel) = &kernel {
         let owns_weights = kernel.owns_weights();
         let is_passed = |value: &ValueView<'_>| !owns_weights || value.constant().is_none();
         let inputs = first.inputs().map(|slot| slot.filter(is_passed).map(ValueId::from));

@@ -114,7 +114,7 @@ impl FromArgMatches for RequestArgs {
         settings.max_nodes = flags.max_nodes.map(usize::from);
         settings.sizes = flags.sizes.stated();
         let backends = flags.backends.choices(matches, &flags.runtime)?;
-        let request = Request { backends, settings, fix_dims: flags.fix_dims };
+        let request = Request { backends, settings, fix_dims: flags.fix_dims, ..Request::default() };
         Ok(Self { request, sizes: flags.sizes, runtime: flags.runtime })
     }
 

@@ -15,7 +15,7 @@ pub(crate) struct LowerArgs {
     #[command(flatten)]
     pub(crate) request: RequestArgs,
 
-    /// Fail if a partition does not compile, instead of offering it to the next backend
+    /// Fail if a partition does not compile, a saved cut does not hold, or `compile` cannot save a kernel
     #[arg(long)]
     strict: bool,
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use subgraft::adapter::{has_saved_cut, hold_saved_cut};
 use subgraft::infer::{Sizes, fix_dims};
 use subgraft::{Backend, Model, Partitioned, Settings};
 
@@ -19,6 +20,8 @@ pub struct Request {
     pub settings: Settings,
     /// Whether [`Settings::sizes`] become part of the model, and do not only guide planning.
     pub fix_dims: bool,
+    /// Whether a model that was saved with partitions is cut again. Otherwise they hold.
+    pub recut: bool,
 }
 
 /// A model with its backends, ready to be partitioned.
@@ -51,14 +54,18 @@ impl Request {
         // Providers want static shapes.
         let fixes_dims = self.fix_dims || self.backends.iter().any(BackendChoice::is_provider);
         bind_sizes(&mut settings.sizes, &model, fixes_dims)?;
+        let keeps_cut = !self.recut && has_saved_cut(&model);
         // A provider sees no functions, but another backend may take their calls.
-        if !self.backends.is_empty() && self.backends.iter().all(BackendChoice::is_provider) {
+        if !keeps_cut && !self.backends.is_empty() && self.backends.iter().all(BackendChoice::is_provider) {
             subgraft::adapter::inline_functions(&mut model)?;
         }
         if fixes_dims {
             fix_dims(&mut model, &settings.sizes);
         }
-        let backends = load_all(&self.backends, &model, &settings.options)?;
+        let mut backends = load_all(&self.backends, &model, &settings.options)?;
+        if keeps_cut {
+            hold_saved_cut(&mut model, &mut backends)?;
+        }
         Ok(Job { model, backends, settings })
     }
 }

@@ -10,6 +10,7 @@ pub mod verify;
 
 mod backends;
 mod child;
+mod compile;
 mod error;
 mod files;
 mod job;
@@ -21,6 +22,7 @@ mod targets;
 mod words;
 
 pub use backends::BackendChoice;
+pub use compile::Compiled;
 pub use error::Error;
 pub use files::{read_model, write_model, write_model_with};
 pub use job::{Job, Request};

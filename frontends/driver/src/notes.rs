@@ -15,7 +15,7 @@ const MOST_PIN_NOTES: usize = 10;
 pub fn program_notes(program: &Program) -> Vec<String> {
     let partitioned = program.partitioned();
     let (backends, graph) = (partitioned.backends(), partitioned.model().graph());
-    let mut notes = Vec::new();
+    let mut notes = partitioned.saved_cut_notes().to_vec();
     for (position, name) in backends.iter().enumerate().filter(|(_, name)| *name != onnxruntime::NAME) {
         let calls = program.calls().iter().filter(|call| call.backend == Some(position));
         let bare = calls.clone().filter(|call| call.kernel.is_none()).count();
@@ -26,14 +26,18 @@ pub fn program_notes(program: &Program) -> Vec<String> {
             ));
         }
     }
-
-    let refusals = partitioned.scopes().flat_map(|scope| scope.refusals());
-    let failures = tally(refusals.filter(|refusal| refusal.reason.kind() == ReasonKind::Compile));
-    notes.extend(failures.into_iter().map(|((backend, reason), (first, nodes))| {
-        format!("{} gave up {first}{}: {reason}", backends[backend], and_more(nodes - 1))
-    }));
+    notes.extend(compile_failures(partitioned));
     notes.extend(control_flow_note(graph));
     notes
+}
+
+pub(crate) fn compile_failures(partitioned: &Partitioned) -> impl Iterator<Item = String> {
+    let backends = partitioned.backends();
+    let refusals = partitioned.scopes().flat_map(|scope| scope.refusals());
+    let failures = tally(refusals.filter(|refusal| refusal.reason.kind() == ReasonKind::Compile));
+    failures.into_iter().map(|((backend, reason), (first, nodes))| {
+        format!("{} gave up {first}{}: {reason}", backends[backend], and_more(nodes - 1))
+    })
 }
 
 pub(crate) fn control_flow_note(graph: &Graph) -> Option<String> {

@@ -29,10 +29,16 @@ impl Job {
     /// Partitions the model, has the backends compile their partitions, and plans a program.
     pub fn lower(self) -> Result<Program, Error> {
         require_onnx(&self.model, "lowering or running")?;
-        subgraft::lower(self.model, &self.backends, &self.settings).map_err(|error| match error {
+        Ok(subgraft::lower(self.model, &self.backends, &self.settings)?)
+    }
+}
+
+impl From<LowerError> for Error {
+    fn from(error: LowerError) -> Self {
+        match error {
             LowerError::Partition(error) => error.into(),
             LowerError::Program(error) => error.into(),
-        })
+        }
     }
 }
 

@@ -16,7 +16,7 @@ pub fn summary_lines(partitioned: &Partitioned, caveats: &[String]) -> Vec<Strin
     lines.extend(bridging(partitioned));
     let model = partitioned.model();
     let flat = model.is_onnx().then(|| why_flat(model)).flatten();
-    let notes = missed_pins(partitioned).into_iter().chain(flat);
+    let notes = partitioned.saved_cut_notes().iter().cloned().chain(missed_pins(partitioned)).chain(flat);
     lines.extend(notes.chain(caveats.iter().cloned()).map(|note| format!("note: {note}")));
     lines
 }

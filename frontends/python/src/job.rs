@@ -86,8 +86,17 @@ impl Job {
         py: Python<'_>,
         work: impl FnOnce(subgraft_driver::Job) -> Result<T, Error> + Send,
     ) -> PyResult<T> {
+        self.work_on(&self.request, py, work)
+    }
+
+    fn work_on<T: Send>(
+        &self,
+        request: &Request,
+        py: Python<'_>,
+        work: impl FnOnce(subgraft_driver::Job) -> Result<T, Error> + Send,
+    ) -> PyResult<T> {
         self.failure.watch(py, || {
-            let job = self.request.prepare(self.source.read()?)?;
+            let job = request.prepare(self.source.read()?)?;
             let sources = Sources::of(&job.model);
             let result = work(job);
             require_unchanged(self.files.get_or_init(|| sources))?;
@@ -141,12 +150,12 @@ impl Job {
         settings.sizes = sizes(choices.dims);
         let inputs = inputs.map(arrays::named).transpose()?;
         add_samples(&mut settings.sizes, inputs.as_deref().unwrap_or_default()).map_err(raise)?;
-        let request = Request { backends, settings, fix_dims: choices.fix_dims };
+        let request = Request { backends, settings, fix_dims: choices.fix_dims, ..Request::default() };
         Ok(Self { request, source: Source::of(model)?, failure, files, inputs })
     }
 
     fn partition(&self, py: Python<'_>, flat: bool) -> PyResult<Partitioned> {
-        self.work(py, |job| {
+        self.work_on(&Request { recut: true, ..self.request.clone() }, py, |job| {
             if flat {
                 require_onnx(&job.model, "flat=True")?;
             }

@@ -55,6 +55,19 @@ pub enum Error {
         /// What is wrong.
         cause: GraphError,
     },
+    /// The marks that put a node in a flat partition are faulty.
+    #[error("the marks of the partition of {0} cannot be read: {1}")]
+    Marks(String, String),
+    /// The file with the kernel of a compiled partition cannot be read.
+    #[error("the kernel of {node} is in {location:?}, but {problem}")]
+    Kernel {
+        /// The node.
+        node: String,
+        /// What the node calls the file.
+        location: String,
+        /// What is wrong.
+        problem: String,
+    },
     /// A tensor's external data cannot be used.
     #[error("external data {location:?} of tensor `{}`: {problem}", tensor.escape_debug())]
     ExternalData {

@@ -42,13 +42,17 @@ impl DataFolder {
     /// The file that holds the data of `tensor`, if it is external.
     pub(super) fn file_of(&mut self, tensor: &TensorView<'_>) -> Result<Option<Arc<DataFile>>> {
         let Some(location) = location(tensor) else { return Ok(None) };
-        if !self.opened.contains_key(location) {
-            let file = self.open(location).map_err(|problem| fault(tensor, problem))?;
-            self.opened.insert(location.into(), file.into());
-        }
-        let file = &self.opened[location];
+        let file = self.file(location).map_err(|problem| fault(tensor, problem))?;
         data(tensor, file)?;
         Ok(Some(file.clone()))
+    }
+
+    /// The file that the model calls `location`.
+    pub(super) fn file(&mut self, location: &str) -> io::Result<&Arc<DataFile>> {
+        if !self.opened.contains_key(location) {
+            self.opened.insert(location.into(), self.open(location)?.into());
+        }
+        Ok(&self.opened[location])
     }
 
     /// The opened files, sorted by location.

@@ -1,12 +1,15 @@
 //! The flat form of a partition: its own nodes, each of which names it in its `metadata_props`.
 
 use bytes::Bytes;
+use hashbrown::HashMap;
 
 use super::record::{Field, Record, fields, view};
 use super::schema::EntryView;
 use super::schema::field::node::METADATA_PROPS;
-use super::{Result, guards, loadable};
-use crate::graph::{Graph, Model, NodeView, attributes_text};
+use super::{Error, Result, guards, loadable};
+use crate::graph::{
+    Graph, Model, NodeId, NodeView, SavedId, SavedPartition, attributes_text, parse_attributes,
+};
 
 /// What the keys of our `metadata_props` start with.
 const PREFIX: &str = "subgraft.";
@@ -26,9 +29,10 @@ impl<'m> Flatness<'m> {
         Self { model, all: model.is_flat || objection_to_functions(model).is_some() }
     }
 
-    /// Whether `node` is a partition that is written flat.
+    /// Whether `node` is a partition that is written flat. An operator that replaced its members always is.
     pub(super) fn is_flat(self, node: NodeView<'_>) -> bool {
-        node.fusion().is_some() && (self.all || loadable::obstacle(self.model, node).is_some())
+        let Some(fusion) = node.fusion() else { return false };
+        self.all || !fusion.is_call() || loadable::obstacle(self.model, node).is_some()
     }
 
     /// Whether `node` is a partition that is written as the call of a function.
@@ -83,8 +87,45 @@ pub(super) fn mark(record: &mut Record, model: &Model, fused: NodeView<'_>, part
     let mut entry = |key: &str, value: &str| record.entry(METADATA_PROPS, &format!("{PREFIX}{key}"), value);
     entry("partition", partition);
     entry("backend", backend.map_or("", String::as_str));
-    if is_first && fused.call().is_some() && !fused.attributes().is_empty() {
+    if fused.call().is_none() {
+        entry("form", "operator");
+    } else if is_first && !fused.attributes().is_empty() {
         entry("attributes", &attributes_text(fused.attributes()));
+    }
+}
+
+/// The flat partitions that the reader has met in one graph, by their name and backend.
+#[derive(Default)]
+pub(super) struct Marks<'f>(HashMap<(&'f str, &'f str), SavedId>);
+
+impl<'f> Marks<'f> {
+    /// Puts `node` in the partition that its `metadata` names, if any.
+    pub(super) fn read(&mut self, metadata: &[&'f [u8]], graph: &mut Graph, node: NodeId) -> Result<()> {
+        let mut marks = HashMap::new();
+        // Exporters write long entries on every node. A key follows its tag and its length.
+        for entry in
+            metadata.iter().filter(|entry| entry.get(2..).is_some_and(|it| it.starts_with(PREFIX.as_bytes())))
+        {
+            let entry: EntryView<'f> = view(entry)?;
+            marks.extend(entry.key.and_then(|key| key.strip_prefix(PREFIX)).zip(entry.value));
+        }
+        let Some(&name) = marks.get("partition") else { return Ok(()) };
+        let Some(&backend) = marks.get("backend") else {
+            return Err(Error::Marks(graph.node(node).to_string(), "they name no backend".into()));
+        };
+        let home = *self.0.entry((name, backend)).or_insert_with(|| {
+            let partition =
+                SavedPartition { name: name.into(), backend: backend.into(), ..Default::default() };
+            graph.saved.partitions.push(partition)
+        });
+        graph.saved.place(node, home);
+        graph.saved.partitions[home].is_operator = marks.get("form") == Some(&"operator");
+        if let Some(text) = marks.get("attributes") {
+            let attributes = parse_attributes(text, graph.opsets());
+            graph.saved.partitions[home].attributes =
+                attributes.map_err(|cause| Error::Marks(graph.node(node).to_string(), cause.to_string()))?;
+        }
+        Ok(())
     }
 }
 

@@ -18,6 +18,7 @@
 //! ```
 
 mod attribute;
+mod context;
 mod error;
 mod external;
 mod flat;
@@ -54,6 +55,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 
+pub use context::kernel_range;
 pub use error::Error;
 pub use flat::why_flat;
 #[doc(hidden)]

@@ -12,7 +12,7 @@ use super::schema::field::node::{
 };
 use super::schema::{self, field};
 use super::writer::{Writer, name_in, renamed, write_op};
-use super::{Result, flat};
+use super::{Result, context, flat};
 use crate::graph::{Attribute, ElemType, NodeView, ValueView, Views};
 
 const STASH_TYPE: &str = "stash_type";
@@ -76,6 +76,7 @@ impl<'m> Writer<'m, '_> {
     fn keeps_node(&self, node: NodeView<'_>, scope: &Scope<'_>) -> bool {
         !node.carried().is_empty()
             && !node.is_edited()
+            && !(self.placement.moves_weights && node.saved_kernel().is_some())
             && !needs_stash_type(node, scope)
             && !scope.renames.affect(node)
             && node.attributes().iter().all(|attribute| self.keeps(attribute))
@@ -106,7 +107,8 @@ impl<'m> Writer<'m, '_> {
             }
         }
         let mut bodies = node.bodies();
-        for attribute in node.attributes() {
+        let placed: &[_] = if self.move_kernel(node, &mut record) { &context::PLACE } else { &[] };
+        for attribute in node.attributes().iter().filter(|attribute| !placed.contains(&attribute.name())) {
             record.nest(ATTRIBUTE, self.attribute(attribute, &mut bodies, scope)?);
         }
         if needs_stash_type(node, scope) {

@@ -121,10 +121,19 @@ impl Placement {
         let is_empty = data.len() == 0;
         let goes_out =
             if was_external { !is_empty } else { self.moves_weights && data.len() >= SMALLEST_WEIGHT };
-        let Some(location) = self.location.as_ref().filter(|_| goes_out) else {
+        let Some((location, offset)) = goes_out.then(|| self.append(&data)).flatten() else {
             self.holds_new_tensors |= !is_empty;
             return record.data(RAW_DATA, data);
         };
+        record.entry(EXTERNAL_DATA, "location", location);
+        record.entry(EXTERNAL_DATA, "offset", &offset.to_string());
+        record.entry(EXTERNAL_DATA, "length", &data.len().to_string());
+        record.int(DATA_LOCATION, EXTERNAL.into());
+    }
+
+    /// Puts `data` in the data file, if there is one. Returns that file's name, and the offset in it.
+    pub(super) fn append(&mut self, data: &Segment) -> Option<(&str, usize)> {
+        let location = self.location.as_ref()?;
         let offset = *self.offsets.entry(data.identity()).or_insert_with(|| {
             let offset = self.size.next_multiple_of(if data.len() < LARGE { CACHE_LINE } else { PAGE });
             let padding = Bytes::from_static(&PADDING[..offset - self.size]);
@@ -132,9 +141,6 @@ impl Placement {
             self.size = offset + data.len();
             offset
         });
-        record.entry(EXTERNAL_DATA, "location", location);
-        record.entry(EXTERNAL_DATA, "offset", &offset.to_string());
-        record.entry(EXTERNAL_DATA, "length", &data.len().to_string());
-        record.int(DATA_LOCATION, EXTERNAL.into());
+        Some((location, offset))
     }
 }

@@ -8,7 +8,7 @@ use super::record::{Record, view};
 use super::schema::field::model::{FUNCTIONS, GRAPH, TRAINING_INFO};
 use super::schema::{self, FunctionView, GraphView, ModelView, OpsetView, TrainingView};
 use super::tensor::{self, Holder};
-use super::{Error, MAX_FILE_BYTES, MAX_NESTING, OVERLOAD_MARK, Result, types};
+use super::{Error, MAX_FILE_BYTES, MAX_NESTING, OVERLOAD_MARK, Result, flat, types};
 use crate::graph::{Function, Functions, Graph, GraphBuilder, Model, NewNode, Op, Opsets, Type};
 
 /// Before this IR version, every initializer is also listed as an input, and yet is a constant.
@@ -128,6 +128,7 @@ impl Reader {
 
     fn nodes(&mut self, records: &[&[u8]], builder: &mut GraphBuilder) -> Result<()> {
         let mut slots = Vec::new();
+        let mut marks = flat::Marks::default();
         for record in records {
             let node: schema::NodeView<'_> = view(record)?;
             let names = node.input.iter().chain(node.output.iter());
@@ -143,7 +144,7 @@ impl Reader {
             if node.domain.is_some_and(|domain| domain.len() != op.domain().len()) {
                 carried = Record::without(&carried, &[schema::field::node::DOMAIN])?.into_bytes();
             }
-            builder.node(NewNode {
+            let id = builder.node(NewNode {
                 op: &op,
                 name: node.name.unwrap_or(""),
                 inputs,
@@ -151,6 +152,8 @@ impl Reader {
                 attributes: self.attributes(&node.attribute)?,
                 carried,
             });
+            marks.read(&node.metadata_props, &mut builder.graph, id)?;
+            self.embed_kernel(&mut builder.graph, id)?;
         }
         Ok(())
     }

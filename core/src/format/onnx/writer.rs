@@ -14,7 +14,9 @@ use super::record::{Record, fields, view};
 use super::schema::{self, ModelView, field};
 use super::tensor::{self, Holder};
 use super::{Error, MAX_NESTING, OVERLOAD_MARK, Result, guards, types};
-use crate::graph::{Dim, ElemType, Graph, InnerShapes, Model, NodeView, Op, Shape, Source, Type, ValueView};
+use crate::graph::{
+    CONTEXT, Dim, ElemType, Graph, InnerShapes, Model, NodeView, Op, Shape, Source, Type, ValueView,
+};
 
 const IR_WITH_FUNCTIONS: i64 = 8;
 
@@ -169,6 +171,14 @@ impl<'m> Writer<'m, '_> {
             }
         }
         self.declarations(&mut record, graph, renames)?;
+        for value in
+            compiled_results(graph).filter(|value| value.ty().innermost().elem() != ElemType::Unknown)
+        {
+            record.nest(
+                field::graph::VALUE_INFO,
+                types::declare(renames.name(value), &value.ty().only_fixed()),
+            );
+        }
         let imports_others = graph.opsets().iter().any(|(domain, _)| !STANDARD_DOMAINS.contains(&domain));
         if self.model.inner_shapes == InnerShapes::All && outer.is_none() {
             let results = graph.nodes().filter(|node| !node.is_constant()).flat_map(NodeView::results);
@@ -223,11 +233,15 @@ impl<'m> Writer<'m, '_> {
         let bakes = self.model.fixed_dims.is_some() || self.model.inner_shapes == InnerShapes::All;
         let values = bakes.then(|| graph.all_values().filter(|v| !v.has_generated_name()));
         let inferred: HashMap<_, _> = values.into_iter().flatten().map(|v| (v.name(), v.ty())).collect();
+        let declared_anew: HashSet<_> = compiled_results(graph).map(|value| renames.name(value)).collect();
         for field in fields(carried) {
             let field = field?;
             let payload = field.payload.unwrap_or_default();
             let new_name = match field.number {
                 NODE | INITIALIZER | SPARSE_INITIALIZER => continue,
+                VALUE_INFO if !declared_anew.is_empty() && declared_anew.contains(name_in(payload)?) => {
+                    continue;
+                }
                 INPUT => {
                     let Some(input) = undeclared.remove(name_in(payload)?) else { continue };
                     declared.insert(input.id());
@@ -283,6 +297,15 @@ impl<'m> Writer<'m, '_> {
         }
         Ok(())
     }
+}
+
+/// The results of compiled partitions that are not written as they were read. Only `value_info` types them.
+fn compiled_results(graph: &Graph) -> impl Iterator<Item = ValueView<'_>> {
+    let has_any = graph.distinct_ops().any(|op| op == &CONTEXT);
+    let nodes = has_any.then(|| graph.nodes()).into_iter().flatten();
+    nodes
+        .filter(|node| node.saved_kernel().is_some() && node.carried().is_empty())
+        .flat_map(NodeView::results)
 }
 
 fn is_empty(ty: &Type) -> bool {

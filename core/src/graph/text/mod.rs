@@ -12,7 +12,7 @@ mod tests;
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Graph, Model, Opsets};
+use super::{Attribute, Graph, Model, Opsets};
 use lexer::Lexer;
 pub use print::attributes_text;
 
@@ -63,6 +63,11 @@ impl FromStr for Model {
         }
         Ok(Self::new(graph, functions))
     }
+}
+
+/// Reads what [`attributes_text`] wrote.
+pub(crate) fn parse_attributes(text: &str, opsets: &Opsets) -> Result<Vec<Attribute>> {
+    Lexer::new(text).list(lexer::ANGLED, |lexer| parse::attribute(lexer, opsets))
 }
 
 /// Writes the text form. The elements of large constants are left out, unless it is written as `{:#}`.

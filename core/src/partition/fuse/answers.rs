@@ -4,7 +4,7 @@ use hashbrown::{HashMap, HashSet};
 use petgraph::visit::{Dfs, NodeFiltered, Reversed};
 
 use crate::graph::{Graph, Id, Lists, NodeId, Table, ValueId};
-use crate::partition::{Error, Pass, Refused, require};
+use crate::partition::{Error, Pass, Refused, require, saved};
 use crate::property::{
     FusedNode, Hook, InputWire, InputWiring, Operator, OutputWire, OutputWiring, Reason, Subgraph,
 };
@@ -60,8 +60,9 @@ impl Forward {
 impl Pass {
     /// The node that the backend puts in place of `subgraph`, or its reason to decline.
     pub(crate) fn create(&mut self, subgraph: &Subgraph<'_>) -> Result<Result<FusedNode, Reason>, Error> {
-        let answer = self.property.create_subgraph_node(subgraph);
-        if let Ok(node) = &answer {
+        let mut answer = self.property.create_subgraph_node(subgraph);
+        if let Ok(node) = &mut answer {
+            saved::restore_attributes(subgraph, node);
             check_node(subgraph, node).map_err(|mistake| self.mistake(subgraph.index(), CREATE, mistake))?;
         }
         Ok(answer)

@@ -6,7 +6,7 @@ mod answers;
 mod tidy;
 
 pub(crate) use answers::Answers;
-pub(crate) use tidy::release_captures;
+pub(crate) use tidy::{drop_unused, release_captures};
 
 use super::ports::Subgraphs;
 use super::{Error, Pass, Proposal, Refused, units};

@@ -42,7 +42,8 @@ pub(crate) fn release_captures(graph: &mut Graph, nodes: &[NodeId]) {
     drop_unused(graph, &released);
 }
 
-fn drop_unused(graph: &mut Graph, constants: &[ValueId]) {
+/// Drops those of `constants` that nothing reads.
+pub(crate) fn drop_unused(graph: &mut Graph, constants: &[ValueId]) {
     let unread = graph.value_views(constants).filter(|value| value.is_unused_constant());
     let (values, nodes): (HashSet<_>, HashSet<_>) =
         unread.map(|v| (v.id(), v.producer().map(NodeId::from))).unzip();

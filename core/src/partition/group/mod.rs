@@ -10,7 +10,7 @@ pub(super) use contraction::Contraction;
 pub(super) use patterns::{Chain, match_chain, only_reader};
 
 use super::{Error, Pass, Problem, boundary};
-use crate::graph::Lists;
+use crate::graph::{Id, Lists};
 use crate::levels::{self, Atom, Claims};
 use crate::property::{Match, Style};
 
@@ -26,6 +26,7 @@ pub(super) fn group(problem: &Problem<'_>, claims: &Claims, pass: &Pass) -> Resu
     let _span = tracing::info_span!("group").entered();
     let Problem { graph, dag, .. } = *problem;
     let atoms = match problem.style {
+        Style::Merged | Style::Connected if graph.saved.holds => saved_regions(problem, claims),
         Style::Merged => {
             let mut tiers = levels::earliest(&dag.predecessors, |atom| claims[atom]);
             if problem.settings.cheap_boundaries {
@@ -41,4 +42,17 @@ pub(super) fn group(problem: &Problem<'_>, claims: &Claims, pass: &Pass) -> Resu
         }
     };
     Ok(Regions { atoms, matches: Vec::new() })
+}
+
+/// What is claimed of each saved partition. That is all of it, unless the cut or the backend has changed.
+fn saved_regions(problem: &Problem<'_>, claims: &Claims) -> Lists<Atom> {
+    let Problem { graph, dag, .. } = *problem;
+    let housed = dag.all().filter_map(|atom| Some((graph.node(dag.members(atom)[0]).home()?.index(), atom)));
+    let mut regions = Lists::default();
+    for partition in Lists::grouped(graph.saved.partitions.len(), housed).iter() {
+        for piece in problem.split(partition, |atom| claims[atom]) {
+            regions.push(piece);
+        }
+    }
+    regions
 }

@@ -17,7 +17,8 @@ pub(super) fn regions(graph: &Graph, dag: &Dag, claims: &Claims, patterns: &[Pat
     let mut atoms = Vec::new();
     for seed in graph.nodes() {
         for pattern in patterns {
-            if !match_chain(pattern, seed, &|node| free[dag.atom(node)], &mut chain) {
+            let is_free = |node| free[dag.atom(node)] && NodeView::home(node) == seed.home();
+            if !match_chain(pattern, seed, &is_free, &mut chain) {
                 continue;
             }
             atoms.clear();

@@ -202,7 +202,8 @@ fn neighbours<'a>(
     dag.views(graph, atom).flat_map(move |member| {
         let producers = (direction == Incoming).then(|| member.reads().filter_map(|value| value.producer()));
         let readers = (direction == Outgoing).then(|| member.results().flat_map(|value| value.readers()));
-        producers.into_iter().flatten().chain(readers.into_iter().flatten()).map(move |other| (member, other))
+        let others = producers.into_iter().flatten().chain(readers.into_iter().flatten());
+        others.filter(move |other| other.home() == member.home()).map(move |other| (member, other))
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod backends;
 mod check_backend;
+mod compile;
 mod explain;
 mod fit;
 mod partition;
@@ -19,6 +20,9 @@ pub(crate) enum Command {
     /// Fuse the parts of a model that backends can take, and write the result
     #[command(after_help = "Example:\n  subgraft partition model.onnx --ops Conv,Relu -o out.onnx")]
     Partition(partition::Arguments),
+    /// Compile the partitions of a model, and write it with their kernels in it
+    #[command(after_help = "Example:\n  subgraft compile model.onnx --backend elementwise -o compiled.onnx")]
+    Compile(compile::Arguments),
     /// Rewrite a model until a real execution provider takes as much of it as it can
     #[command(after_help = "Example:\n  subgraft fit model.onnx --provider qnn --option soc_model=60 \
                             --option htp_arch=73 --inputs in.npz -o fitted.onnx")]
@@ -63,7 +67,8 @@ impl Command {
     /// Runs the command, and gives the text for standard output.
     pub(crate) fn run(self) -> Result<String, Error> {
         match self {
-            Self::Partition(arguments) => partition::run(&arguments),
+            Self::Partition(arguments) => partition::run(arguments),
+            Self::Compile(arguments) => compile::run(&arguments),
             Self::Fit(arguments) => fit::run(arguments),
             Self::ServeProvider => subgraft_driver::frontend::serve(),
             Self::Explain(arguments) => explain::run(&arguments),

@@ -35,8 +35,9 @@ pub(crate) struct Arguments {
     request: RequestArgs,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<String, Error> {
-    let Arguments { model, request, output, share_data, report, flat } = arguments;
+pub(super) fn run(mut arguments: Arguments) -> Result<String, Error> {
+    arguments.request.request.recut = true;
+    let Arguments { model, request, output, share_data, report, flat } = &arguments;
     let start = Instant::now();
     terminal::stay_out_of([output].into_iter().chain(report));
     check_targets([output], request.files())?;

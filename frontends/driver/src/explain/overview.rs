@@ -50,6 +50,7 @@ fn coverage(report: &Report) -> Vec<String> {
         lines.extend(proof(report, backend));
         lines.extend(backend.caveat.iter().map(|caveat| format!("  note: {caveat}")));
     }
+    lines.extend(report.saved_cut_notes.iter().map(|note| format!("note: {note}")));
     lines
 }
 

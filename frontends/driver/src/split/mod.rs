@@ -51,7 +51,9 @@ impl Job {
             Cut::Partitions => {
                 self.settings.bodies = false;
                 let mut notes = self.caveats();
-                let splitter = Splitter::new(self.partition()?.into_model())?;
+                let partitioned = self.partition()?;
+                notes.extend_from_slice(partitioned.saved_cut_notes());
+                let splitter = Splitter::new(partitioned.into_model())?;
                 notes.extend(control_flow_note(splitter.model().graph()));
                 let stages = subgraft::stages(splitter.model().graph());
                 (splitter, stages, notes)

@@ -7,6 +7,7 @@ mod branches;
 mod quantized;
 mod weights;
 
+use crate::backend::GUARD;
 use crate::graph::{Attr, Attribute, Graph, Model, NewNode, NodeId, NodeView, Op, Type, ValueId};
 use branches::Folding;
 
@@ -71,6 +72,11 @@ impl Guards {
             guards.held.extend(quantized::endangered(graph, &nodes));
             guards.held.extend(weights::endangered(graph, &nodes));
         }
+        if !graph.saved.guarded.is_empty() {
+            // What called for those guards may no longer show.
+            let results = nodes.iter().flat_map(|node| node.results()).map(ValueId::from);
+            guards.held.extend(results.filter(|value| graph.saved.guarded.contains(value)));
+        }
         (guards, folding)
     }
 
@@ -97,7 +103,7 @@ impl Guards {
 
 /// Adds a node that runs last, and returns its result.
 fn append(graph: &mut Graph, op: &str, inputs: &[ValueId], attributes: Vec<Attribute>) -> ValueId {
-    let result = graph.add_value("subgraft_guard", Type::Unknown);
+    let result = graph.add_value(GUARD, Type::Unknown);
     let inputs: Vec<_> = inputs.iter().copied().map(Some).collect();
     let node = graph.add_node(NewNode::new(&Op::new("", op), &inputs, &[Some(result)]).with(attributes), &[]);
     graph.schedule_last(node);

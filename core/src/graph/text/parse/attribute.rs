@@ -9,7 +9,7 @@ use crate::graph::text::float::Exact;
 use crate::graph::{Attr, Attribute, Opsets, Tensor};
 
 /// Reads `name = value` or `name: kind = value`.
-pub(super) fn attribute(lexer: &mut Lexer<'_>, opsets: &Opsets) -> Result<Attribute> {
+pub(in crate::graph::text) fn attribute(lexer: &mut Lexer<'_>, opsets: &Opsets) -> Result<Attribute> {
     let name = lexer.name()?;
     let stated = if lexer.eat(":") { Some((*lexer, lexer.name()?)) } else { None };
     lexer.expect("=")?;

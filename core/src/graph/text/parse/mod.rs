@@ -7,7 +7,7 @@ use super::lexer::{ANGLED, Lexer, ROUND, SQUARE};
 use super::literal::{read_elements, read_op, read_type};
 use super::{DEFAULT_OPSET, Result};
 use crate::graph::{Dialect, Function, Graph, GraphBuilder, GraphError, Op, Opsets, Tensor, Type, ValueId};
-use attribute::attribute;
+pub(super) use attribute::attribute;
 
 pub(super) fn main_graph(lexer: &mut Lexer<'_>) -> Result<Graph> {
     let (opsets, _) = header(lexer, &Opsets::standard(DEFAULT_OPSET))?;
