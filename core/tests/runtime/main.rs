@@ -1,5 +1,6 @@
 //! Lowering and running, through the public API.
 
+mod compilers;
 mod naive;
 mod programs;
 mod random;
