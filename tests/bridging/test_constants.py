@@ -20,15 +20,6 @@ FEEDS = {"ones": np.int64([1])}
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-40, 6e-8, 65520, 2.5, -0.5]
 
 
-def with_weights(text, opset=21, **weights):
-    model = models.from_text(text, {"": opset})
-    for name, array in weights.items():
-        tensor = array if isinstance(array, onnx.TensorProto) else numpy_helper.from_array(np.asarray(array))
-        tensor.name = name
-        model.graph.initializer.append(tensor)
-    return model
-
-
 class Probes:
     """A model of computed constants, each read between two supported nodes."""
 
@@ -66,7 +57,7 @@ class Probes:
         text = (
             f"g (int64[1] ones) => ({', '.join(self.outputs)}) {{ target = BitwiseAnd(ones, ones) {steps} }}"
         )
-        model = with_weights(text, **self.weights)
+        model = models.with_weights(text, **self.weights)
         for output, array in zip(model.graph.output, load(model).run(None, FEEDS), strict=True):
             elem = helper.np_dtype_to_tensor_dtype(array.dtype)
             output.type.CopyFrom(helper.make_tensor_type_proto(elem, [None] * array.ndim))
@@ -269,7 +260,7 @@ SIX = np.arange(6, dtype="f4").reshape(2, 3) + 0.5
 def test_what_fails_or_varies_is_not_folded(subgraft, tmp_path, op, operands):
     weights = {f"w{slot}": operand for slot, operand in enumerate(operands)}
     steps = f"c = {op}({', '.join(weights)}) t = BitwiseAnd(s, s) e = Expand(c, t) y = Identity(e)"
-    onnx.save(with_weights(f"g (int64[1] s) => (y) {{ {steps} }}", **weights), tmp_path / "in.onnx")
+    onnx.save(models.with_weights(f"g (int64[1] s) => (y) {{ {steps} }}", **weights), tmp_path / "in.onnx")
     (tmp_path / "npu.json").write_text(json.dumps({"name": "npu", **PROBING}))
     said = subgraft("partition", "in.onnx", "--backend", "npu.json", "--bridge", "-o", "o.onnx", cwd=tmp_path)
     assert "2 partitions" in said.stdout.splitlines()[0]
@@ -280,7 +271,7 @@ def test_a_quantized_group_stays_quantized(subgraft, tmp_path, is_group):
     data = "q = QuantizeLinear(r, s) a = DequantizeLinear(q, s)" if is_group else "a = Relu(r)"
     text = f"""g (float[n, 9] x) => (float[n, 8] y) {{
         r = Relu(x) {data} d = DequantizeLinear(w, s) t = Transpose(d) m = MatMul(a, t) y = Relu(m) }}"""
-    model = with_weights(text, w=np.arange(72, dtype="i1").reshape(8, 9), s=np.float32(0.1))
+    model = models.with_weights(text, w=np.arange(72, dtype="i1").reshape(8, 9), s=np.float32(0.1))
     result = bridged(subgraft, tmp_path, model, HEAD)
     assert ("MatMul" in result.host) == is_group
     result.require_same({"x": np.ones((2, 9), "f4")}, 1e-6)
@@ -289,7 +280,7 @@ def test_a_quantized_group_stays_quantized(subgraft, tmp_path, is_group):
 def test_an_operand_grows_only_if_the_backend_needs_it_to(subgraft, tmp_path):
     text = """g (bool[n, 1, 1] x) => (float[n, 500, 500] y) {
         c = Not(x) small = Neg(w) large = Expand(w, shape) m = Where(c, small, large) y = Relu(m) }"""
-    model = with_weights(text, w=np.float32(0.5), shape=ints(500, 500))
+    model = models.with_weights(text, w=np.float32(0.5), shape=ints(500, 500))
     result = bridged(
         subgraft, tmp_path, model, {"ops": {"Not": {}, "Relu": {}, "Where": {"input": {"1": CONSTANT}}}}
     )
@@ -299,7 +290,7 @@ def test_an_operand_grows_only_if_the_backend_needs_it_to(subgraft, tmp_path):
 def test_a_renamed_weight_is_not_copied(subgraft, tmp_path):
     text = """g (float[n, 9] x) => (float[n, 9] y) {
         a = MatMul(x, w) same = Identity(w) b = MatMul(a, same) y = Relu(b) }"""
-    result = bridged(subgraft, tmp_path, with_weights(text, w=np.ones((9, 9), "f4")), HEAD)
+    result = bridged(subgraft, tmp_path, models.with_weights(text, w=np.ones((9, 9), "f4")), HEAD)
     assert (result.partitions, len(onnx.load(result.written).graph.initializer)) == (1, 1)
 
 
@@ -314,7 +305,7 @@ def test_a_lowering_reads_a_large_computed_constant(subgraft, tmp_path):
     text = """g (float[300, 200] x) => (float[300, 200] y) {
         r = Relu(x) t = Transpose(w) d = Div(r, t) y = Relu(d) }"""
     random = np.random.default_rng(0)
-    model = with_weights(text, w=(2.0 ** random.integers(-9, 9, (200, 300))).astype("f4"))
+    model = models.with_weights(text, w=(2.0 ** random.integers(-9, 9, (200, 300))).astype("f4"))
     result = bridged(subgraft, tmp_path, model, "Relu Mul")
     assert (result.partitions, result.host) == (1, [])
     result.require_same({"x": random.normal(size=(300, 200)).astype("f4")})
@@ -338,7 +329,9 @@ def tied(rows, columns, dtype):
     elem = {"f4": "float", "f8": "double"}[dtype]
     text = f"""g (int64[n] ids) => ({elem}[n, {rows}] y) {{
         h = Gather(table, ids) t = Transpose(table) m = MatMul(h, t) y = Relu(m) }}"""
-    return with_weights(text, table=(np.arange(rows * columns) % 1021).astype(dtype).reshape(rows, columns))
+    return models.with_weights(
+        text, table=(np.arange(rows * columns) % 1021).astype(dtype).reshape(rows, columns)
+    )
 
 
 def test_a_tied_weight_runs_and_verifies(subgraft, tmp_path):
@@ -371,7 +364,7 @@ def test_a_weight_is_written_without_being_held(subgraft, tmp_path, is_external)
 def test_a_reshaped_weight_shares_its_data(subgraft, tmp_path):
     text = """g (float[n, 64] x) => (float[n, 64] y) {
         r = Reshape(w, shape) a = MatMul(x, w) b = Relu(a) m = MatMul(b, r) y = Relu(m) }"""
-    model = with_weights(text, w=np.ones((64, 32), "f4"), shape=ints(32, 64))
+    model = models.with_weights(text, w=np.ones((64, 32), "f4"), shape=ints(32, 64))
     onnx.save(model, tmp_path / "in.onnx", save_as_external_data=True, location="in.data")
     (tmp_path / "npu.json").write_text(json.dumps({"name": "npu", **HEAD}))
     subgraft("partition", "in.onnx", "--backend", "npu.json", "--bridge", "-o", "out.onnx", cwd=tmp_path)
@@ -391,7 +384,9 @@ def test_inference_follows_same_padding(subgraft, tmp_path, opset, length, strid
         half = Div(pad, two) before = Cast<to = 7>(half) times = Add(before, one)
         repeats = Concat<axis = 0>(one, times) t = Tile(r, repeats) y = Relu(t) }}"""
     numbers = {"stride": stride, "overlap": 3 - stride, "two": 2, "zero": 0}
-    model = with_weights(text, opset, one=ints(1), **{name: np.float32(it) for name, it in numbers.items()})
+    model = models.with_weights(
+        text, opset, one=ints(1), **{name: np.float32(it) for name, it in numbers.items()}
+    )
     result = bridged(subgraft, tmp_path, model, {"ops": {"Relu": {}, "Tile": {"input": {"1": CONSTANT}}}})
     assert (result.partitions, result.host) == (1, [])
     result.require_same({"x": np.ones((2, length), "f4")})

@@ -6,7 +6,6 @@ import numpy as np
 import onnx
 import onnx.reference
 import pytest
-from onnx import numpy_helper
 
 from tests.support import models
 from tests.support.bridging import bridged
@@ -22,12 +21,6 @@ def only_f32(casts):
     return {"defaults": {"types": ["f32"]}, "ops": ops}
 
 
-def with_weights(text, **weights):
-    model = models.from_text(text)
-    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
-    return model
-
-
 @pytest.mark.parametrize("casts", [True, False])
 @pytest.mark.parametrize("seed", range(8))
 def test_a_region_of_f16_casts_only_at_its_edge(subgraft, tmp_path, seed, casts):
@@ -37,7 +30,7 @@ def test_a_region_of_f16_casts_only_at_its_edge(subgraft, tmp_path, seed, casts)
         f"v{i + 1} = " + choose.choice(steps).format(f"v{i}", f"v{choose.randint(0, i)}") for i in range(9)
     ]
     text = f"g (float16[n, 4] v0) => (float16[n, 4] y) {{ {' '.join(lines)} y = MatMul(v9, w) }}"
-    model = with_weights(text, w=numbers.normal(0, 0.5, (4, 4)).astype("f2"))
+    model = models.with_weights(text, w=numbers.normal(0, 0.5, (4, 4)).astype("f2"))
     result = bridged(subgraft, tmp_path, model, only_f32(casts), "--dim", "n=64")
     assert (result.partitions, result.host) == (1, [] if casts else ["Cast", "Cast"])
     assert result.census["Cast"] == 2
@@ -116,7 +109,7 @@ def test_a_result_in_f32_is_judged_by_the_f16_that_it_was_computed_in(subgraft, 
         h = Cast<to = 10>(x) p = MatMul(h, w) t = Transpose(p) f = Cast<to = 1>(t) u = Transpose(f)
         r = Relu(u) y = Cast<to = 10>(r) }"""
     numbers = np.random.default_rng(0)
-    model = with_weights(text, w=numbers.normal(0, 1, (4, 4)).astype("f2"))
+    model = models.with_weights(text, w=numbers.normal(0, 1, (4, 4)).astype("f2"))
     result = bridged(subgraft, tmp_path, model, only_f32(casts=False))
     assert (result.partitions, result.host) == (1, ["Cast"])
     result.require_verified({"x": numbers.normal(0, 1, (16, 4)).astype("f4")})

@@ -34,6 +34,16 @@ def from_text(graph: str, domains: Mapping[str, int] | None = None) -> onnx.Mode
     return onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> {graph}")
 
 
+def with_weights(graph: str, opset: int = 21, **weights: Any) -> onnx.ModelProto:
+    model = from_text(graph, {"": opset})
+    for name, array in weights.items():
+        is_tensor = isinstance(array, onnx.TensorProto)
+        tensor = array if is_tensor else onnx.numpy_helper.from_array(np.asarray(array))
+        tensor.name = name
+        model.graph.initializer.append(tensor)
+    return model
+
+
 def inputs_of(model: Path) -> dict[str, Any]:
     return dict(np.load(model.with_suffix(".inputs.npz")))
 

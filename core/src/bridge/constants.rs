@@ -102,11 +102,13 @@ impl Emitter<'_> {
 
 /// Whether `node` dequantizes a weight for a layer whose data is quantized too. Backends run those in integers.
 fn is_in_quantized_group(node: NodeView<'_>) -> bool {
-    if !dequantizes(node) {
+    if *node.op() != "DequantizeLinear" {
         return false;
     }
     let dequantizes_data = |other: NodeView<'_>| {
-        other != node && dequantizes(other) && other.input(0).is_some_and(|data| data.constant().is_none())
+        other != node
+            && *other.op() == "DequantizeLinear"
+            && other.input(0).is_some_and(|data| data.constant().is_none())
     };
     let is_quantized =
         |layer: NodeView<'_>| layer.reads().filter_map(ValueView::producer).any(dequantizes_data);
@@ -124,8 +126,4 @@ fn is_in_quantized_group(node: NodeView<'_>) -> bool {
         });
     }
     false
-}
-
-fn dequantizes(node: NodeView<'_>) -> bool {
-    *node.op() == "DequantizeLinear"
 }

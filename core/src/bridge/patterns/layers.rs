@@ -1,6 +1,5 @@
 //! What a layer absorbs: the zeros that pad its operand, and constant factors and offsets of its result.
 
-use super::make::set;
 use crate::bridge::detached::Detached;
 use crate::bridge::emit::Emitter;
 use crate::bridge::lowerings::numbers::{MAX_ELEMENTS, nearest, tensor};
@@ -41,12 +40,9 @@ pub(super) fn padding_window(emit: &Emitter<'_>, mut window: Detached) -> Option
             && dims[2..].iter().all(|length| length.least() > 0);
         let counts_zeros = !was_padded || window.int("count_include_pad")? == 1;
         (fits && counts_zeros && window.int("ceil_mode").unwrap_or(0) == 0).then_some(())?;
-        set(&mut window, "count_include_pad", 1);
+        window = window.with_attribute("count_include_pad", 1);
     }
-    window.attributes.retain(|attribute| attribute.name() != "auto_pad");
-    set(&mut window, "pads", pads);
-    window.inputs[0] = Some(x);
-    Some(window)
+    Some(window.without_attribute("auto_pad").with_attribute("pads", pads).with_operand(0, x))
 }
 
 /// A `Conv` or a `Gemm` whose weights and bias hold the constant factors and offsets that follow it.

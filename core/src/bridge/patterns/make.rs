@@ -5,7 +5,7 @@ use crate::bridge::detached::Detached;
 use crate::bridge::emit::Emitter;
 use crate::bridge::lowerings::layout::are_same;
 use crate::bridge::lowerings::numbers::{MAX_ELEMENTS, tensor};
-use crate::graph::{Arithmetic, Attr, Attribute, Dim, ElemType, NodeId, ValueId};
+use crate::graph::{Arithmetic, Attribute, Dim, ElemType, NodeId, ValueId};
 
 pub(super) fn make(
     emit: &mut Emitter<'_>,
@@ -114,15 +114,10 @@ fn transposing_gemm(emit: &mut Emitter<'_>, product: ValueId) -> Option<ValueId>
         if emit.permutation(operand).is_some_and(|order| order == [1, 0]) {
             gemm.inputs[slot] = emit.maker(operand)?.input(0);
             let was_plain = gemm.int(flag)? == 0;
-            set(&mut gemm, flag, i64::from(was_plain));
+            gemm = gemm.with_attribute(flag, i64::from(was_plain));
         }
     }
     emit.whole(&gemm.op, &gemm.inputs, gemm.attributes)
-}
-
-pub(super) fn set(node: &mut Detached, name: &str, value: impl Into<Attr>) {
-    node.attributes.retain(|attribute| attribute.name() != name);
-    node.attributes.push(Attribute::new(name, value));
 }
 
 impl Emitter<'_> {
@@ -135,8 +130,6 @@ impl Emitter<'_> {
     fn permutation(&self, value: ValueId) -> Option<Vec<usize>> {
         let node = self.value(value).producer().filter(|node| *node.op() == "Transpose")?;
         let rank = node.input(0)?.ty().rank().filter(|_| self.may_absorb(node.id()))?;
-        let Some(perm) = node.attr("perm") else { return Some((0..rank).rev().collect()) };
-        let order = Vec::from_iter(perm.ints()?.iter().map(|&axis| axis as usize));
-        (order.len() == rank && (0..rank).all(|axis| order.contains(&axis))).then_some(order)
+        Detached::new(node, 1).permutation(rank)
     }
 }

@@ -9,6 +9,8 @@ mod ranges;
 mod rank;
 mod types;
 
+pub(super) use rank::is_elementwise;
+
 use super::NEWEST_OPSET;
 use super::constants::with_constants;
 use super::detached::Detached;
@@ -58,18 +60,25 @@ impl Emitter<'_> {
 }
 
 impl Detached {
-    fn without_attribute(mut self, name: &str) -> Self {
+    /// For each axis of the result of a valid `Transpose` of this `rank`, that of its operand.
+    pub(super) fn permutation(&self, rank: usize) -> Option<Vec<usize>> {
+        let Some(perm) = self.attr("perm") else { return Some((0..rank).rev().collect()) };
+        let order = Vec::from_iter(perm.ints()?.iter().map(|&axis| axis as usize));
+        (order.len() == rank && (0..rank).all(|axis| order.contains(&axis))).then_some(order)
+    }
+
+    pub(super) fn without_attribute(mut self, name: &str) -> Self {
         self.attributes.retain(|attribute| attribute.name() != name);
         self
     }
 
-    fn with_attribute(self, name: &str, value: impl Into<Attr>) -> Self {
+    pub(super) fn with_attribute(self, name: &str, value: impl Into<Attr>) -> Self {
         let mut node = self.without_attribute(name);
         node.attributes.push(Attribute::new(name, value));
         node
     }
 
-    fn with_operand(mut self, slot: usize, value: ValueId) -> Self {
+    pub(super) fn with_operand(mut self, slot: usize, value: ValueId) -> Self {
         self.inputs.resize(self.inputs.len().max(slot + 1), None);
         self.inputs[slot] = Some(value);
         self

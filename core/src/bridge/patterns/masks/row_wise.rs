@@ -5,6 +5,7 @@ use super::trace::Trace;
 use crate::bridge::Few;
 use crate::bridge::detached::Detached;
 use crate::bridge::lowerings::layout::is_same;
+use crate::bridge::twins::is_elementwise;
 use crate::graph::{Dim, ElemType};
 use crate::infer::position;
 
@@ -52,17 +53,4 @@ impl Trace<'_, '_> {
             _ => false,
         })
     }
-}
-
-#[rustfmt::skip]
-fn is_elementwise(name: &str) -> bool {
-    matches!(
-        name,
-        "Abs" | "Acos" | "Acosh" | "Add" | "And" | "Asin" | "Asinh" | "Atan" | "Atanh" | "Cast" | "Ceil" | "Celu"
-        | "Clip" | "Cos" | "Cosh" | "Div" | "Elu" | "Equal" | "Erf" | "Exp" | "Floor" | "Gelu" | "Greater"
-        | "GreaterOrEqual" | "HardSigmoid" | "HardSwish" | "IsInf" | "IsNaN" | "LeakyRelu" | "Less" | "LessOrEqual"
-        | "Log" | "Max" | "Mean" | "Min" | "Mish" | "Mod" | "Mul" | "Neg" | "Not" | "Or" | "Pow" | "Reciprocal"
-        | "Relu" | "Round" | "Selu" | "Sigmoid" | "Sign" | "Sin" | "Sinh" | "Softplus" | "Softsign" | "Sqrt" | "Sub"
-        | "Sum" | "Swish" | "Tan" | "Tanh" | "Where" | "Xor"
-    )
 }

@@ -54,7 +54,7 @@ pub(super) fn twins(op: &Op) -> &'static [Lowering] {
 
 /// Whether each element of the result comes from the elements in its place, after broadcasting.
 #[rustfmt::skip]
-fn is_elementwise(name: &str) -> bool {
+pub(in crate::bridge) fn is_elementwise(name: &str) -> bool {
     matches!(
         name,
         "Abs" | "Acos" | "Acosh" | "Add" | "And" | "Asin" | "Asinh" | "Atan" | "Atanh" | "BitShift" | "BitwiseAnd"

@@ -123,7 +123,7 @@ pub(super) fn transpose(node: &Detached, emit: &mut Emitter<'_>) -> Results {
     let mut frame = Frame::new(node, emit, [0])?;
     let x = node.input(0)?;
     let dims = emit.dims(x)?;
-    let order = permutation(node, dims.len())?;
+    let order = node.permutation(dims.len())?;
     let moving = Vec::from_iter(order.iter().copied().filter(|&axis| dims[axis] != ONE));
     if moving.is_sorted()
         && let Some(result) = emit.attempt(|emit| emit.reshape(x, node.results.first()?.dims()?))
@@ -141,13 +141,6 @@ pub(super) fn transpose(node: &Detached, emit: &mut Emitter<'_>) -> Results {
         }
         Some(twin.with_attribute("perm", places))
     })
-}
-
-/// For each axis of the result of a `Transpose`, that of its operand.
-pub(super) fn permutation(node: &Detached, rank: usize) -> Option<Vec<usize>> {
-    let Some(perm) = node.attr("perm") else { return Some((0..rank).rev().collect()) };
-    let order = Vec::from_iter(perm.ints()?.iter().map(|&axis| axis as usize));
-    (order.len() == rank && (0..rank).all(|axis| order.contains(&axis))).then_some(order)
 }
 
 pub(super) fn gather(node: &Detached, emit: &mut Emitter<'_>) -> Results {

@@ -2,7 +2,7 @@
 
 use super::USUAL_RANK;
 use super::frame::{ONE, rank_to_change};
-use super::operators::{margins, permutation, with_margins};
+use super::operators::{margins, with_margins};
 use crate::bridge::detached::Detached;
 use crate::bridge::emit::Emitter;
 use crate::bridge::lowerings::copy;
@@ -16,7 +16,7 @@ const RANK_OF_A_STEP: usize = 3;
 /// Each step brings the next run of axes to its place, until the backend takes all that is left at once.
 pub(super) fn transpose(node: &Detached, emit: &mut Emitter<'_>) -> Option<Vec<ValueId>> {
     let (mut x, rank) = wide_operand(node, emit)?;
-    let mut order = permutation(node, rank)?;
+    let mut order = node.permutation(rank)?;
     loop {
         let place = (0..rank).find(|&place| order[place] != place)?;
         let start = order[place];

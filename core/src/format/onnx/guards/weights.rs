@@ -8,14 +8,14 @@ use crate::graph::{Graph, NodeView, ValueId, ValueView};
 pub(super) fn endangered(graph: &Graph, nodes: &[NodeView<'_>]) -> Vec<ValueId> {
     // A node that was rewritten stays in the graph, and still lists its results.
     let mut was_dequantized = graph.value_table(false);
-    for node in graph.all_nodes().filter(|&node| dequantizes(node)) {
+    for node in graph.all_nodes().filter(|&node| *node.op() == "DequantizeLinear") {
         was_dequantized.set_each(node.results(), true);
     }
     let mut is_dequantized = graph.value_table(false);
     let mut is_weight = graph.value_table(false);
     let mut endangered = Vec::new();
     for &node in nodes {
-        if dequantizes(node) {
+        if *node.op() == "DequantizeLinear" {
             let reads_constant = node.input(0).and_then(ValueView::constant).is_some();
             is_dequantized.set_each(node.results(), true);
             is_weight.set_each(node.results(), reads_constant);
@@ -29,8 +29,4 @@ pub(super) fn endangered(graph: &Graph, nodes: &[NodeView<'_>]) -> Vec<ValueId> 
         }
     }
     endangered
-}
-
-fn dequantizes(node: NodeView<'_>) -> bool {
-    node.op() == &"DequantizeLinear"
 }
