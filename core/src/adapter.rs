@@ -13,7 +13,7 @@ pub use crate::backend::{
     KernelCodec, Layout, Rewritten, SavedKernel, check_backend_name, compile, inline_functions, rewrite,
 };
 use crate::backend::{Plan, Planner};
-pub use crate::backend::{has_saved_cut, hold_saved_cut};
+pub use crate::backend::{has_saved_cut, hold_saved_cut, open_calls};
 pub use crate::bridge::{Aim, is_trained_layer};
 pub use crate::every_hook;
 pub use crate::graph::mirror::{Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, excerpt, revision};

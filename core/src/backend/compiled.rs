@@ -7,8 +7,9 @@ use hashbrown::{HashMap, HashSet};
 use super::lower::compile_held;
 use super::{Backend, KernelCodec, Layout, LowerError};
 use crate::graph::{Attr, Attribute, CONTEXT, CONTEXT_BLOB, CONTEXT_SOURCE};
-use crate::graph::{Graph, Model, NewNode, NodeId, NodeView, ValueId};
+use crate::graph::{Graph, Model, NewNode, NodeId, NodeView, Op, ValueId};
 use crate::partition::{Error, Partitioned, Settings, drop_unused};
+use crate::property::HookError;
 use crate::runtime::Kernel;
 
 /// A model whose kernels need not be compiled again.
@@ -72,7 +73,7 @@ fn add_context(
     name: &str,
     kernel: &dyn Kernel,
     codec: &KernelCodec<'_>,
-) -> Result<Option<NodeId>, crate::HookError> {
+) -> Result<Option<NodeId>, HookError> {
     let owns_weights = kernel.owns_weights();
     let mut layout = Layout::default();
     let mut inputs = Vec::new();
@@ -103,7 +104,7 @@ fn add_context(
         Attribute::new("embed_mode", 1),
         Attribute::new(CONTEXT_BLOB, Attr::String(blob)),
     ];
-    let op = crate::graph::Op::from(CONTEXT);
+    let op = Op::from(CONTEXT);
     graph.import(op.domain(), 1);
     Ok(Some(graph.add_node(NewNode::new(&op, &inputs, &outputs).named(name).with(attributes), &[])))
 }

@@ -1,5 +1,6 @@
 //! Backends, and the entry points that run them over a model.
 
+mod calls;
 mod compiled;
 mod expansion;
 mod lower;
@@ -13,6 +14,7 @@ mod whole;
 use std::fmt;
 use std::sync::Arc;
 
+pub use calls::open_calls;
 pub use compiled::{Compiled, compile_ahead};
 pub use expansion::inline_functions;
 pub use lower::{LowerError, compile, lower};

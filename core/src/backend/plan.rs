@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::run::{Goal, Opening, Run};
-use super::{Backend, Rewritten, check_backend_name, has_saved_cut};
+use super::{Backend, Rewritten, check_backend_name, has_saved_cut, open_calls};
 use crate::bridge::{Aim, Analysis};
 use crate::graph::{Graph, Model, NodeView, Op};
 use crate::infer::infer;
@@ -67,6 +67,7 @@ impl<'a> Planner<'a> {
             }
             names.push(name);
         }
+        open_calls(&mut model, backends, settings);
         let rulings = Rulings::new(model.graph(), &settings.rules, &names)?;
         if settings.infer {
             infer(&mut model);

@@ -12,7 +12,9 @@ use petgraph::graph::DiGraph;
 
 use super::expansion::check_expansion;
 use super::{Backend, LowerError, SavedKernel};
-use crate::graph::{Functions, Graph, Id, Model, NodeId, NodeView, Op, SavedId, SavedPartition, ValueId};
+use crate::graph::{
+    Functions, Graph, Id, Model, NodeId, NodeView, Op, SavedId, SavedPartition, ValueId, ValueView,
+};
 use crate::partition::{Error, Options};
 use crate::property::{HookError, SubgraphProperty};
 
@@ -86,7 +88,7 @@ fn remove_guards(graph: &mut Graph) {
     if guards.is_empty() {
         return;
     }
-    let unguarded = |output: crate::graph::ValueView<'_>| {
+    let unguarded = |output: ValueView<'_>| {
         let reshape = output.producer().filter(|node| is_guard(node) && node.op() == &"Reshape")?;
         let shape = reshape.input(1)?.producer().filter(|node| is_guard(node) && node.op() == &"Shape")?;
         reshape.input(0).filter(|&value| shape.input(0) == Some(value)).map(ValueId::from)

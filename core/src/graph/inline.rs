@@ -1,5 +1,7 @@
 //! Putting the nodes of a model's functions in the place of their calls, as a runtime does before it asks a provider.
 
+use std::sync::Arc;
+
 use hashbrown::HashSet;
 
 use super::{Attr, Attribute, Function, Functions, Graph, Model, NewNode, NodeId, NodeView, Op, Type};
@@ -74,7 +76,11 @@ impl Graph {
         }
         for value in inner.nodes().flat_map(NodeView::results) {
             let add = || self.add_value(&format!("{prefix}{}", value.name()), Type::Unknown);
-            outer[value.id()].get_or_insert_with(add);
+            let copy = *outer[value.id()].get_or_insert_with(add);
+            if let Some(ty) = inner.stated_types.get(value.name()) {
+                let name = self.value(copy).name().into();
+                Arc::make_mut(&mut self.stated_types).entry(name).or_insert_with(|| ty.clone());
+            }
         }
 
         let mut copies = Vec::new();

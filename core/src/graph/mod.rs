@@ -116,6 +116,8 @@ pub struct Graph {
     uses: OnceLock<Uses>,
     /// The graph's record in its file; empty for one that was made here.
     pub(crate) carried: Bytes,
+    /// The types that its file states for values, by name. Read only if inference may need them.
+    pub(crate) stated_types: Arc<HashMap<String, Type>>,
     pub(crate) saved: saved::SavedCut,
     /// For each node that inlining made, the call that it came from.
     pub(crate) callers: HashMap<NodeId, NodeId>,

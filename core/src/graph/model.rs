@@ -34,6 +34,8 @@ pub struct Model {
     pub(crate) backends: Vec<String>,
     /// Those of them that its saved cut names, and that were not given.
     pub(crate) absent_backends: BTreeSet<String>,
+    /// Whether the calls that keep nodes from its backends have been inlined.
+    pub(crate) has_opened_calls: bool,
     /// Whether its partitions are written as their own nodes, and not as functions.
     pub(crate) is_flat: bool,
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use hashbrown::HashSet;
 
-use super::{Attr, Attribute, NodeId, NodeView, Table, ValueId, id};
+use super::{Attr, Attribute, Id, NodeId, NodeView, Table, ValueId, id};
 
 /// The operator of a compiled partition.
 pub(crate) const CONTEXT: &str = "com.microsoft:EPContext";
@@ -38,7 +38,7 @@ pub(crate) struct SavedPartition {
 
 impl SavedCut {
     pub(crate) fn place(&mut self, node: NodeId, home: SavedId) {
-        self.homes.resize(self.homes.len().max(super::Id::index(node) + 1), None);
+        self.homes.resize(self.homes.len().max(node.index() + 1), None);
         self.homes[node] = Some(home);
     }
 

@@ -1,7 +1,7 @@
 //! Element types, symbolic shapes, and the elements of small integer tensors.
 //!
-//! Every fact holds in each run that succeeds. Only the declared inputs and the constants are trusted,
-//! and what cannot be proved stays unknown: inference never fails.
+//! Every fact holds in each run that succeeds. Only the declared inputs, the constants and the types that
+//! the file states for unknown operators are trusted. What cannot be proved stays unknown: inference never fails.
 
 mod constants;
 mod control;

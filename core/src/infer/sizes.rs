@@ -149,5 +149,8 @@ pub fn fix_dims(model: &mut Model, sizes: &Sizes) {
         let ty = input.ty().map_dims(&mut fixed);
         model.graph.set_type(id, ty);
     }
+    let fix = |ty: &Type| ty.map_dims(&mut |dim| model.fixed_dim(dim).unwrap_or_else(|| dim.clone()));
+    let stated = model.graph.stated_types.iter().map(|(name, ty)| (name.clone(), fix(ty)));
+    model.graph.stated_types = std::sync::Arc::new(stated.collect());
     super::infer(model);
 }

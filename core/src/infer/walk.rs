@@ -7,8 +7,8 @@ use super::formula::{Dims, Formula, is_float};
 use super::site::Site;
 use super::{SMALL, ops};
 use crate::graph::{
-    Dim, ElemType, Element, Fact, Function, Functions, Graph, NodeId, Op, Scaling, Tensor, Type, ValueId,
-    ValueView,
+    Dim, ElemType, Element, Fact, Function, Functions, Graph, NodeId, NodeView, Op, Scaling, Tensor, Type,
+    ValueId, ValueView,
 };
 
 /// The nodes that calls and repeated visits to loop bodies may add to the work, beyond `FUEL_PER_NODE`.
@@ -103,9 +103,11 @@ impl<'m> Walk<'m> {
         let slots = graph.node(node).outputs().len();
         for slot in 0..slots {
             let fact = facts.next().unwrap_or_default();
-            if let Some(value) = graph.node(node).output(slot) {
-                self.set(graph, value.id(), fact);
-            }
+            let node = graph.node(node);
+            let Some(value) = node.output(slot) else { continue };
+            let is_unknown = fact.ty == Type::Unknown && !node.has_bodies();
+            let stated = is_unknown.then(|| stated_type(node, value)).flatten();
+            self.set(graph, value.id(), stated.map_or(fact, Fact::from));
         }
     }
 
@@ -137,6 +139,16 @@ impl<'m> Walk<'m> {
             None => fresh(),
         }
     }
+}
+
+/// The type that the file states for a `result` of a `node` that inference does not know.
+fn stated_type(node: NodeView<'_>, result: ValueView<'_>) -> Option<Type> {
+    let stated = node.graph().stated_types.get(result.name())?;
+    // A fixed shape after one that varies is most often left over from before the inputs were made dynamic.
+    let varies = |value: ValueView<'_>| value.ty().rank().is_some() && !value.ty().is_static();
+    let may_be_stale = stated.is_static() && node.reads().any(varies) && node.saved_kernel().is_none();
+    // A name does not tie a length to that of an input.
+    Some(if may_be_stale { stated.map_dims(&mut |_| Dim::Unknown) } else { stated.only_fixed() })
 }
 
 /// The length of an axis of an input. Runtimes do not hold axes of one name to one length, and exporters

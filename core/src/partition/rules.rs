@@ -47,6 +47,16 @@ impl From<&str> for NodeSet {
     }
 }
 
+impl NodeSet {
+    /// Whether it is written with the name or the operator of `node`.
+    pub(crate) fn names(&self, node: NodeView<'_>) -> bool {
+        match self {
+            Self::Named(glob) | Self::After(glob) => is_named(node, &WildMatch::new(glob)),
+            Self::Op(op) => node.op() == op,
+        }
+    }
+}
+
 impl fmt::Display for NodeSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

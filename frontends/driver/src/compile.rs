@@ -4,9 +4,10 @@ use subgraft::Model;
 
 use crate::files::require_onnx;
 use crate::notes::{compile_failures, control_flow_note};
+use crate::run::views;
 use crate::summary::summary_lines;
 use crate::words::count;
-use crate::{Error, Job};
+use crate::{Error, Job, Named, OnnxRuntime};
 
 /// A model whose partitions hold their kernels.
 #[derive(Clone, Debug)]
@@ -41,5 +42,20 @@ impl Job {
         let summary = summary_lines(&partitioned, &notes);
         notes.extend_from_slice(partitioned.saved_cut_notes());
         Ok(Compiled { model, summary, notes })
+    }
+
+    /// Fails if the model has compiled partitions, once it has shown whether they load and run on `inputs`.
+    pub(crate) fn require_original_nodes(&self, host: &OnnxRuntime, inputs: &[Named]) -> Result<(), Error> {
+        let compiled = self.model.graph().nodes().filter(|node| node.saved_kernel().is_some()).count();
+        if compiled == 0 {
+            return Ok(());
+        }
+        self.clone().lower()?.load(host)?.run(&views(inputs)?)?;
+        let message = format!(
+            "the model loads and runs, but there is nothing to compare with: it lacks the original nodes of {}\n  \
+             verify the model that it was compiled from",
+            count(compiled, "compiled partition")
+        );
+        Err(Error::Worded { message, is_usage: false })
     }
 }

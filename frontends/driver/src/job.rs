@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use subgraft::adapter::{has_saved_cut, hold_saved_cut};
+use subgraft::adapter::{has_saved_cut, hold_saved_cut, open_calls};
 use subgraft::infer::{Sizes, fix_dims};
 use subgraft::{Backend, Model, Partitioned, Settings};
 
@@ -66,6 +66,8 @@ impl Request {
         if keeps_cut {
             hold_saved_cut(&mut model, &mut backends)?;
         }
+        // Partitioning would do this, but `verify` needs the same nodes in the original.
+        open_calls(&mut model, &backends, &settings);
         Ok(Job { model, backends, settings })
     }
 }

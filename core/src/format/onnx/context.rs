@@ -3,14 +3,15 @@
 //! With `embed_mode` 0, `ep_cache_context` is a path from the model's folder. The kernel is that whole file,
 //! unless the node's `notes` are `offset=N length=N`.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use bytes::Bytes;
 
 use super::reader::Reader;
-use super::record::Record;
+use super::record::{Record, view};
 use super::schema::attribute::Kind;
-use super::schema::field;
+use super::schema::{self, AttributeView, GraphView, field};
 use super::writer::Writer;
 use super::{Error, Result};
 use crate::format::segment::Segment;
@@ -32,6 +33,21 @@ pub fn kernel_range(notes: &str, size: usize) -> Result<Range<usize>, &'static s
         Some(offset..offset.checked_add(length.parse().ok()?)?)
     };
     range().filter(|range| range.end <= size).ok_or("the file does not have the part that the node names")
+}
+
+/// Adds the files that the `EPContext` nodes in the record of a `graph` name.
+pub(super) fn find_locations(graph: &[u8], locations: &mut BTreeSet<String>) -> Result<()> {
+    /// Anything longer is an embedded kernel.
+    const LONGEST_PATH: usize = 4096;
+    for node in view::<GraphView<'_>>(graph)?.node.iter() {
+        for attribute in view::<schema::NodeView<'_>>(node)?.attribute.iter() {
+            let attribute: AttributeView<'_> = view(attribute)?;
+            let path =
+                attribute.s.filter(|path| attribute.name == Some(CONTEXT_BLOB) && path.len() < LONGEST_PATH);
+            locations.extend(path.map(|path| String::from_utf8_lossy(path).into()));
+        }
+    }
+    Ok(())
 }
 
 impl Reader {

@@ -133,10 +133,6 @@ fn referred_to_by(path: &Path, data: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
 fn find_locations(model: &Bytes, locations: &mut BTreeSet<String>) -> Result<()> {
     /// More than any model has. A file of weights may read as an endless list of fields.
     const MOST_FIELDS: usize = 1 << 22;
-    let mut visit = |tensor: &Bytes| {
-        locations.extend(external::location(&view(tensor)?).map(String::from));
-        Ok(Record::new())
-    };
     for field in fields(model).take(MOST_FIELDS) {
         let field = field?;
         let holder = match field.number {
@@ -145,7 +141,14 @@ fn find_locations(model: &Bytes, locations: &mut BTreeSet<String>) -> Result<()>
             TRAINING_INFO => Holder::Training,
             _ => continue,
         };
-        holder.map_tensors(0, &model.slice_ref(field.payload.unwrap_or_default()), &mut visit)?;
+        let record = model.slice_ref(field.payload.unwrap_or_default());
+        holder.map_tensors(0, &record, &mut |tensor: &Bytes| {
+            locations.extend(external::location(&view(tensor)?).map(String::from));
+            Ok(Record::new())
+        })?;
+        if field.number == GRAPH {
+            super::context::find_locations(&record, locations)?;
+        }
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! From records to a model.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use hashbrown::HashSet;
 
@@ -10,6 +12,7 @@ use super::schema::{self, FunctionView, GraphView, ModelView, OpsetView, Trainin
 use super::tensor::{self, Holder};
 use super::{Error, MAX_FILE_BYTES, MAX_NESTING, OVERLOAD_MARK, Result, flat, types};
 use crate::graph::{Function, Functions, Graph, GraphBuilder, Model, NewNode, Op, Opsets, Type};
+use crate::infer::has_formula;
 
 /// Before this IR version, every initializer is also listed as an input, and yet is a constant.
 pub(super) const IR_WITH_UNLISTED_INITIALIZERS: i64 = 4;
@@ -123,6 +126,7 @@ impl Reader {
             builder.initializer(name, tensor);
         }
         self.nodes(&graph.node, &mut builder)?;
+        state_types(&mut builder.graph, graph.output.iter().chain(graph.value_info.iter()))?;
         Ok(builder)
     }
 
@@ -167,6 +171,7 @@ impl Reader {
             builder.input(name, Type::Unknown);
         }
         self.nodes(&function.node, &mut builder)?;
+        state_types(&mut builder.graph, function.value_info.iter())?;
         for name in function.output.iter() {
             let value = builder.value(name);
             builder.output(value);
@@ -200,6 +205,16 @@ impl Reader {
         }
         Ok(())
     }
+}
+
+/// Keeps the types in `records`, if `graph` has an operator that inference does not know. The last for a name holds.
+fn state_types<'r>(graph: &mut Graph, records: impl Iterator<Item = &'r &'r [u8]>) -> Result<()> {
+    let is_known = |op: &Op| has_formula(op) || matches!(op.standard(), Some("If" | "Loop" | "Scan"));
+    if !graph.distinct_ops().all(is_known) {
+        let stated = records.map(|record| declaration(record).map(|(name, ty)| (name.into(), ty)));
+        graph.stated_types = Arc::new(stated.collect::<Result<_>>()?);
+    }
+    Ok(())
 }
 
 /// The names of the initializers that training resets or updates.

@@ -119,6 +119,7 @@ impl Job {
         inputs: &[Named],
         tolerance: Option<f64>,
     ) -> Result<Verification, Error> {
+        self.require_original_nodes(host, inputs)?;
         require_onnx(&self.model, "verifying")?;
         let host = OnnxRuntime { optimize: false, ..host.clone() };
         let mut original = self.model.clone();
