@@ -1,7 +1,9 @@
 //! The functions that operators are made of.
 
+use serde::{Deserialize, Serialize};
+
 /// A function of two numbers, `x` and `y`. Those of one number ignore `y`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) enum Function {
     Add,
     Sub,
@@ -40,8 +42,21 @@ pub(super) enum Function {
     Erf,
     Sigmoid,
     Softplus,
-    /// One that has no vector form.
-    Scalar(fn(f32, f32) -> f32),
+    Scalar(ScalarFunction),
+}
+
+/// A function that has no vector form.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum ScalarFunction {
+    Acos,
+    Acosh,
+    Asin,
+    Asinh,
+    Atanh,
+    Cosh,
+    Pow,
+    Sinh,
+    Tan,
 }
 
 impl Function {
@@ -53,6 +68,23 @@ impl Function {
             Elu | Exp | Log | Sin | Cos | Atan | Tanh | Erf | Sigmoid | Softplus => 8,
             Div | Sqrt | HalfPower => 3,
             _ => 1,
+        }
+    }
+}
+
+impl ScalarFunction {
+    pub(super) fn apply(self, x: f32, y: f32) -> f32 {
+        match self {
+            Self::Acos => x.acos(),
+            // In `f32`, the standard library's inverse hyperbolic functions overflow or lose digits.
+            Self::Acosh => f64::from(x).acosh() as f32,
+            Self::Asin => x.asin(),
+            Self::Asinh => f64::from(x).asinh() as f32,
+            Self::Atanh => f64::from(x).atanh() as f32,
+            Self::Cosh => x.cosh(),
+            Self::Pow => x.powf(y),
+            Self::Sinh => x.sinh(),
+            Self::Tan => x.tan(),
         }
     }
 }

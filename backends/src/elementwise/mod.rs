@@ -17,7 +17,8 @@ use std::num::NonZeroUsize;
 
 use subgraft::runtime::Kernel;
 use subgraft::{
-    Backend, FusedNode, Grouping, HookError, NodeView, Options, Reason, Subgraph, SubgraphProperty,
+    Backend, Compatibility, FusedNode, Grouping, HookError, NodeView, Options, Reason, Subgraph,
+    SubgraphProperty,
 };
 
 use circuit::Circuit;
@@ -44,7 +45,15 @@ impl Backend for Elementwise {
         _: &FusedNode,
         options: &Options,
     ) -> Result<Option<Box<dyn Kernel>>, HookError> {
-        Ok(Some(Box::new(FusedKernel::new(subgraph, threads(options)?)?)))
+        Ok(Some(Box::new(FusedKernel::new(Circuit::of(subgraph)?, threads(options)?))))
+    }
+
+    fn load(&self, saved: &[u8], options: &Options) -> Result<Box<dyn Kernel>, HookError> {
+        Ok(Box::new(FusedKernel::new(Circuit::load(saved)?, threads(options)?)))
+    }
+
+    fn compatibility(&self, _: &Options) -> Result<Compatibility, HookError> {
+        Ok(Compatibility { version: env!("CARGO_PKG_VERSION").into(), ..Compatibility::default() })
     }
 }
 

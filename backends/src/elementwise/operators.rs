@@ -7,6 +7,7 @@ use subgraft::{NodeView, Reason};
 
 use super::circuit::{Circuit, Term, TermId};
 use super::function::Function::{self, *};
+use super::function::ScalarFunction::*;
 
 /// Adds what `node` computes to `circuit`, and returns the result, which is a new term. `operand` gives the
 /// term that an input slot reads.
@@ -32,16 +33,15 @@ pub(super) fn translate(
 fn unary(name: &str) -> Option<Function> {
     Some(match name {
         "Abs" => Abs,
-        "Acos" => Scalar(|x, _| x.acos()),
-        // In `f32`, the standard library's inverse hyperbolic functions overflow or lose digits.
-        "Acosh" => Scalar(|x, _| f64::from(x).acosh() as f32),
-        "Asin" => Scalar(|x, _| x.asin()),
-        "Asinh" => Scalar(|x, _| f64::from(x).asinh() as f32),
+        "Acos" => Scalar(Acos),
+        "Acosh" => Scalar(Acosh),
+        "Asin" => Scalar(Asin),
+        "Asinh" => Scalar(Asinh),
         "Atan" => Atan,
-        "Atanh" => Scalar(|x, _| f64::from(x).atanh() as f32),
+        "Atanh" => Scalar(Atanh),
         "Ceil" => Ceil,
         "Cos" => Cos,
-        "Cosh" => Scalar(|x, _| x.cosh()),
+        "Cosh" => Scalar(Cosh),
         "Erf" => Erf,
         "Exp" => Exp,
         "Floor" => Floor,
@@ -51,10 +51,10 @@ fn unary(name: &str) -> Option<Function> {
         "Sigmoid" => Sigmoid,
         "Sign" => Sign,
         "Sin" => Sin,
-        "Sinh" => Scalar(|x, _| x.sinh()),
+        "Sinh" => Scalar(Sinh),
         "Softplus" => Softplus,
         "Sqrt" => Sqrt,
-        "Tan" => Scalar(|x, _| x.tan()),
+        "Tan" => Scalar(Tan),
         "Tanh" => Tanh,
         _ => return None,
     })
@@ -122,11 +122,11 @@ impl<'g> Translator<'_, 'g> {
     }
 
     fn power(&mut self) -> Result<TermId, Reason> {
-        let Some((value, rank)) = self.constant_exponent() else { return self.fold(Scalar(f32::powf), 2) };
+        let Some((value, rank)) = self.constant_exponent() else { return self.fold(Scalar(Pow), 2) };
         let x = self.input(0)?;
         self.slots_read = 2;
         let with_exponent = |circuit: &mut Circuit, function, x| {
-            let exponent = circuit.push(Term::Literal { value, rank });
+            let exponent = circuit.push(Term::Literal { bits: value.to_bits(), rank });
             circuit.binary(function, x, exponent)
         };
         let product = match value {
@@ -134,7 +134,7 @@ impl<'g> Translator<'_, 'g> {
             0.5 => return Ok(with_exponent(self.circuit, HalfPower, x)),
             1.0 => return Ok(with_exponent(self.circuit, Copy, x)),
             2.0 | 3.0 | 4.0 => (1..value as usize).fold(x, |product, _| self.circuit.binary(Mul, product, x)),
-            _ => return Ok(with_exponent(self.circuit, Scalar(f32::powf), x)),
+            _ => return Ok(with_exponent(self.circuit, Scalar(Pow), x)),
         };
         // An exponent of higher rank than the base adds axes to the result.
         let keeps_rank = rank <= self.node.input(0).and_then(|base| base.ty().rank()).unwrap_or(0);
@@ -153,7 +153,7 @@ impl<'g> Translator<'_, 'g> {
     }
 
     fn reciprocal(&mut self, x: TermId, rank: usize) -> TermId {
-        let one = self.circuit.push(Term::Literal { value: 1.0, rank });
+        let one = self.circuit.push(Term::Literal { bits: 1f32.to_bits(), rank });
         self.circuit.binary(Div, one, x)
     }
 

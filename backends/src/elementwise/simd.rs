@@ -103,7 +103,7 @@ pub(super) unsafe fn apply<I: Isa>(
             for index in 0..len {
                 let at = |stream: Stream| index / BLOCK * stream.stride + index % BLOCK;
                 // SAFETY: the caller's promise.
-                unsafe { *to.add(index) = function(*x.next.add(at(x)), *y.next.add(at(y))) };
+                unsafe { *to.add(index) = function.apply(*x.next.add(at(x)), *y.next.add(at(y))) };
             }
         }
     }

@@ -110,7 +110,7 @@ impl Tiler<'_> {
 
     fn operand(&self, id: TermId, shape: &[i64]) -> Operand {
         match (self.circuit.terms[id], self.places[id], significant(&self.shapes[id])) {
-            (Term::Literal { value, .. }, ..) => Operand::Literal(value),
+            (Term::Literal { bits, .. }, ..) => Operand::Literal(f32::from_bits(bits)),
             (_, Some(place), own) if own == shape => Operand::Dense(place),
             (_, Some(Place::Buffer(buffer)), []) => Operand::Single(buffer),
             (_, Some(Place::Buffer(buffer)), own) => Operand::Broadcast(buffer, Walk::new(own, shape)),
