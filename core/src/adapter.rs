@@ -26,11 +26,15 @@ pub use crate::runtime::array::byte_len;
 pub use crate::runtime::kernel::{Kernels, Sink};
 pub use crate::runtime::opaque::{Container, Contents};
 use crate::runtime::{Output, RunError};
-use crate::{Backend, Error, HookError, Model, Settings};
+use crate::{Backend, Error, HookError, Model, Partitioned, Settings};
 
-/// Finds the mistakes that a plan for `model` shows, and asks only the hooks that may be repeated.
-pub fn rehearse(model: Model, backends: &[Arc<dyn Backend>], settings: &Settings) -> Result<(), Error> {
-    Planner::new(model, backends, settings)?.rehearse(&mut Plan::default(), settings).map(drop)
+/// What a plan for `model` would give. It asks only the hooks that may be repeated.
+pub fn rehearse(
+    model: Model,
+    backends: &[Arc<dyn Backend>],
+    settings: &Settings,
+) -> Result<Partitioned, Error> {
+    Planner::new(model, backends, settings)?.rehearse(&mut Plan::default(), settings)
 }
 
 /// Refuses a sample in `sizes` that no input of `model` could take.
