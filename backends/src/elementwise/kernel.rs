@@ -16,7 +16,6 @@ pub(super) struct FusedKernel {
     /// For each input, whether its elements are read. A constant exponent is part of the circuit instead.
     is_read: Vec<bool>,
     pool: Arc<Pool>,
-    borrows_threads: bool,
     /// What earlier runs left: one for each that ran at the same time.
     idle: Mutex<Vec<Tiling>>,
 }
@@ -29,13 +28,7 @@ impl FusedKernel {
                 is_read[port] = true;
             }
         }
-        Self {
-            circuit,
-            is_read,
-            pool: Pool::shared(threads),
-            borrows_threads: threads.is_none(),
-            idle: Mutex::default(),
-        }
+        Self { circuit, is_read, pool: Pool::shared(threads), idle: Mutex::default() }
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Tiling>> {
@@ -52,7 +45,7 @@ impl Kernel for FusedKernel {
         let earlier = self.idle().pop().filter(|tiling| tiling.fits(inputs));
         let mut tiling = earlier.map_or_else(|| Tiling::new(&self.circuit, inputs), Ok)?;
 
-        let lent = outputs.first().and_then(Output::workers).filter(|_| self.borrows_threads);
+        let workers = outputs.first().and_then(Output::workers).unwrap_or(&*self.pool);
         let buffers = &mut tiling.buffers;
         buffers.clear();
         buffers.resize(input_count, Buffer(std::ptr::null_mut()));
@@ -77,7 +70,7 @@ impl Kernel for FusedKernel {
         }
         for sweep in &tiling.sweeps {
             // SAFETY: the tiling fits the shapes, inputs are only read, and overlaps are those of `in_place`.
-            unsafe { sweep.run(buffers, lent.unwrap_or(&*self.pool)) }?;
+            unsafe { sweep.run(buffers, workers, self.pool.threads) }?;
         }
         self.idle().push(tiling);
         Ok(())

@@ -24,8 +24,8 @@ use subgraft::{
 use circuit::Circuit;
 use kernel::FusedKernel;
 
-/// The `elementwise` backend. Without its option `threads`, it runs on the threads that the caller lends,
-/// or else on one for each processor.
+/// The `elementwise` backend. It runs on the threads that the caller lends, or else on its own. The option
+/// `threads` limits both, by default to one for each processor.
 #[derive(Clone, Copy, Debug)]
 pub struct Elementwise;
 

@@ -27,7 +27,7 @@ pub(super) fn spread(workers: &dyn Workers, threads: usize, job: Job<'_>) -> Res
 }
 
 pub(super) struct Pool {
-    threads: usize,
+    pub(super) threads: usize,
     board: Arc<Board>,
     /// Started by the first job, and locked for the length of each.
     workers: Mutex<Vec<JoinHandle<()>>>,

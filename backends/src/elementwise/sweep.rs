@@ -84,8 +84,13 @@ impl Sweep {
     /// # Safety
     /// Each buffer must have the shape that the sweep was made for, and be the caller's to read, or to
     /// write if it is a result. A result may overlap only a buffer of its shape that nothing reads later.
-    pub(super) unsafe fn run(&self, buffers: &[Buffer], workers: &dyn Workers) -> Result<(), HookError> {
-        let threads = self.len / self.share;
+    pub(super) unsafe fn run(
+        &self,
+        buffers: &[Buffer],
+        workers: &dyn Workers,
+        most_threads: usize,
+    ) -> Result<(), HookError> {
+        let threads = most_threads.min(self.len / self.share);
         if threads < 2 {
             Share { sweep: self, buffers, range: 0..self.len }.dispatch();
             return Ok(());
