@@ -526,6 +526,9 @@ typedef struct SubgraftBackend {
                  struct SubgraftList_SubgraftOption options);
     // Since 1.1. May call `set_compatibility`. The default is no version, and no free option.
     SubgraftOptionsHook compatibility;
+    // Since 1.1. Whether its kernels gain only by fusing. Inside ONNX Runtime, it then leaves the nodes that
+    // ONNX Runtime fuses itself, or runs as fast alone.
+    bool yields_to_host;
 } SubgraftBackend;
 
 // A hook that is shown nothing.

@@ -46,6 +46,12 @@ pub trait Backend: Send + Sync {
         None
     }
 
+    /// Whether its kernels gain only by fusing. Inside ONNX Runtime, it then leaves the nodes that ONNX Runtime
+    /// fuses itself, or runs as fast alone. By default, it gets all that it supports.
+    fn yields_to_host(&self) -> bool {
+        false
+    }
+
     /// Fresh properties, for one plan or for the commit. Each is a pass over the result of the one before.
     fn properties(&self, options: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError>;
 

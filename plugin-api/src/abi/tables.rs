@@ -76,6 +76,9 @@ pub struct SubgraftBackend {
     >,
     /// Since 1.1. May call `set_compatibility`. The default is no version, and no free option.
     pub compatibility: SubgraftOptionsHook,
+    /// Since 1.1. Whether its kernels gain only by fusing. Inside ONNX Runtime, it then leaves the nodes that
+    /// ONNX Runtime fuses itself, or runs as fast alone.
+    pub yields_to_host: bool,
 }
 
 /// One pass of a backend. Only `supports` is required.

@@ -76,7 +76,8 @@ fn table(backend: &Arc<dyn Backend>) -> SubgraftBackend {
     let state = state(backend.clone());
     // Safe Rust takes code to last for ever: a thread may be detached, as those of a pool are.
     let stays_loaded = true;
-    hooks!(SubgraftBackend { state, name, caveat, stays_loaded }, |data, host, call| {
+    let yields_to_host = backend.yields_to_host();
+    hooks!(SubgraftBackend { state, name, caveat, stays_loaded, yields_to_host }, |data, host, call| {
         let this = &*data.cast::<Arc<dyn Backend>>();
 
         fn properties(options: SubgraftList<SubgraftOption>) {

@@ -124,6 +124,10 @@ impl Backend for Loaded {
         self.0.backend.caveat.as_deref()
     }
 
+    fn yields_to_host(&self) -> bool {
+        self.0.backend.table.yields_to_host
+    }
+
     fn properties(&self, options: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError> {
         let table = &self.0.backend.table;
         let encoder = Encoder::default();
