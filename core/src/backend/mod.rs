@@ -1,21 +1,28 @@
 //! Backends, and the entry points that run them over a model.
 
+mod calls;
+mod compiled;
 mod expansion;
 mod lower;
 mod plan;
 mod rewrite;
 mod run;
+mod saved_cut;
 mod saved_kernel;
 mod whole;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use calls::open_calls;
+pub use compiled::{Compiled, compile_ahead};
 pub use expansion::inline_functions;
 pub use lower::{LowerError, compile, lower};
 pub(crate) use plan::{Forecast, Plan, Planner};
 pub use rewrite::{Rewritten, rewrite};
 pub(crate) use run::Goal;
+pub(crate) use saved_cut::GUARD;
+pub use saved_cut::{has_saved_cut, hold_saved_cut};
 pub use saved_kernel::{Compatibility, KernelCodec, Layout, SavedKernel};
 
 use crate::graph::Model;
@@ -44,6 +51,12 @@ pub trait Backend: Send + Sync {
     /// What users should know before they trust a result, such as that the rules are an estimate.
     fn caveat(&self) -> Option<&str> {
         None
+    }
+
+    /// Whether its kernels gain only by fusing. Inside ONNX Runtime, it then leaves the nodes that ONNX Runtime
+    /// fuses itself, or runs as fast alone. By default, it gets all that it supports.
+    fn yields_to_host(&self) -> bool {
+        false
     }
 
     /// Fresh properties, for one plan or for the commit. Each is a pass over the result of the one before.

@@ -116,7 +116,7 @@ impl FromArgMatches for RequestArgs {
         settings.max_nodes = flags.max_nodes.map(usize::from);
         settings.sizes = flags.sizes.stated();
         let backends = flags.backends.choices(matches, &flags.runtime)?;
-        let request = Request { backends, settings, fix_dims: flags.fix_dims };
+        let request = Request { backends, settings, fix_dims: flags.fix_dims, ..Request::default() };
         let mut loading = Vec::new();
         for flag in ["backend", "ops", "provider", "option", "onnxruntime"] {
             let values = matches.get_raw(flag).into_iter().flatten();

@@ -10,6 +10,7 @@ pub mod verify;
 
 mod backends;
 mod child;
+mod compile;
 mod culprits;
 mod error;
 mod files;
@@ -22,6 +23,7 @@ mod targets;
 mod words;
 
 pub use backends::BackendChoice;
+pub use compile::Compiled;
 pub use error::Error;
 pub use files::{read_model, write_model, write_model_with};
 pub use job::{Job, Request};

@@ -123,6 +123,7 @@ impl Job {
         inputs: &[Named],
         tolerance: Option<f64>,
     ) -> Result<Verification, Error> {
+        self.require_original_nodes(host, inputs)?;
         let host = &OnnxRuntime { optimize: false, ..host.clone() };
         let mut found = self.judge(host, inputs, tolerance)?;
         if let Some(whole) = found.fault.as_ref().filter(|fault| fault.backend.is_some()) {
