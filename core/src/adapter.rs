@@ -9,11 +9,11 @@ use hashbrown::HashMap;
 pub use macro_rules_attribute::apply;
 pub use snapshots::{Snapshot, Snapshots, operands};
 
+pub use crate::backend::{ContextNode, has_saved_cut, hold_saved_cut, open_calls};
 pub use crate::backend::{
     KernelCodec, Layout, Rewritten, SavedKernel, check_backend_name, compile, inline_functions, rewrite,
 };
 use crate::backend::{Plan, Planner};
-pub use crate::backend::{has_saved_cut, hold_saved_cut, open_calls};
 pub use crate::bridge::{Aim, is_trained_layer};
 pub use crate::every_hook;
 pub use crate::graph::mirror::{Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, excerpt, revision};

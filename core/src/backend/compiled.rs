@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use hashbrown::{HashMap, HashSet};
 
 use super::lower::compile_held;
 use super::{Backend, KernelCodec, Layout, LowerError};
-use crate::graph::{Attr, Attribute, CONTEXT, CONTEXT_BLOB, CONTEXT_SOURCE};
+use crate::format::onnx;
+use crate::graph::{Attribute, CONTEXT, CONTEXT_SOURCE};
 use crate::graph::{Graph, Model, NewNode, NodeId, NodeView, Op, ValueId};
 use crate::partition::{Error, Partitioned, Settings, drop_unused};
 use crate::property::HookError;
@@ -74,39 +76,67 @@ fn add_context(
     kernel: &dyn Kernel,
     codec: &KernelCodec<'_>,
 ) -> Result<Option<NodeId>, HookError> {
-    let owns_weights = kernel.owns_weights();
-    let mut layout = Layout::default();
-    let mut inputs = Vec::new();
-    let mut positions = HashMap::new();
-    for slot in partition.inputs() {
-        let passed = slot.filter(|value| !owns_weights || value.constant().is_none());
-        layout.operands.push(passed.map(|value| {
-            *positions.entry(value.id()).or_insert_with(|| {
-                inputs.push(Some(value.id()));
-                inputs.len() - 1
-            })
-        }));
-    }
-    let escaping: HashSet<_> =
-        partition.fusion().into_iter().flat_map(|fusion| fusion.outputs()).map(ValueId::from).collect();
-    let mut outputs = Vec::new();
-    for slot in partition.outputs() {
-        let value = slot.map(ValueId::from).filter(|value| escaping.contains(value));
-        layout.ports.push(value.map(|_| outputs.len()));
-        outputs.extend(value.map(Some));
-    }
-
-    let Some(blob) = codec.save(kernel, layout)? else { return Ok(None) };
-    let attributes = vec![
-        Attribute::new("source", CONTEXT_SOURCE),
-        Attribute::new("partition_name", name),
-        Attribute::new("main_context", 1),
-        Attribute::new("embed_mode", 1),
-        Attribute::new(CONTEXT_BLOB, Attr::String(blob)),
-    ];
+    let Some(ContextNode { inputs, outputs, blob }) = ContextNode::new(partition, kernel, codec)? else {
+        return Ok(None);
+    };
+    let attributes = ContextNode::attributes(name, onnx::embedded(blob));
     let op = Op::from(CONTEXT);
     graph.import(op.domain(), 1);
     Ok(Some(graph.add_node(NewNode::new(&op, &inputs, &outputs).named(name).with(attributes), &[])))
+}
+
+/// What the `EPContext` node of a partition reads, gives and holds.
+pub struct ContextNode {
+    /// The operands that the kernel does not own. None is omitted.
+    pub inputs: Vec<Option<ValueId>>,
+    /// The results that escape. None is omitted.
+    pub outputs: Vec<Option<ValueId>>,
+    /// The saved kernel.
+    pub blob: Bytes,
+}
+
+impl ContextNode {
+    /// The node for `partition`, if its `kernel` can be saved.
+    pub fn new(
+        partition: NodeView<'_>,
+        kernel: &dyn Kernel,
+        codec: &KernelCodec<'_>,
+    ) -> Result<Option<Self>, HookError> {
+        let owns_weights = kernel.owns_weights();
+        let mut layout = Layout::default();
+        let mut inputs = Vec::new();
+        let mut positions = HashMap::new();
+        for slot in partition.inputs() {
+            let passed = slot.filter(|value| !owns_weights || value.constant().is_none());
+            layout.operands.push(passed.map(|value| {
+                *positions.entry(value.id()).or_insert_with(|| {
+                    inputs.push(Some(value.id()));
+                    inputs.len() - 1
+                })
+            }));
+        }
+        let escaping: HashSet<_> =
+            partition.fusion().into_iter().flat_map(|fusion| fusion.outputs()).map(ValueId::from).collect();
+        let mut outputs = Vec::new();
+        for slot in partition.outputs() {
+            let value = slot.map(ValueId::from).filter(|value| escaping.contains(value));
+            layout.ports.push(value.map(|_| outputs.len()));
+            outputs.extend(value.map(Some));
+        }
+
+        Ok(codec.save(kernel, layout)?.map(|blob| Self { inputs, outputs, blob }))
+    }
+
+    /// The attributes of a node called `name`. Those of `place` say where its kernel is.
+    pub fn attributes(name: &str, place: Vec<Attribute>) -> Vec<Attribute> {
+        let mut attributes = vec![
+            Attribute::new("source", CONTEXT_SOURCE),
+            Attribute::new("partition_name", name),
+            Attribute::new("main_context", 1),
+        ];
+        attributes.extend(place);
+        attributes
+    }
 }
 
 /// Runs each context in place of its partition, and drops the weights and functions that only those needed.
@@ -118,5 +148,6 @@ fn replace(model: &mut Model, contexts: &HashMap<NodeId, NodeId>) {
     drop_unused(graph, &operands);
     if !contexts.is_empty() {
         model.drop_unused_functions();
+        onnx::mark_compiled(model);
     }
 }

@@ -15,7 +15,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use calls::open_calls;
-pub use compiled::{Compiled, compile_ahead};
+pub use compiled::{Compiled, ContextNode, compile_ahead};
 pub use expansion::inline_functions;
 pub use lower::{LowerError, compile, lower};
 pub(crate) use plan::{Forecast, Plan, Planner};

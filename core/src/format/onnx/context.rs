@@ -5,9 +5,11 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::path::Path;
 
 use bytes::Bytes;
 
+use super::external::DataFolder;
 use super::reader::Reader;
 use super::record::{Record, view};
 use super::schema::attribute::Kind;
@@ -15,7 +17,7 @@ use super::schema::{self, AttributeView, GraphView, field};
 use super::writer::Writer;
 use super::{Error, Result};
 use crate::format::segment::Segment;
-use crate::graph::{Attr, Attribute, CONTEXT_BLOB, Graph, NodeId, NodeView};
+use crate::graph::{Attr, Attribute, CONTEXT_BLOB, Graph, Model, NodeId, NodeView};
 
 const EMBED_MODE: &str = "embed_mode";
 const NOTES: &str = "notes";
@@ -23,9 +25,46 @@ const NOTES: &str = "notes";
 /// The attributes that say where a kernel is.
 pub(super) const PLACE: [&str; 3] = [EMBED_MODE, CONTEXT_BLOB, NOTES];
 
+/// The key in a model's metadata by which the provider knows, even in a body, that the model is compiled.
+pub const COMPILED_KEY: &str = "ep_compatibility_info.SubgraftExecutionProvider";
+
+/// The attributes of a node that holds its kernel.
+pub fn embedded(blob: Bytes) -> Vec<Attribute> {
+    vec![Attribute::new(EMBED_MODE, 1), Attribute::new(CONTEXT_BLOB, Attr::String(blob))]
+}
+
+/// The attributes of a node whose kernel is part of the file at `location`.
+pub fn in_file(location: &str, offset: usize, length: usize) -> Vec<Attribute> {
+    vec![
+        Attribute::new(EMBED_MODE, 0),
+        Attribute::new(CONTEXT_BLOB, location),
+        Attribute::new(NOTES, notes(offset, length).as_str()),
+    ]
+}
+
+/// The kernel of a `node` of the model at `path`, wherever it lies.
+pub fn read_kernel(node: NodeView<'_>, path: Option<&Path>) -> Result<Bytes> {
+    let outside = outside_kernel(node, &mut path.map_or_else(|| DataFolder::at(None), DataFolder::beside))?;
+    Ok(outside.or_else(|| node.saved_kernel().cloned()).unwrap_or_default())
+}
+
+/// Gives `model` the [`COMPILED_KEY`], if it has bodies. Otherwise its nodes say enough.
+pub(crate) fn mark_compiled(model: &mut Model) {
+    const METADATA_PROPS: u32 = 14;
+    let is_marked = model.header.windows(COMPILED_KEY.len()).any(|part| part == COMPILED_KEY.as_bytes());
+    if !is_marked && model.graph().nodes().any(NodeView::has_bodies) {
+        let mut header = Record::of(&model.header);
+        header.entry(METADATA_PROPS, COMPILED_KEY, "compiled");
+        model.header = header.into_bytes();
+    }
+}
+
+fn notes(offset: usize, length: usize) -> String {
+    format!("offset={offset} length={length}")
+}
+
 /// The part of a file of `size` bytes that holds the kernel of a node with these `notes`.
-#[doc(hidden)]
-pub fn kernel_range(notes: &str, size: usize) -> Result<Range<usize>, &'static str> {
+fn kernel_range(notes: &str, size: usize) -> Result<Range<usize>, &'static str> {
     let Some(numbers) = notes.strip_prefix("offset=") else { return Ok(0..size) };
     let range = || {
         let (offset, length) = numbers.split_once(" length=")?;
@@ -50,22 +89,24 @@ pub(super) fn find_locations(graph: &[u8], locations: &mut BTreeSet<String>) -> 
     Ok(())
 }
 
+/// Maps the kernel of `node`, if it is in another file.
+fn outside_kernel(node: NodeView<'_>, folder: &mut DataFolder) -> Result<Option<Bytes>> {
+    let is_outside = |_: &&Bytes| node.attr(EMBED_MODE).and_then(Attr::int) == Some(0);
+    let Some(path) = node.saved_kernel().filter(is_outside) else { return Ok(None) };
+    let location = String::from_utf8_lossy(path);
+    let fault =
+        |problem: String| Error::Kernel { node: node.to_string(), location: location.to_string(), problem };
+    let file = folder.file(&location).map_err(|problem| fault(problem.to_string()))?;
+    let notes = node.attr(NOTES).and_then(Attr::text).unwrap_or("");
+    let range = kernel_range(notes, file.contents.len()).map_err(|problem| fault(problem.into()))?;
+    Ok(Some(file.contents.slice(range)))
+}
+
 impl Reader {
     /// Maps the kernel of a node into its attribute, if it is in another file.
     pub(super) fn embed_kernel(&mut self, graph: &mut Graph, id: NodeId) -> Result<()> {
-        let node = graph.node(id);
-        let is_outside = |_: &&Bytes| node.attr(EMBED_MODE).and_then(Attr::int) == Some(0);
-        let Some(path) = node.saved_kernel().filter(is_outside) else { return Ok(()) };
-        let location = String::from_utf8_lossy(path);
-        let fault = |problem: String| Error::Kernel {
-            node: node.to_string(),
-            location: location.to_string(),
-            problem,
-        };
-        let file = self.folder.file(&location).map_err(|problem| fault(problem.to_string()))?;
-        let notes = node.attr(NOTES).and_then(Attr::text).unwrap_or("");
-        let range = kernel_range(notes, file.contents.len()).map_err(|problem| fault(problem.into()))?;
-        graph.set_attribute(id, Attribute::new(CONTEXT_BLOB, Attr::String(file.contents.slice(range))));
+        let Some(blob) = outside_kernel(graph.node(id), &mut self.folder)? else { return Ok(()) };
+        graph.set_attribute(id, Attribute::new(CONTEXT_BLOB, Attr::String(blob)));
         graph.set_attribute(id, Attribute::new(EMBED_MODE, 1));
         graph.set_attribute(id, Attribute::new(NOTES, ""));
         Ok(())
@@ -80,7 +121,7 @@ impl Writer<'_, '_> {
         let Some((location, offset)) = self.placement.append(&Segment::Bytes(blob.clone())) else {
             return false;
         };
-        let notes = format!("offset={offset} length={}", blob.len());
+        let notes = notes(offset, blob.len());
         for (name, text) in [(EMBED_MODE, None), (CONTEXT_BLOB, Some(location)), (NOTES, Some(&notes))] {
             let mut attribute = Record::new();
             attribute.text(NAME, name);

@@ -55,7 +55,9 @@ use std::path::Path;
 
 use bytes::Bytes;
 
-pub use context::kernel_range;
+pub(crate) use context::mark_compiled;
+#[doc(hidden)]
+pub use context::{COMPILED_KEY, embedded, in_file, read_kernel};
 pub use error::Error;
 pub use flat::why_flat;
 #[doc(hidden)]
