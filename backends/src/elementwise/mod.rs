@@ -34,6 +34,10 @@ impl Backend for Elementwise {
         "elementwise"
     }
 
+    fn yields_to_host(&self) -> bool {
+        true
+    }
+
     fn properties(&self, options: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError> {
         threads(options)?;
         Ok(vec![Box::new(Self)])

@@ -10,6 +10,9 @@ use ort_sys::{
 /// Heads each table, and keeps ONNX Runtime from reading past its end.
 pub(crate) const VERSION: u32 = 23;
 
+/// `OrtEpDataLayout_NCHW`, the layout of ONNX itself.
+pub(crate) const CHANNELS_FIRST: i32 = 0;
+
 /// A pointer that the provider only passes on, or ignores.
 pub(crate) type Handle = *mut c_void;
 
@@ -62,11 +65,13 @@ pub(crate) struct ProviderTable {
         *const *const OrtNode,
         usize,
         *mut Handle,
-        Handle,
+        *mut *mut OrtNode,
     ) -> Status,
     pub(crate) release_computations: unsafe extern "system" fn(Handle, *mut Handle, usize),
-    /// From `GetPreferredDataLayout` to `GetCompiledModelCompatibilityInfo`.
-    pub(crate) optional: [Optional; 8],
+    pub(crate) preferred_layout: unsafe extern "system" fn(Handle, *mut i32) -> Status,
+    /// From `ShouldConvertDataLayoutForOp` to `CreateSyncStreamForDevice`.
+    pub(crate) optional: [Optional; 6],
+    pub(crate) compatibility_info: extern "system" fn(Handle, *const OrtGraph) -> *const c_char,
 }
 
 /// `OrtNodeComputeInfo`

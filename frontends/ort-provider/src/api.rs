@@ -40,11 +40,16 @@ impl Api {
 
     /// Runs the body of a callback, and turns its error or panic into a status.
     pub(crate) fn answer(self, body: impl FnOnce() -> Result<()>) -> OrtStatusPtr {
+        self.answer_with(OrtErrorCode::ORT_EP_FAIL, body)
+    }
+
+    /// Like [`answer`](Self::answer), with the `code` of a failure.
+    pub(crate) fn answer_with(self, code: OrtErrorCode, body: impl FnOnce() -> Result<()>) -> OrtStatusPtr {
         let Err(message) = caught("the provider or a backend panicked", body) else {
             return OrtStatusPtr::default();
         };
         // SAFETY: the message is copied.
-        unsafe { (self.CreateStatus)(OrtErrorCode::ORT_EP_FAIL, c_text(&message).as_ptr()) }
+        unsafe { (self.CreateStatus)(code, c_text(&message).as_ptr()) }
     }
 
     /// # Safety

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use subgraft::adapter::{compile, rehearse};
+use subgraft::adapter::{KernelCodec, SavedKernel, compile, explain, rehearse};
 use subgraft::graph::{ElemType, GraphBuilder, NodeId, Opsets, ValueId};
 use subgraft::runtime::{Array, Kernel};
-use subgraft::{Backend, Model, ReasonKind, Settings, ValueView};
+use subgraft::{Backend, Model, NodeView, ReasonKind, Settings, ValueView};
 use subgraft_driver::BackendChoice;
 
 use crate::api::Result;
+use crate::context::Context;
 use crate::guest::Guest;
 
 /// The backends and settings that a session's provider options ask for.
@@ -21,16 +22,19 @@ pub(crate) struct Claimant {
 
 #[derive(Default)]
 pub(crate) struct Claim {
-    pub(crate) groups: Vec<Arc<Group>>,
+    /// The nodes of each group.
+    pub(crate) nodes: Vec<Vec<NodeId>>,
+    pub(crate) groups: Vec<Group>,
     pub(crate) warnings: BTreeSet<String>,
 }
 
 /// A partition, with its operands and ports as its backend wired them.
 pub(crate) struct Group {
-    pub(crate) nodes: Vec<NodeId>,
     pub(crate) kernel: Arc<dyn Kernel>,
     pub(crate) operands: Vec<Operand>,
     pub(crate) ports: Vec<Option<Port>>,
+    /// What stands for it in the compiled model, until that is written.
+    pub(crate) context: Option<Context>,
 }
 
 /// What a kernel reads.
@@ -47,12 +51,12 @@ pub(crate) struct Port {
 }
 
 impl Claimant {
-    pub(crate) fn new(options: Vec<(String, String)>) -> Result<Self> {
-        let mut options = BTreeMap::from_iter(options);
+    pub(crate) fn new(mut options: BTreeMap<String, String>) -> Result<Self> {
         let names = options.remove("backends").unwrap_or_else(|| "elementwise".into());
         let takes_all = match options.remove("claim").as_deref() {
-            None | Some("gainful") => false,
-            Some("all") => true,
+            None => None,
+            Some("gainful") => Some(false),
+            Some("all") => Some(true),
             Some(other) => Err(format!("the option `claim` must be `gainful` or `all`, not {other:?}"))?,
         };
         let mut settings = Settings::default();
@@ -65,27 +69,51 @@ impl Claimant {
         let mut backends: Vec<Arc<dyn Backend>> = Vec::new();
         for name in std::env::split_paths(&names) {
             let backend = BackendChoice::Named(name).load(&nothing)?;
+            let takes_all = takes_all.unwrap_or(!backend.yields_to_host());
             backends.push(Arc::new(Guest { backend, takes_all }));
         }
         rehearse(nothing, &backends, &settings)?;
-        if let Some(key) = settings.options.unread().next() {
+        if let Some(key) = settings.options.unread().find(|&key| key != "threads") {
             return Err(format!("no backend reads the option {key:?}").into());
         }
         Ok(Self { backends, settings })
     }
 
-    pub(crate) fn claim(&self, model: Model) -> Result<Claim> {
+    /// The nodes of each group that a plan for `model` has. Nothing is created or compiled.
+    pub(crate) fn forecast(&self, model: Model) -> Result<Vec<Vec<NodeId>>> {
+        Ok(rehearse(model, &self.backends, &self.settings)?.partitions().map(members).collect())
+    }
+
+    /// Compiles the groups of `model`. If it `saves`, only those whose kernels can be saved are taken.
+    pub(crate) fn claim(&self, model: Model, saves: bool) -> Result<Claim> {
         let (partitioned, kernels) = compile(model, &self.backends, &self.settings)?;
+        let codecs = if saves { self.codecs()? } else { Vec::new() };
         let mut claim = Claim::default();
         let mut constants = HashMap::new();
         for node in partitioned.model().graph().nodes() {
-            let Some(kernel) = kernels.of(node) else { continue };
-            claim.groups.push(Arc::new(Group {
-                nodes: node.leaves().map(NodeId::from).collect(),
+            let Some((kernel, fusion)) = kernels.of(node).zip(node.fusion()) else { continue };
+            let save = |codec| Context::of(node, &**kernel, codec);
+            let context = match codecs.get(fusion.backend()).map(save).transpose() {
+                Ok(context) => context,
+                Err(error) => {
+                    let backend = &partitioned.backends()[fusion.backend()];
+                    let cause = explain(&error);
+                    claim
+                        .warnings
+                        .insert(format!("a partition of `{backend}` stays with ONNX Runtime: {cause}"));
+                    continue;
+                }
+            };
+            let owns_weights = kernel.owns_weights();
+            let is_passed = |value: &ValueView<'_>| !owns_weights || value.constant().is_none();
+            let operands = node.inputs().map(|slot| operand(slot.filter(is_passed), &mut constants));
+            claim.nodes.push(members(node));
+            claim.groups.push(Group {
                 kernel: kernel.clone(),
-                operands: node.inputs().map(|slot| operand(slot, &mut constants)).collect::<Result<_>>()?,
+                operands: operands.collect::<Result<_>>()?,
                 ports: node.outputs().map(|slot| slot.map(port)).collect(),
-            }));
+                context,
+            });
         }
         for refusal in partitioned.scopes().flat_map(|scope| scope.refusals()) {
             if refusal.reason.kind() == ReasonKind::Compile {
@@ -95,6 +123,35 @@ impl Claimant {
         }
         Ok(claim)
     }
+
+    /// The group of an `EPContext` node, whose saved kernel is `blob`.
+    pub(crate) fn load(&self, node: NodeView<'_>, blob: &[u8]) -> Result<Group> {
+        let saved = SavedKernel::open(blob)?;
+        let name = saved.backend();
+        let Some(backend) = self.backends.iter().find(|backend| backend.name() == name) else {
+            return Err(format!(
+                "it was compiled for the backend {name:?}; add that to the option `backends`"
+            )
+            .into());
+        };
+        let layout = saved.layout(node.inputs().len(), node.outputs().len())?;
+        let mut constants = HashMap::new();
+        let operands = layout.operands.iter().map(|slot| slot.and_then(|input| node.input(input)));
+        Ok(Group {
+            kernel: KernelCodec::new(&**backend, &self.settings.options)?.load(&saved)?.into(),
+            operands: operands.map(|slot| operand(slot, &mut constants)).collect::<Result<_>>()?,
+            ports: layout.ports.iter().map(|&slot| node.output(slot?).map(port)).collect(),
+            context: None,
+        })
+    }
+
+    fn codecs(&self) -> Result<Vec<KernelCodec<'_>>> {
+        self.backends.iter().map(|backend| KernelCodec::new(&**backend, &self.settings.options)).collect()
+    }
+}
+
+fn members(partition: NodeView<'_>) -> Vec<NodeId> {
+    partition.leaves().map(NodeId::from).collect()
 }
 
 fn operand(slot: Option<ValueView<'_>>, constants: &mut HashMap<ValueId, Arc<Array>>) -> Result<Operand> {

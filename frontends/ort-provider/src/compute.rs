@@ -1,7 +1,6 @@
 //! Running a kernel on ONNX Runtime's buffers and threads.
 
 use std::ffi::c_void;
-use std::sync::Arc;
 
 use hashbrown::HashMap;
 use ort_sys::{OrtKernelContext, OrtStatusPtr};
@@ -19,7 +18,7 @@ use crate::claim::{Group, Operand, Port};
 pub(crate) struct Computation {
     table: ComputeTable,
     api: Api,
-    group: Arc<Group>,
+    group: Group,
     /// For each operand that is a value, its position among the node's inputs.
     sources: Vec<usize>,
     /// For each port, its position among the node's outputs. None if nothing reads it.
@@ -45,7 +44,7 @@ struct Buffer {
 }
 
 impl Computation {
-    pub(crate) fn new(api: Api, group: &Arc<Group>, inputs: &[&str], outputs: &[&str]) -> Result<Self> {
+    pub(crate) fn new(api: Api, group: Group, inputs: &[&str], outputs: &[&str]) -> Result<Self> {
         let [inputs, mut outputs] =
             [inputs, outputs].map(|names| names.iter().copied().zip(0..).collect::<HashMap<_, usize>>());
         let mut sources = Vec::new();
@@ -61,7 +60,7 @@ impl Computation {
             return Err(format!("no port of a kernel carries {name:?}").into());
         }
         let table = ComputeTable { version: VERSION, create_state, compute, release_state };
-        Ok(Self { table, api, group: group.clone(), sources, destinations })
+        Ok(Self { table, api, group, sources, destinations })
     }
 
     unsafe fn run(&self, context: *mut OrtKernelContext) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The library's entry points, and the factory that makes a provider for each session.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{null, null_mut};
 
@@ -11,6 +12,7 @@ use ort_sys::{
 use crate::abi::{FactoryTable, Handle, VERSION};
 use crate::api::{Api, Result, hand_over, slice, take_back};
 use crate::claim::Claimant;
+use crate::context::Storage;
 use crate::provider::{Provider, name};
 
 /// What ONNX Runtime puts before each provider option: the provider's name, in lower case.
@@ -130,34 +132,42 @@ unsafe extern "system" fn create_provider(
     unsafe {
         let Factory { api, names_graphs_apart, .. } = *this.cast::<Factory>();
         api.answer(|| {
-            let claimant = Claimant::new(provider_options(api, session)?)?;
-            let claimed = Default::default();
+            let config = session_config(api, session)?;
             *provider = hand_over(Provider {
                 table: Provider::TABLE,
                 api,
                 logger,
-                claimant,
+                claimant: Claimant::new(provider_options(&config))?,
+                storage: Storage::new(&config)?,
                 names_graphs_apart,
-                claimed,
+                progress: Default::default(),
             });
             Ok(())
         })
     }
 }
 
-unsafe fn provider_options(api: Api, session: *const OrtSessionOptions) -> Result<Vec<(String, String)>> {
+fn provider_options(config: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let own =
+        |(key, value): (&String, &String)| Some((key.strip_prefix(OPTION_PREFIX)?.into(), value.clone()));
+    let mut options: BTreeMap<_, _> = config.iter().filter_map(own).collect();
+    // Nothing reads back what `SetIntraOpNumThreads` sets. Zero means ONNX Runtime's own choice.
+    if let Some(threads) = config.get("session.intra_op_num_threads").filter(|&count| count != "0") {
+        options.entry("threads".into()).or_insert(threads.clone());
+    }
+    options
+}
+
+unsafe fn session_config(api: Api, session: *const OrtSessionOptions) -> Result<BTreeMap<String, String>> {
     // SAFETY: the entries are ours to release, once their texts are copied.
     unsafe {
         let entries = api.get(|out| (api.GetSessionOptionsConfigEntries)(session, out))?;
         let (mut keys, mut values, mut count) = (null(), null(), 0);
         (api.GetKeyValuePairs)(entries, &mut keys, &mut values, &mut count);
         let texts = |list| slice(list, count).iter().map(|&text| CStr::from_ptr(text).to_string_lossy());
-        let options = texts(keys)
-            .zip(texts(values))
-            .filter_map(|(key, value)| Some((key.strip_prefix(OPTION_PREFIX)?.into(), value.into())))
-            .collect();
+        let config = texts(keys).zip(texts(values)).map(|(key, value)| (key.into(), value.into())).collect();
         (api.ReleaseKeyValuePairs)(entries);
-        Ok(options)
+        Ok(config)
     }
 }
 

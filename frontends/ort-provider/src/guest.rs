@@ -1,4 +1,4 @@
-//! A backend as a guest of ONNX Runtime: it takes only what can run there and, by default, what gains.
+//! A backend as a guest of ONNX Runtime: it takes only what can run there and, if it yields, only what gains.
 
 use std::sync::Arc;
 
@@ -7,8 +7,8 @@ use subgraft::adapter::{OutputWire, apply, every_hook};
 use subgraft::graph::NodeId;
 use subgraft::runtime::Kernel;
 use subgraft::{
-    Backend, FusedNode, Graph, Grouping, InputWiring, LazyGraph, Limits, NodeView, Options, OutputWiring,
-    Reason, Subgraph, SubgraphProperty, Verdict,
+    Backend, Compatibility, FusedNode, Graph, Grouping, InputWiring, LazyGraph, Limits, NodeView, Options,
+    OutputWiring, Reason, Subgraph, SubgraphProperty, Verdict,
 };
 
 use crate::api::Result;
@@ -53,6 +53,14 @@ impl Backend for Guest {
     ) -> Result<Option<Box<dyn Kernel>>> {
         Ok(Some(self.backend.compile(subgraph, node, options)?.ok_or("the backend has no kernel for it")?))
     }
+
+    fn load(&self, saved: &[u8], options: &Options) -> Result<Box<dyn Kernel>> {
+        self.backend.load(saved, options)
+    }
+
+    fn compatibility(&self, options: &Options) -> Result<Compatibility> {
+        self.backend.compatibility(options)
+    }
 }
 
 #[apply(every_hook)]
@@ -74,7 +82,9 @@ impl SubgraphProperty for GuestProperty {
     }
 
     fn supports(&self, node: NodeView<'_>) -> std::result::Result<(), Reason> {
-        if node.op().domain() == WITHHELD || self.reserved.contains(&node.id()) {
+        // The call of a saved partition shows no body, so ONNX Runtime must inline it.
+        let is_withheld = node.op().domain() == WITHHELD || node.op().is_partition();
+        if is_withheld || self.reserved.contains(&node.id()) {
             return Err(Reason::new("ONNX Runtime keeps it"));
         }
         self.property.supports(node)

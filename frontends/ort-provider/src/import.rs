@@ -1,6 +1,7 @@
 //! From ONNX Runtime's graph to Subgraft's.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, OsString};
+use std::path::PathBuf;
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -147,6 +148,23 @@ pub(crate) unsafe fn port_names<'a>(api: Api, node: *const OrtNode) -> Result<[V
     }
 }
 
+/// The file that the model of `graph` was read from, if any.
+///
+/// # Safety
+/// The graph must be alive.
+pub(crate) unsafe fn model_path(api: Api, graph: *const OrtGraph) -> Result<Option<PathBuf>> {
+    // SAFETY: the path belongs to the graph, and ends in a zero.
+    let units: Vec<_> = unsafe {
+        let start = api.get(|out| (api.Graph_GetModelPath)(graph, out))?;
+        (0..).map(|index| *start.add(index)).take_while(|&unit| unit != 0).collect()
+    };
+    #[cfg(unix)]
+    let path: OsString = std::os::unix::ffi::OsStringExt::from_vec(bytemuck::cast_vec(units));
+    #[cfg(windows)]
+    let path: OsString = std::os::windows::ffi::OsStringExt::from_wide(&units);
+    Ok((!path.is_empty()).then(|| path.into()))
+}
+
 /// Empty for an omitted slot.
 unsafe fn value_name<'a>(api: Api, info: *const OrtValueInfo) -> Result<&'a str> {
     // SAFETY: the caller keeps the value alive.
@@ -203,7 +221,7 @@ unsafe fn operator(api: Api, node: *const OrtNode) -> Result<(Op, Vec<Attribute>
 }
 
 /// None for a body, and for any other kind that ONNX Runtime does not show.
-unsafe fn attribute(api: Api, attribute: *const OrtOpAttr) -> Option<Attribute> {
+pub(crate) unsafe fn attribute(api: Api, attribute: *const OrtOpAttr) -> Option<Attribute> {
     // SAFETY: the caller keeps the attribute alive. Each kind is read as its own elements, and a tensor is
     // ours to release.
     unsafe {

@@ -6,6 +6,7 @@ mod abi;
 mod api;
 mod claim;
 mod compute;
+mod context;
 mod factory;
 mod fusions;
 mod guest;

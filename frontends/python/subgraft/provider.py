@@ -23,13 +23,14 @@ _registering = threading.Lock()
 def add_to(
     session_options: onnxruntime.SessionOptions,
     *backends: str | os.PathLike[str],
-    claim: Literal["gainful", "all"] = "gainful",
+    claim: Literal["gainful", "all"] | None = None,
     options: Mapping[str, object] | None = None,
 ) -> onnxruntime.SessionOptions:
     """Add the provider to `session_options`, and return them.
 
     `backends` are built-in names or plugins' paths, in priority order; with none, `elementwise`.
-    `claim="all"` also takes what ONNX Runtime would run as fast. `options` go to the backends.
+    `claim` overrides each backend's choice of whether to leave ONNX Runtime what it does well.
+    `options` go to the backends, with the session's `intra_op_num_threads` as `threads`, if that is set.
     """
     if not hasattr(onnxruntime, "register_execution_provider_library"):
         raise Error(f"the provider needs ONNX Runtime 1.23.1 or later, not {onnxruntime.__version__}")
@@ -37,7 +38,10 @@ def add_to(
     if any(os.pathsep in name for name in names):
         raise UsageError(f"a backend's path cannot hold {os.pathsep!r}, which separates backends")
     pairs = _arguments.options(options or {})
-    pairs["claim"] = _arguments.text("claim", claim, '"gainful" or "all"')
+    if session_options.intra_op_num_threads > 0:
+        pairs.setdefault("threads", str(session_options.intra_op_num_threads))
+    if claim is not None:
+        pairs["claim"] = _arguments.text("claim", claim, '"gainful" or "all"')
     if names:
         pairs["backends"] = os.pathsep.join(names)
     with _registering:
