@@ -151,6 +151,9 @@ FAULTS = {
     "no_selector": "in grouping: `new_selector` is NULL",
     "error": "in supports: the device is busy",
     "misplaced": "in supports: this hook cannot call push_input",
+    "no_subgraph": "in supports: this hook cannot call fingerprint",
+    "null_dim": "in review: the dim is NULL",
+    "onnx_receive": "in review: read_onnx got a NULL `receive`",
     "node": "in review: node 1 is out of range: there are 1",
     "value": "in connect_subgraph_outputs: value 4294967295 is out of range: there are 2",
     "tensor": "in connect_subgraph_inputs: the data of a tensor does not fit f32[]",
@@ -162,6 +165,7 @@ FAULTS = {
     "null_job": "in run: the job is NULL",
     "receive": "in run: read_items got a NULL `receive`",
     "receive_in_job": "in run: read_items got a NULL `receive`",
+    "private_output": "in run: output 1 is out of range: there are 1",
     "private": "in run: the result must be a tensor",
 }
 

@@ -7,6 +7,7 @@
 static bool supports(void *self, SubgraftCall *call, const SubgraftGraph *graph, uint32_t node) {
     if (IS("error")) call->host->fail(call, subgraft_text("the device is busy"));
     if (IS("misplaced")) call->host->push_input(call, 0);
+    if (IS("no_subgraph")) call->host->fingerprint(call);
     return subgraft_is_op(graph, node, "Relu");
 }
 
@@ -20,6 +21,8 @@ static void lowering(void *self, SubgraftCall *call, const SubgraftGraph *graph,
 }
 
 static void review(void *self, SubgraftCall *call, const SubgraftSubgraph *subgraph) {
+    if (IS("null_dim")) call->host->planned_length(call, NULL);
+    if (IS("onnx_receive")) call->host->read_onnx(call, NULL, NULL);
     if (IS("node")) call->host->trim(call, (SubgraftList_u32){&(uint32_t){1}, 1});
 }
 
@@ -43,16 +46,26 @@ static void run(void *self, SubgraftCall *call, SubgraftList_SubgraftArray input
     if (IS("encoding")) call->host->write_strings(call, 0, (SubgraftList_i64){0}, one);
     if (IS("handle")) call->host->write_handle(call, 0, inputs.data[0].handle);
     if (IS("null_job")) call->host->run_job(call, 0, 1, NULL, NULL);
+    if (IS("private_output")) subgraft_may_be_private(call, 1);
     if (IS("private")) call->host->write_private(call, 0, (SubgraftState){0});
     if (IS("receive")) read_blindly((void *)call->host);
     if (IS("receive_in_job")) call->host->run_job(call, 0, 1, read_blindly, (void *)call->host);
     call->host->write_output(call, IS("output") ? outputs.len : 0, 1, inputs.data[0].dims);
 }
 
+static void save(void *self, SubgraftCall *call) {
+    if (IS("save")) call->host->fail(call, subgraft_text("the disk is full"));
+    call->host->write_saved(call, (SubgraftList_u8){NULL, IS("null_saved")});
+}
+
+static void load(void *self, SubgraftCall *call, SubgraftList_u8 saved, SubgraftList_SubgraftOption options) {
+    if (IS("loaded_subgraph")) call->host->read_onnx(call, NULL, NULL);
+}
+
 static void compile(void *self, SubgraftCall *call, const SubgraftSubgraph *subgraph,
                     const SubgraftFusedNode *node, SubgraftList_SubgraftOption options) {
     SubgraftInPlace pair = {0, 1};
-    SubgraftKernel kernel = {SUBGRAFT_HEADER(SubgraftKernel), .run = IS("null_run") ? NULL : run};
+    SubgraftKernel kernel = {SUBGRAFT_HEADER(SubgraftKernel), .run = IS("null_run") ? NULL : run, .save = save};
     if (IS("in_place")) kernel.in_place = (SubgraftList_SubgraftInPlace){&pair, 1};
     call->host->set_kernel(call, &kernel);
 }
@@ -80,6 +93,7 @@ void subgraft_plugin(SubgraftCall *call) {
         .name = subgraft_text(IS("name") ? "no good" : "bad"),
         .properties = IS("null_properties") ? NULL : properties,
         .compile = compile,
+        .load = IS("null_load") ? NULL : load,
     }};
     SubgraftHeader *header = &grown.backend.header;
     if (IS("major")) header->major++;

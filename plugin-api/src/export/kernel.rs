@@ -11,8 +11,8 @@ use crate::abi::*;
 use crate::codec::Few;
 
 pub(super) unsafe fn hand_over(kernel: Box<dyn Kernel>, call: *mut SubgraftCall, host: &SubgraftHost) {
-    let pairs = kernel.in_place().into_iter();
-    let pairs: Vec<_> = pairs.map(|(input, output)| SubgraftInPlace { input, output }).collect();
+    let pair = |(input, output)| SubgraftInPlace { input, output };
+    let pairs: Vec<_> = kernel.in_place().into_iter().map(pair).collect();
     let in_place = pairs[..].into();
     let owns_weights = kernel.owns_weights();
     let state = state(kernel);

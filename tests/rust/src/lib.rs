@@ -5,6 +5,7 @@ pub mod plugin;
 pub mod synthetic;
 pub mod timing;
 
+mod device;
 mod probe;
 mod relay;
 mod tally;

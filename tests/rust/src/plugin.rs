@@ -7,10 +7,11 @@ use subgraft::Backend;
 use subgraft_backends::BUILTINS;
 use subgraft_backends::capability::Capability;
 
+use crate::device::Device;
 use crate::probe::Probe;
 use crate::tally::Tally;
 
-/// Holds `tally`, the name of a built-in backend, or a capability file's text in JSON. Unset, it means the probe.
+/// Holds `tally`, `device`, the name of a built-in backend, or a capability file's text in JSON. Unset, it means the probe.
 pub const CHOICE: &str = "TEST_PLUGIN_BACKEND";
 
 subgraft_plugin::export!(linked());
@@ -20,6 +21,7 @@ pub fn linked() -> Arc<dyn Backend> {
     let Ok(choice) = std::env::var(CHOICE) else { return Arc::new(Probe) };
     match BUILTINS.iter().find(|builtin| builtin.name == choice) {
         Some(builtin) => (builtin.make)(),
+        None if choice == "device" => Arc::new(Device),
         None if choice == "tally" => Arc::new(Tally),
         None => Capability::from_json(&choice).expect("the choice is a backend").backend(),
     }
