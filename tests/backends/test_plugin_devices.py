@@ -1,4 +1,4 @@
-"""What a plugin for a real device needs: the subgraph as ONNX, memory of its own, and kernels that are saved."""
+"""What a plugin for a real device needs: the subgraph as ONNX, its own memory, and saved kernels."""
 
 import os
 import re

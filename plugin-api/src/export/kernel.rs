@@ -16,16 +16,16 @@ pub(super) unsafe fn hand_over(kernel: Box<dyn Kernel>, call: *mut SubgraftCall,
     let in_place = pairs[..].into();
     let owns_weights = kernel.owns_weights();
     let state = state(kernel);
-    let table =
-        hooks!(SubgraftKernel { state, in_place, owns_weights, run: Some(run) }, |data, host, call| {
-            let this = &*data.cast::<Box<dyn Kernel>>();
+    let run = Some(run as _);
+    let table = hooks!(SubgraftKernel { state, in_place, owns_weights, run }, |data, host, call| {
+        let this = &*data.cast::<Box<dyn Kernel>>();
 
-            fn save() {
-                if let Some(saved) = this.save()? {
-                    (host.write_saved)(call, saved[..].into());
-                }
+        fn save() {
+            if let Some(saved) = this.save()? {
+                (host.write_saved)(call, saved[..].into());
             }
-        });
+        }
+    });
     (host.set_kernel)(call, &table);
 }
 

@@ -1,8 +1,4 @@
 //! One call of a hook, and the functions that a plugin calls to answer. Each checks and copies what it is given.
-#![allow(
-    unsafe_op_in_unsafe_fn,
-    reason = "every function reads a plugin's pointers, as the header describes them"
-)]
 
 use std::sync::Arc;
 

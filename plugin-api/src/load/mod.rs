@@ -1,6 +1,7 @@
 //! The host's side: a shared library as a [`Backend`].
 //!
 //! A plugin is trusted to keep the header's rules, which is what makes each call of a hook sound.
+#![allow(unsafe_op_in_unsafe_fn, reason = "the host's functions read a plugin's pointers throughout")]
 
 mod call;
 mod kernel;

@@ -1,10 +1,5 @@
 //! The functions that a plugin's kernel calls on its outputs while it runs.
 
-#![allow(
-    unsafe_op_in_unsafe_fn,
-    reason = "every function reads a plugin's pointers, as the header describes them"
-)]
-
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};

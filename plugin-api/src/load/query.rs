@@ -1,8 +1,4 @@
 //! The functions with which a plugin asks what only the host can work out.
-#![allow(
-    unsafe_op_in_unsafe_fn,
-    reason = "every function reads a plugin's pointers, as the header describes them"
-)]
 
 use std::ffi::c_void;
 use std::ptr;
@@ -29,18 +25,18 @@ pub(super) unsafe extern "C" fn read_onnx(
         Ok((receive, caught(PANICKED, || subgraph.to_onnx())))
     });
     // `receive` may use the call, so it runs only when that is no longer borrowed.
-    match asked {
-        Some((receive, Ok(model))) => {
+    let Some((receive, model)) = asked else { return };
+    match model {
+        Ok(model) => {
             let bytes = model[..].into();
             let owner: Opaque = Arc::new(model);
             let handle = ptr::from_ref(&owner).cast();
             receive(data, &SubgraftOnnx { bytes, handle, error: SubgraftText::NULL });
         }
-        Some((receive, Err(error))) => {
+        Err(error) => {
             let error = error.as_str().into();
             receive(data, &SubgraftOnnx { bytes: SubgraftList::NULL, handle: ptr::null(), error });
         }
-        None => {}
     }
 }
 
