@@ -1,6 +1,6 @@
 //! What OpenVINO compiles, and then gets wrong. `check-backend` and ONNX's node tests found these.
 
-use subgraft::graph::{Attr, Dim};
+use subgraft::graph::{Attr, ElemType};
 use subgraft::{NodeView, Reason, ValueView};
 
 use crate::ffi::TYPES;
@@ -12,22 +12,32 @@ pub(crate) fn check(node: NodeView<'_>) -> Result<(), Reason> {
 
 fn of_value(value: ValueView<'_>) -> Option<&'static str> {
     let ty = value.ty();
-    let is_empty = ty.dims().is_some_and(|dims| dims.iter().map(Dim::fixed).any(|length| length == Some(0)));
     if value.constant().is_some() {
         None
     } else if !TYPES.iter().any(|(elem, _)| *elem == ty.elem()) {
         Some("tensors of this type")
     } else {
-        is_empty.then_some("empty tensors")
+        ty.dims()?.iter().any(|dim| dim.fixed() == Some(0)).then_some("empty tensors")
     }
 }
 
 fn of_operator(node: NodeView<'_>) -> Option<&'static str> {
-    let is_set = |name| node.attr(name).and_then(Attr::int).is_some_and(|number| number != 0);
-    let is = |name, text| node.attr(name).and_then(Attr::text) == Some(text);
+    let is_on = |name| node.attr(name).and_then(Attr::int).is_some_and(|number| number != 0);
+    let text = |name| node.attr_or_default(name).and_then(Attr::text).unwrap_or_default();
+    let list = |name| node.attr(name).and_then(Attr::ints).unwrap_or_default();
+    let constant = |slot| node.input(slot)?.constant()?.to_vec::<i64>();
+    let is_dilated = list("dilations").iter().any(|&step| step > 1);
+    let elem = node.input(0).map(|value| value.ty().elem());
     Some(match node.op().standard()? {
-        "DFT" => "this operator",
-        "Resize" if is_set("antialias") || is("x", "x") => "",
+        "Attention" | "BitShift" | "DFT" | "HammingWindow" | "LpPool" | "Mod" | "Unique" => "this operator",
+        "Add" | "Sub" | "Mul" if matches!(elem?, ElemType::I8 | ElemType::U8) => "8-bit sums that wrap",
+        "AveragePool" | "MaxPool" if is_dilated => "dilated pooling",
+        "LSTM" if node.input(7).is_some() => "peepholes",
+        "Pad" if constant(1).unwrap_or_default().iter().any(|&pad| pad < 0) => "negative padding",
+        "Resize" if is_on("antialias") || is_on("exclude_outside") => "this filter",
+        "Resize" if text("keep_aspect_ratio_policy").starts_with("not_") => "aspect ratios",
+        "RoiAlign" | "SpaceToDepth" if matches!(text("mode"), "max" | "CRD") => "this mode",
+        "Tile" if node.input(0)?.ty().rank()? > 3 => "tiling of many axes",
         _ => return None,
     })
 }
