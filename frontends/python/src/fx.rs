@@ -1,5 +1,6 @@
 //! A torch.fx graph as the core sees it: data flow, and the ordering edges that its effects need.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter;
 
 use hashbrown::HashMap;
@@ -20,12 +21,39 @@ const SEQUENCED: u8 = 4;
 const BARRIER: u8 = 8;
 const EXTERNAL: u8 = 16;
 const STATEFUL: u8 = 32;
+const FIRST_ONLY: u8 = 64;
 
 /// What must run before each node of a torch.fx graph. Nodes are known by their positions.
 #[pyclass(frozen, module = "subgraft._native")]
 pub(crate) struct Dependencies {
     starts: Vec<usize>,
     earlier: Vec<usize>,
+}
+
+/// For the nodes whose state is known, the regions of memory that it lies in. See `_state.py`.
+type Regions = BTreeMap<usize, Vec<usize>>;
+
+/// Past this many edges between readers of inputs and regions, all state counts as one region.
+const MOST_EDGES: usize = 1 << 22;
+
+/// Numbers the memory that no node makes, after the nodes: first that of the inputs, then each region.
+struct State {
+    outside: usize,
+    regions: Regions,
+}
+
+impl State {
+    /// What `node` has of the module's state. If that is not known, it is like an input.
+    fn of(&self, node: usize) -> impl Iterator<Item = usize> {
+        let known = self.regions.get(&node);
+        let regions = known.into_iter().flatten().map(|region| self.outside + 1 + region);
+        regions.chain(known.is_none().then_some(self.outside))
+    }
+
+    fn end(&self) -> usize {
+        let regions = self.regions.values().flatten().max().map_or(0, |last| last + 1);
+        self.outside + 1 + regions
+    }
 }
 
 /// The uses of one piece of state since it last changed.
@@ -42,7 +70,7 @@ impl Uses {
         if writes {
             earlier.append(&mut self.readers);
             self.writer = Some(node);
-        } else {
+        } else if self.writer != Some(node) {
             self.readers.push(node);
         }
     }
@@ -79,38 +107,60 @@ impl Dependencies {
         })
     }
 
-    /// For each node, a label that it shares with all that may share its memory. The last label is that
-    /// of the inputs and the module's state.
-    fn memories(&self, effects: &[u8]) -> Vec<usize> {
-        let outside = self.len();
-        let mut sets = UnionFind::new(outside + 1);
+    /// The inputs that `node` may write or alias, if it does either.
+    fn affected(&self, node: usize, effects: &[u8]) -> &[usize] {
+        if effects[node] & FIRST_ONLY != 0 { &self.of(node)[..1] } else { self.of(node) }
+    }
+
+    /// A label for each node and each region, which it shares with all that may share its memory.
+    fn memories(&self, effects: &[u8], state: &State) -> Vec<usize> {
+        let mut sets = UnionFind::new(state.end());
         for (node, effect) in effects.iter().enumerate() {
             if effect & ALIASES != 0 {
-                self.of(node).iter().for_each(|&input| _ = sets.union(node, input));
+                self.affected(node, effects).iter().for_each(|&input| _ = sets.union(node, input));
             }
             if effect & EXTERNAL != 0 {
-                sets.union(node, outside);
+                state.of(node).for_each(|region| _ = sets.union(node, region));
             }
         }
         sets.into_labeling()
     }
 
-    fn with_ordering_edges(&self, effects: &[u8]) -> PyResult<Self> {
-        let memories = self.memories(effects);
-        let touched = |node: usize| {
-            let state = (effects[node] & STATEFUL != 0).then_some(self.len());
-            self.of(node).iter().copied().chain(state).map(|input| memories[input])
+    fn with_ordering_edges(&self, effects: &[u8], regions: Regions) -> PyResult<Self> {
+        let state = State { outside: self.len(), regions };
+        let memories = self.memories(effects, &state);
+        let outside = memories[state.outside];
+        let own_state = |node: usize| state.of(node).filter(move |_| effects[node] & STATEFUL != 0);
+        let touched =
+            |node: usize| self.of(node).iter().copied().chain(own_state(node)).map(|input| memories[input]);
+        // A barrier is in order with everything anyway.
+        let written = |node: usize| {
+            let inputs = self.affected(node, effects).iter().copied().chain(own_state(node));
+            inputs
+                .take_while(move |_| effects[node] & (WRITES | BARRIER) == WRITES)
+                .map(|input| memories[input])
         };
-        let writers = (0..self.len()).filter(|&node| effects[node] & WRITES != 0);
         let mut changing: HashMap<_, _> =
-            writers.flat_map(touched).map(|memory| (memory, Uses::default())).collect();
+            (0..self.len()).flat_map(written).map(|memory| (memory, Uses::default())).collect();
+
+        // An input may be any part of the state, so to read it is to read each region that changes.
+        let regions = memories[state.outside + 1..].iter().copied();
+        let changing_regions = BTreeSet::from_iter(regions.filter(|region| changing.contains_key(region)));
+        let reads_outside = |node: usize| touched(node).any(|memory| memory == outside);
+        let edges = (0..self.len()).filter(|&node| reads_outside(node)).count() * changing_regions.len();
+        if !state.regions.is_empty() && (changing.contains_key(&outside) || edges > MOST_EDGES) {
+            return self.with_ordering_edges(effects, Regions::new());
+        }
+
         let (mut sequence, mut everything) = (Uses::default(), Uses::default());
         Self::collect(self.len(), |node, earlier| {
             let has = |bit| effects[node] & bit != 0;
             earlier.extend(self.of(node));
-            for memory in touched(node) {
+            let possibly_read = reads_outside(node).then_some(&changing_regions).into_iter().flatten();
+            let reads = touched(node).chain(possibly_read.copied()).map(|memory| (memory, false));
+            for (memory, writes) in written(node).map(|memory| (memory, true)).chain(reads) {
                 if let Some(uses) = changing.get_mut(&memory) {
-                    uses.order(node, has(WRITES), earlier);
+                    uses.order(node, writes, earlier);
                 }
             }
             if has(SEQUENCED) {
@@ -168,8 +218,8 @@ impl Dependencies {
 #[pymethods]
 impl Dependencies {
     #[new]
-    fn new(nodes: &Bound<'_, PyList>, effects: &[u8]) -> PyResult<Self> {
-        Self::of_data(nodes)?.with_ordering_edges(effects)
+    fn new(nodes: &Bound<'_, PyList>, effects: &[u8], regions: Regions) -> PyResult<Self> {
+        Self::of_data(nodes)?.with_ordering_edges(effects, regions)
     }
 
     /// The positions that must run before each node.

@@ -181,3 +181,63 @@ def test_pure_calls_still_move(call):
     support = supporting(lambda node: node.name in ("sin", "cos"))
     assert len(Ours(module, support).propose_partitions()) == 1
     assert_alike(Ours(two_calls(call, root), support).partition_and_fuse(), module, torch.randn(2, 4))
+
+
+class Streaming(nn.Module):
+    """Each layer reads the past from its own buffer, and writes the present there."""
+
+    def __init__(self, states):
+        super().__init__()
+        torch.manual_seed(0)
+        self.layer = nn.Linear(4, 4).requires_grad_(False)
+        for index, state in enumerate(states):
+            self.register_buffer(f"state{index}", state)
+
+
+def streaming(states):
+    graph = Graph()
+    x = graph.placeholder("x")
+    for index in range(len(states)):
+        state = graph.get_attr(f"state{index}")
+        mixed = graph.call_function(torch.ops.aten.add.Tensor, (x, state))
+        graph.call_function(torch.ops.aten.copy_.default, (state, mixed))
+        x = graph.call_module("layer", (mixed,))
+    graph.output(x)
+    return GraphModule(Streaming(states), graph)
+
+
+def overlapping():
+    """Two storages over the same memory."""
+    memory = torch.ones(3, 4).numpy()
+    return [torch.from_numpy(memory[:2]), torch.from_numpy(memory[1:])]
+
+
+@pytest.mark.parametrize(
+    ("states", "partitions"),
+    [
+        (lambda: [torch.ones(2, 4) for _ in range(2)], 1),
+        (lambda: [shared := torch.ones(2, 4), shared.view(2, 4)], 2),
+        (overlapping, 2),
+    ],
+)
+def test_buffers_order_each_other_only_if_they_share_memory(states, partitions):
+    support = create_op_support(lambda _, node: node.op != "get_attr" and not node.name.startswith("copy_"))
+    assert len(Ours(streaming(states()), support, True).propose_partitions()) == partitions
+    assert_every_cut_is_right(lambda: streaming(states()))
+
+
+def test_an_input_may_be_a_buffer():
+    def make():
+        graph = Graph()
+        x, state = graph.placeholder("x"), graph.get_attr("state0")
+        late = graph.call_function(torch.erf, (graph.call_function(torch.sin, (state,)),))
+        graph.call_function(torch.ops.aten.copy_.default, (state, late))
+        graph.output(graph.call_function(torch.cos, (graph.call_function(torch.neg, (x,)),)))
+        return GraphModule(Streaming([torch.ones(2, 4)]), graph)
+
+    original = make()
+    expected = original(original.state0)
+    for refused in ["erf", "neg", "cos", "sin"]:
+        support = create_op_support(lambda _, node, refused=refused: node.name != refused)
+        fused = Ours(make(), support, allows_single_node_partition=True).partition_and_fuse()
+        torch.testing.assert_close(fused(fused.state0), expected, rtol=0, atol=0)

@@ -20,6 +20,7 @@ SEQUENCED = 4  # It keeps its order among its like, as it draws random numbers, 
 BARRIER = 8  # Nothing moves across it.
 EXTERNAL = 16  # Its result is, or may share memory with, an input of the graph or the module's state.
 STATEFUL = 32  # The module's state counts among its inputs.
+FIRST_ONLY = 64  # Of its inputs, it writes and aliases only the first.
 
 IMPURE = WRITES | SEQUENCED | BARRIER
 _ANYTHING = IMPURE | ALIASES | EXTERNAL | STATEFUL
@@ -80,12 +81,34 @@ def of_nodes(root: GraphModule, nodes: list[Node]) -> bytes:
 
     known = plain.get
     effects = [examine(n) if (effect := known(id(n.target))) is None or n.kwargs else effect for n in nodes]
+    for position in [at for at, effect in enumerate(effects) if effect == WRITES | ALIASES]:
+        if _is_in_place_operator(nodes[position]):
+            effects[position] |= FIRST_ONLY
     if unknown_modules:
         # Such a module may replace an attribute when it is called, or compute one when it is read.
         for position, node in enumerate(nodes):
             if node.op == "get_attr" and not unknown_modules.isdisjoint(_owners(node.target)):
                 effects[position] = _ANYTHING
     return bytes(effects)
+
+
+def _is_in_place_operator(node: Node) -> bool:
+    """Whether it is like `x.copy_(y)`, which leaves `y` alone."""
+    if not node.args or not isinstance(node.args[0], Node) or _writes(node.kwargs):
+        return False
+    if isinstance(node.target, OpOverload):
+        return node.target.namespace == "aten" and _changes_only_self(node.target.overloadpacket.__name__)
+    return node.op == "call_method" and _changes_only_self(node.target)
+
+
+@functools.lru_cache(maxsize=4096)
+def _changes_only_self(name: str) -> bool:
+    # `set_` gives its first operand the memory of its second.
+    packet = _aten(name) if name.endswith("_") and not name.startswith(("_", "set_")) else None
+    if packet is None:
+        return False
+    schemas = (getattr(packet, overload)._schema for overload in packet.overloads())
+    return not any(argument.alias_info for schema in schemas for argument in schema.arguments[1:])
 
 
 def _owners(path: str) -> list[str]:

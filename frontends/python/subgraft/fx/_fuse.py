@@ -3,15 +3,16 @@
 torch's own function walks the whole graph for each partition, and then sorts by data flow alone.
 """
 
-import copy
+import contextlib
+import gc
 import itertools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from torch.fx import Graph, GraphModule, Node, map_arg
 
 from .._native import Dependencies
-from . import _effects
+from . import _effects, _state
 from ._schedule import schedule
 
 
@@ -22,6 +23,19 @@ def can_join(node: Node, effect: int) -> bool:
     return node.op not in ("placeholder", "output")
 
 
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """Each new node brings the next collection nearer, which walks them all and frees none."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_no_collection()
 def fuse(root: GraphModule, partitions: Sequence[Iterable[Node]], prefix: str) -> GraphModule:
     nodes = list(root.graph.nodes)
     effects = _effects.of_nodes(root, nodes)
@@ -35,7 +49,7 @@ def fuse(root: GraphModule, partitions: Sequence[Iterable[Node]], prefix: str) -
                 raise ValueError(f"the node {node} is in two partitions")
             if can_join(node, effects[positions[node]]):
                 partition_of[positions[node]] = partition
-    steps = _steps(nodes, effects, partition_of)
+    steps = _steps(root, nodes, effects, partition_of)
     # Names follow the list of partitions, as in torch, and not the order in which they run.
     fused = sorted((index, step[0]) for step in steps if (index := partition_of[step[0]]) is not None)
     free_names = (name for number in itertools.count() if not hasattr(root, name := f"{prefix}{number}"))
@@ -51,16 +65,27 @@ def fuse(root: GraphModule, partitions: Sequence[Iterable[Node]], prefix: str) -
     for position in reversed(range(len(nodes))):
         if partition_of[position] is not None:
             root.graph.erase_node(nodes[position])
-    root.recompile()
+    _recompile_without(root, set(names.values()))
     return root
 
 
-def _steps(nodes: list[Node], effects: bytes, partition_of: list[int | None]) -> list[list[int]]:
+def _recompile_without(root: GraphModule, compiled: set[str]) -> None:
+    """`recompile` would generate the code of each submodule again."""
+    hidden = {name: root._modules.pop(name) for name in list(root._modules) if name in compiled}
+    try:
+        root.recompile()
+    finally:
+        root._modules.update(hidden)
+
+
+def _steps(
+    root: GraphModule, nodes: list[Node], effects: bytes, partition_of: list[int | None]
+) -> list[list[int]]:
     """Partitions that ignore effects, as a subclass's may, are split. A cycle of data is a mistake."""
     whole = partition_of.count(None) + len(set(partition_of) - {None})
-    steps = schedule(partition_of, Dependencies(nodes, effects).lists())
+    steps = schedule(partition_of, Dependencies(nodes, effects, _state.regions(root, nodes, effects)).lists())
     if len(steps) > whole:
-        data_flow = Dependencies(nodes, bytes(len(nodes))).lists()
+        data_flow = Dependencies(nodes, bytes(len(nodes)), {}).lists()
         if len(schedule(partition_of, data_flow)) > whole:
             raise ValueError("these partitions form a cycle")
     # The output waits only for what it reads.
@@ -125,8 +150,13 @@ class _Editor:
         copies: dict[Node, Node] = {}
         for node in inputs:
             copies[node] = body.placeholder(node.name, type_expr=node.type)
-            copies[node].meta = copy.copy(node.meta)
+            copies[node].meta.update(node.meta)
         for node in members:
-            copies[node] = body.node_copy(node, copies.__getitem__)
+            # `node_copy` would search all the arguments again, for what the original cannot hold.
+            copy = copies[node] = body.create_node(node.op, node.target, name=node.name, type_expr=node.type)
+            copy.args = map_arg(node.args, copies.__getitem__)
+            if node.kwargs:
+                copy.kwargs = map_arg(node.kwargs, copies.__getitem__)
+            copy.meta.update(node.meta)
         body.output(copies[outputs[0]] if len(outputs) == 1 else tuple(copies[node] for node in outputs))
         return body, inputs, outputs

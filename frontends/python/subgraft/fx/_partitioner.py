@@ -13,7 +13,7 @@ from torch.fx.passes.infra.partitioner import Partition
 from torch.fx.passes.operator_support import OperatorSupportBase
 
 from .._native import Dependencies
-from . import _effects
+from . import _effects, _state
 from ._fuse import can_join, fuse
 
 _NEVER_COMPUTE = ("torch.ops.aten.view", "_operator.getitem")
@@ -76,7 +76,7 @@ class CapabilityBasedPartitioner(theirs.CapabilityBasedPartitioner):  # type: ig
         is_unpacked = functools.cache(lambda source: all(user.target is getitem for user in source.users))
         followers = [at for at in getitems if isinstance(s := nodes[at].args[0], Node) and is_unpacked(s)]
 
-        dependencies = Dependencies(nodes, effects)
+        dependencies = Dependencies(nodes, effects, _state.regions(root, nodes, effects))
         partitions: list[Partition] = []
         last = len(nodes) - 1
         for group in dependencies.group(supported, followers, bool(self.skip_horizontal_fusion)):
