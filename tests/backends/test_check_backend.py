@@ -86,7 +86,7 @@ def test_wrong_broadcasting_is_caught_and_reproduces(subgraft, check, plugin, tm
 
 def test_a_crash_on_empty_tensors_is_caught(check, plugin, tmp_path):
     library = plugin(example_with(IN_KERNEL, IN_KERNEL + "if (!inputs.data[0].bytes.len) abort();"))
-    assert "crashed (signal: 6" in check(library, status=1).stderr
+    assert "crashed (signal: 6" in check(library, "--graphs", 40, status=1).stderr
     operators, inputs = saved(tmp_path / "fault-1")
     assert len(operators) == 1 and any(array.size == 0 for array in inputs.values())
 
@@ -120,7 +120,7 @@ def test_a_crash_before_any_kernel_is_caught(check, plugin, place, message):
 
 def failures(done):
     """The operators and the kind of each reported failure."""
-    return sorted(re.findall(r"^\d+\. on (.*): `chains` (\w+)", done.stderr, re.M))
+    return sorted(re.findall(r"^ *\d+\. on (.*): `chains` (\w+)", done.stderr, re.M))
 
 
 def test_every_distinct_failure_is_reported_once(subgraft, check, tmp_path):
@@ -148,7 +148,7 @@ def test_a_kernel_may_decline_empty_tensors(check, tmp_path):
     ("flags", "kind"),
     [(["-DDECLINES_BELOW=2"], "failed"), (["-DDECLINES_BELOW=1", "-DWRONG='A'"], "gave")],
 )
-def test_declining_excuses_nothing_else(check, tmp_path, flags, kind):
+def test_declining_empty_tensors_excuses_nothing_else(check, tmp_path, flags, kind):
     done = check(command.compile_c(CHAINS, tmp_path, *flags), "--graphs", 30, status=1)
     assert {found for _, found in failures(done)} == {kind}
 

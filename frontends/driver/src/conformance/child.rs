@@ -166,7 +166,8 @@ impl Bench {
     /// dynamic lengths, and its error can never pass for a result.
     fn declines(&self, symptom: &Symptom, case: &Case, run: usize) -> bool {
         let Symptom::Error(message) = symptom else { return false };
-        let own_words = message.replacen(self.backend.name(), "", 1);
+        // The names of the backend and of its file come first, and may hold the word too.
+        let own_words = message.split_once("`, in ").map_or(&**message, |(_, rest)| rest);
         own_words.to_lowercase().contains("empty") && self.has_empty_tensor(case, run).unwrap_or(false)
     }
 
