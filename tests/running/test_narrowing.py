@@ -16,7 +16,7 @@ LENGTH = 500
 @pytest.fixture
 def narrow(subgraft, tmp_path):
     def narrow(planted, flaws, *flags):
-        """The message and the results of the saved nodes, for a chain of `Neg` with some operators `planted`."""
+        """The message and the saved results, for a chain of `Neg` with some operators `planted`."""
         nodes = " ".join(f"v{at + 1} = {planted.get(at + 1, 'Neg')}(v{at})" for at in range(LENGTH))
         graph = f"g (float[n, 8] v0) => (float[n, 8] v{LENGTH}) {{ {nodes} }}"
         onnx.save(models.from_text(graph), tmp_path / "m.onnx")
