@@ -207,7 +207,8 @@ impl<'a> Planner<'a> {
         if self.model.graph.saved.holds {
             self.settings.bridge.then_some("the saved cut holds, so nothing is bridged")
         } else {
-            let note = "the model was cut before: its partitions stay if they are functions, and lose their marks if flat";
+            let note =
+                "the model was cut before: functions and compiled nodes stay, and flat marks are replaced";
             has_saved_cut(&self.model).then_some(note)
         }
     }

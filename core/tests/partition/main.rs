@@ -16,5 +16,6 @@ mod random;
 mod reports;
 mod review;
 mod rules;
+mod saved;
 mod scripted;
 mod units;

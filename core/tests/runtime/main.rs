@@ -1,5 +1,6 @@
 //! Lowering and running, through the public API.
 
+mod compiled;
 mod compilers;
 mod naive;
 mod programs;

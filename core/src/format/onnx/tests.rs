@@ -158,6 +158,29 @@ fn typed_lists_decode_to_raw_layout() {
 }
 
 #[test]
+fn kernels_that_pass_the_limit_move_to_the_data_file() {
+    let context = |blob: &str| {
+        let blob = blob.repeat(3000);
+        format!(
+            r#"com.microsoft:EPContext<source = "SubgraftExecutionProvider", ep_cache_context = "{blob}">"#
+        )
+    };
+    let model = parse(&format!("g (x) => (z) {{ y = {}(x) z = {}(y) }}", context("a"), context("b")));
+    let kernels =
+        |model: &Model| Vec::from_iter(model.graph().nodes().map(|node| node.saved_kernel().cloned()));
+    let folder = tempfile::tempdir().unwrap();
+    let [path, backup] = ["m.onnx", "m.bak"].map(|name| folder.path().join(name));
+    write_within(&reread(&model), &path, 2000).unwrap();
+    assert_eq!(kernels(&read(&path).unwrap()), kernels(&model));
+    assert_eq!(kernels(&reread(&read(&path).unwrap())), kernels(&model));
+
+    // The data file stays for as long as a model needs it.
+    std::fs::copy(&path, &backup).unwrap();
+    write(&model, &path).unwrap();
+    assert_eq!(kernels(&read(&backup).unwrap()), kernels(&model));
+}
+
+#[test]
 fn nesting_is_limited() {
     let nested = |depth| {
         let mut graph = Record::new();
