@@ -1,5 +1,7 @@
 //! From records to a model.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use hashbrown::HashSet;
 
@@ -8,8 +10,9 @@ use super::record::{Record, view};
 use super::schema::field::model::{FUNCTIONS, GRAPH, TRAINING_INFO};
 use super::schema::{self, FunctionView, GraphView, ModelView, OpsetView, TrainingView};
 use super::tensor::{self, Holder};
-use super::{Error, MAX_FILE_BYTES, MAX_NESTING, OVERLOAD_MARK, Result, types};
+use super::{Error, MAX_FILE_BYTES, MAX_NESTING, OVERLOAD_MARK, Result, flat, types};
 use crate::graph::{Function, Functions, Graph, GraphBuilder, Model, NewNode, Op, Opsets, Type};
+use crate::infer::has_formula;
 
 /// Before this IR version, every initializer is also listed as an input, and yet is a constant.
 pub(super) const IR_WITH_UNLISTED_INITIALIZERS: i64 = 4;
@@ -123,11 +126,13 @@ impl Reader {
             builder.initializer(name, tensor);
         }
         self.nodes(&graph.node, &mut builder)?;
+        state_types(&mut builder.graph, graph.output.iter().chain(graph.value_info.iter()))?;
         Ok(builder)
     }
 
     fn nodes(&mut self, records: &[&[u8]], builder: &mut GraphBuilder) -> Result<()> {
         let mut slots = Vec::new();
+        let mut marks = flat::Marks::default();
         for record in records {
             let node: schema::NodeView<'_> = view(record)?;
             let names = node.input.iter().chain(node.output.iter());
@@ -143,7 +148,7 @@ impl Reader {
             if node.domain.is_some_and(|domain| domain.len() != op.domain().len()) {
                 carried = Record::without(&carried, &[schema::field::node::DOMAIN])?.into_bytes();
             }
-            builder.node(NewNode {
+            let id = builder.node(NewNode {
                 op: &op,
                 name: node.name.unwrap_or(""),
                 inputs,
@@ -151,6 +156,8 @@ impl Reader {
                 attributes: self.attributes(&node.attribute)?,
                 carried,
             });
+            marks.read(&node.metadata_props, &mut builder.graph, id)?;
+            self.embed_kernel(&mut builder.graph, id)?;
         }
         Ok(())
     }
@@ -164,6 +171,7 @@ impl Reader {
             builder.input(name, Type::Unknown);
         }
         self.nodes(&function.node, &mut builder)?;
+        state_types(&mut builder.graph, function.value_info.iter())?;
         for name in function.output.iter() {
             let value = builder.value(name);
             builder.output(value);
@@ -197,6 +205,16 @@ impl Reader {
         }
         Ok(())
     }
+}
+
+/// Keeps the types in `records`, if `graph` has an operator that inference does not know. The last for a name holds.
+fn state_types<'r>(graph: &mut Graph, records: impl Iterator<Item = &'r &'r [u8]>) -> Result<()> {
+    let is_known = |op: &Op| has_formula(op) || matches!(op.standard(), Some("If" | "Loop" | "Scan"));
+    if !graph.distinct_ops().all(is_known) {
+        let stated = records.map(|record| declaration(record).map(|(name, ty)| (name.into(), ty)));
+        graph.stated_types = Arc::new(stated.collect::<Result<_>>()?);
+    }
+    Ok(())
 }
 
 /// The names of the initializers that training resets or updates.
