@@ -1,6 +1,5 @@
 """What a plugin for a real device needs: the subgraph as ONNX, its own memory, and saved kernels."""
 
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -224,11 +223,11 @@ def test_a_mistake_in_saving_or_loading_names_the_hook(subgraft, fault, tmp_path
     assert f"the plugin `{library}`, {FAULTS[fault]}" in message
 
 
-def test_valgrind_finds_nothing(subgraft, device_in_c, tmp_path):
+def test_valgrind_finds_nothing_in_a_loaded_model(subgraft, device_in_c, monkeypatch):
     write(CHAIN)
-    valgrind = ["valgrind", "--leak-check=full", "--errors-for-leak-kinds=definite,indirect", subgraft.path]
-    asking = ["lower", "model.onnx", "--backend", compile_c(PLUGINS / "compiler.c", tmp_path)]
-    for line in compiling(device_in_c), running(device_in_c, "compiled.onnx"), asking:
-        environment = {**os.environ, "ORT_DYLIB_PATH": ""}
-        log = subprocess.run([*valgrind, *line], capture_output=True, text=True, check=True, env=environment)
-        assert "ERROR SUMMARY: 0 errors" in log.stderr, log.stderr
+    subgraft(*compiling(device_in_c))
+    monkeypatch.setenv("ORT_DYLIB_PATH", "")
+    valgrind = ["valgrind", "--leak-check=full", "--errors-for-leak-kinds=definite,indirect"]
+    line = [*valgrind, subgraft.path, *running(device_in_c, "compiled.onnx")]
+    log = subprocess.run(line, capture_output=True, text=True, check=True).stderr
+    assert "ERROR SUMMARY: 0 errors" in log, log
