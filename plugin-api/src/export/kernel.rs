@@ -11,21 +11,21 @@ use crate::abi::*;
 use crate::codec::Few;
 
 pub(super) unsafe fn hand_over(kernel: Box<dyn Kernel>, call: *mut SubgraftCall, host: &SubgraftHost) {
-    let pairs = kernel.in_place().into_iter();
-    let pairs: Vec<_> = pairs.map(|(input, output)| SubgraftInPlace { input, output }).collect();
+    let pair = |(input, output)| SubgraftInPlace { input, output };
+    let pairs: Vec<_> = kernel.in_place().into_iter().map(pair).collect();
     let in_place = pairs[..].into();
     let owns_weights = kernel.owns_weights();
     let state = state(kernel);
-    let table =
-        hooks!(SubgraftKernel { state, in_place, owns_weights, run: Some(run) }, |data, host, call| {
-            let this = &*data.cast::<Box<dyn Kernel>>();
+    let run = Some(run as _);
+    let table = hooks!(SubgraftKernel { state, in_place, owns_weights, run }, |data, host, call| {
+        let this = &*data.cast::<Box<dyn Kernel>>();
 
-            fn save() {
-                if let Some(saved) = this.save()? {
-                    (host.write_saved)(call, saved[..].into());
-                }
+        fn save() {
+            if let Some(saved) = this.save()? {
+                (host.write_saved)(call, saved[..].into());
             }
-        });
+        }
+    });
     (host.set_kernel)(call, &table);
 }
 
