@@ -12,7 +12,6 @@ impl Graph {
     /// `nodes`, which are in running order, as a runtime sees them once it has folded constants.
     ///
     /// Their other operands become inputs. A result becomes an output unless only these nodes read it.
-    #[doc(hidden)]
     pub fn excerpt(&self, nodes: &[NodeId]) -> Self {
         let members: HashSet<_> = nodes.iter().copied().collect();
         let mut copier = Copier::of(self, std::iter::empty());
