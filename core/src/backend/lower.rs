@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::expansion::check_expansion;
 use super::{Backend, Goal, Planner, hold_saved_cut};
+use crate::format::Sources;
 use crate::graph::{Model, NodeView};
 use crate::partition::{Error, Partitioned, Settings};
 use crate::runtime::{Kernels, Program, RunError};
@@ -67,7 +68,10 @@ pub fn compile(
     settings: &Settings,
 ) -> Result<(Partitioned, Kernels), Error> {
     let settings = Settings { bodies: false, ..settings.clone() };
+    let sources = Sources::of(&model);
     let planner = Planner::new(model, backends, &settings)?;
     let plan = planner.best_plan()?;
-    planner.commit(plan, Goal::Kernels)
+    let compiled = planner.commit(plan, Goal::Kernels)?;
+    sources.release_pages();
+    Ok(compiled)
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::format::onnx;
+use crate::format::{Sources, onnx};
 use crate::graph::{Model, ValueId};
 use crate::infer::Sizes;
 use crate::property::{HookError, Subgraph, Surroundings};
@@ -28,7 +28,10 @@ impl Whole {
 
 impl Surroundings for Whole {
     fn to_onnx(&self, subgraph: &Subgraph<'_>) -> Result<Bytes, HookError> {
-        Ok(onnx::to_bytes(&self.model_of(subgraph))?)
+        let bytes = onnx::to_bytes(&self.model_of(subgraph))?;
+        // Memory is at its peak while a compiler reads these bytes.
+        Sources::of(&self.shell).release_pages();
+        Ok(bytes)
     }
 
     fn fingerprint(&self, subgraph: &Subgraph<'_>) -> Result<u128, HookError> {

@@ -41,6 +41,7 @@ pub(super) fn open(path: &Path) -> io::Result<(Bytes, Option<Arc<SourceFile>>)> 
         // A descriptor's file may have no name.
         path: fs::canonicalize(path).unwrap_or_else(|_| path.into()),
         metadata,
+        mapping: contents.clone(),
         handle: (Arc::strong_count(&OPEN) <= MOST_OPEN).then(|| (file, OPEN.clone())),
     };
     Ok((contents, Some(source.into())))
@@ -66,6 +67,15 @@ impl Sources {
         match self.0.iter().find(|file| file.has_changed()) {
             Some(file) => Err(file.changed()),
             None => Ok(()),
+        }
+    }
+
+    /// Gives back the pages that have been read, which count as resident even after a kernel has copied them.
+    pub(crate) fn release_pages(&self) {
+        #[cfg(unix)]
+        for SourceFile { mapping, .. } in self.0.iter().map(Arc::as_ref) {
+            // SAFETY: the mapping is shared and never written, so a later read finds the same bytes in the file.
+            unsafe { libc::madvise(mapping.as_ptr().cast_mut().cast(), mapping.len(), libc::MADV_DONTNEED) };
         }
     }
 

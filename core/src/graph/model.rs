@@ -62,11 +62,14 @@ pub(crate) struct DataFile {
 }
 
 /// A file as it was when it was read.
-#[derive(Debug)]
+#[derive(derive_more::Debug)]
 pub(crate) struct SourceFile {
     /// Where it really was, past all links.
     pub(crate) path: PathBuf,
     pub(crate) metadata: Metadata,
+    /// All of it, mapped for reading.
+    #[debug(skip)]
+    pub(crate) mapping: Bytes,
     /// A descriptor, which follows it through a rename, and what counts those.
     pub(crate) handle: Option<(File, Arc<()>)>,
 }
