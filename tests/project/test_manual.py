@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, manual
+from tests.support import ROOT, manual, openvino
 from tests.support.command import artifacts
 from tests.support.manual import PAGES, Block, Reader, blocks, flags
 
@@ -27,6 +27,8 @@ def reader(subgraft, tmp_path, tmp_path_factory):
 def test_blocks(reader, page):
     if page == "examples/README.md":
         reader.folder = ROOT  # Cargo needs the workspace.
+    if page == "docs/openvino.md":
+        reader.environment["PLUGIN"] = str(openvino.build_plugin())
     reader.follow(blocks(page))
 
 

@@ -25,19 +25,29 @@ fn of_operator(node: NodeView<'_>) -> Option<&'static str> {
     let is_on = |name| node.attr(name).and_then(Attr::int).is_some_and(|number| number != 0);
     let text = |name| node.attr_or_default(name).and_then(Attr::text).unwrap_or_default();
     let list = |name| node.attr(name).and_then(Attr::ints).unwrap_or_default();
-    let constant = |slot| node.input(slot)?.constant()?.to_vec::<i64>();
-    let is_dilated = list("dilations").iter().any(|&step| step > 1);
+    let most = |name| list(name).iter().copied().max().unwrap_or(0);
+    let may_overhang = || list("kernel_shape").iter().any(|&kernel| most("strides") + most("pads") > kernel);
+    let is_wide = |value| integers(value).any(|number| i32::try_from(number).is_err());
     let elem = node.input(0).map(|value| value.ty().elem());
     Some(match node.op().standard()? {
-        "Attention" | "BitShift" | "DFT" | "HammingWindow" | "LpPool" | "Mod" | "Unique" => "this operator",
+        "Attention" | "BitShift" | "DFT" | "HammingWindow" | "LpPool" | "Unique" => "this operator",
+        "TopK" | "NonMaxSuppression" => "ties",
+        "Add" | "Sub" | "Mul" | "Div" | "Mod" if node.reads().any(is_wide) => "integers beyond 32 bits",
         "Add" | "Sub" | "Mul" if matches!(elem?, ElemType::I8 | ElemType::U8) => "8-bit sums that wrap",
-        "AveragePool" | "MaxPool" if is_dilated => "dilated pooling",
+        "AveragePool" | "MaxPool" if most("dilations") > 1 => "dilated pooling",
+        "AveragePool" | "MaxPool" if is_on("ceil_mode") && may_overhang() => "a window past the input",
         "LSTM" if node.input(7).is_some() => "peepholes",
-        "Pad" if constant(1).unwrap_or_default().iter().any(|&pad| pad < 0) => "negative padding",
+        "Pad" if integers(node.input(1)?).any(|pad| pad < 0) => "negative padding",
+        "ReduceMax" | "ReduceMin" if !node.input(0)?.ty().is_static() => "extremes of what may be empty",
         "Resize" if is_on("antialias") || is_on("exclude_outside") => "this filter",
         "Resize" if text("keep_aspect_ratio_policy").starts_with("not_") => "aspect ratios",
         "RoiAlign" | "SpaceToDepth" if matches!(text("mode"), "max" | "CRD") => "this mode",
         "Tile" if node.input(0)?.ty().rank()? > 3 => "tiling of many axes",
         _ => return None,
     })
+}
+
+/// The elements of a constant of `i64`; for any other value, none.
+fn integers(value: ValueView<'_>) -> impl Iterator<Item = i64> {
+    value.constant().and_then(|tensor| tensor.to_vec::<i64>()).into_iter().flatten()
 }

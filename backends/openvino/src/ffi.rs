@@ -26,7 +26,8 @@ pub(crate) const TYPES: [(ElemType, ov_element_type_e); 7] = [
 pub(crate) fn load(path: Option<&str>) -> Result<()> {
     let Some(path) = path else { return Ok(library::load()?) };
     // `openvino-sys` keeps the first library that opens, and panics if it is the wrong one.
-    let candidate = unsafe { libloading::Library::new(path) }.map_err(|_| format!("`{path}` does not open"))?;
+    let candidate =
+        unsafe { libloading::Library::new(path) }.map_err(|_| format!("`{path}` does not open"))?;
     unsafe { candidate.get::<fn()>("ov_core_create") }.map_err(|_| format!("`{path}` is another library"))?;
     Ok(library::load_from(path)?)
 }
@@ -85,7 +86,9 @@ impl Device {
     pub(crate) fn set(&self, key: &str, value: &str) -> Result<()> {
         let key = CString::new(key)?;
         let value = CString::new(value)?;
-        check(unsafe { ov_core_set_property(self.core.raw, self.name.as_ptr(), key.as_ptr(), value.as_ptr()) })
+        check(unsafe {
+            ov_core_set_property(self.core.raw, self.name.as_ptr(), key.as_ptr(), value.as_ptr())
+        })
     }
 
     pub(crate) fn version(&self) -> Result<String> {
@@ -168,10 +171,15 @@ impl Request {
         })?;
         let mut elem = ov_element_type_e::DYNAMIC;
         check(unsafe { ov_tensor_get_element_type(tensor.raw, &mut elem) })?;
-        let (elem, _) = TYPES.into_iter().find(|pair| pair.1 == elem).ok_or("a result has an unknown type")?;
+        let (elem, _) =
+            TYPES.into_iter().find(|pair| pair.1 == elem).ok_or("a result has an unknown type")?;
 
         let mut shape = ov_shape_t { rank: 0, dims: ptr::null_mut() };
-        check(unsafe { ov_tensor_get_shape(tensor.raw, &mut shape) })?;
+        match unsafe { ov_tensor_get_shape(tensor.raw, &mut shape) } {
+            // This is its answer for a scalar.
+            ov_status_e::INVALID_C_PARAM => {}
+            status => check(status)?,
+        }
         let dims = unsafe { items(shape.dims, shape.rank as usize) }.to_vec();
         unsafe { ov_shape_free(&mut shape) };
 
@@ -193,7 +201,8 @@ pub(crate) struct Tensor(Handle<ov_tensor_t>);
 
 impl Tensor {
     pub(crate) fn over(elem: ElemType, dims: &[i64], data: *mut u8) -> Result<Self> {
-        let (_, elem) = TYPES.into_iter().find(|pair| pair.0 == elem).ok_or("a tensor has an unknown type")?;
+        let (_, elem) =
+            TYPES.into_iter().find(|pair| pair.0 == elem).ok_or("a tensor has an unknown type")?;
         let shape = ov_shape_t { rank: dims.len() as i64, dims: dims.as_ptr().cast_mut() };
         let tensor = Handle::new(ov_tensor_free, |tensor| unsafe {
             ov_tensor_create_from_host_ptr(elem, shape, data.cast(), tensor)

@@ -32,7 +32,8 @@ impl Kernel for Compiled {
         let mut request = idle.map_or_else(|| self.model.request(), |idle| Ok(idle.request))?;
 
         // The weights are omitted, which leaves the inputs of the ONNX model, in order.
-        for (index, array) in inputs.iter().filter_map(|input| input.array().ok()).enumerate() {
+        let arrays = inputs.iter().filter_map(|input| input.array().ok());
+        for (index, array) in arrays.clone().enumerate() {
             let data = array.bytes().as_ptr().cast_mut();
             request.set_input(index, &Tensor::over(array.elem(), array.dims(), data)?)?;
         }
@@ -43,7 +44,11 @@ impl Kernel for Compiled {
             }
         }
         // SAFETY: each tensor that an earlier run set has just been replaced by one of this run.
-        unsafe { request.infer() }?;
+        if let Err(cause) = unsafe { request.infer() } {
+            // Most operators take a length that is zero only in this run, so it is not declined untried.
+            let has_empty = arrays.clone().any(|array| array.dims().contains(&0));
+            return Err(if has_empty { format!("an input is empty, and {cause}").into() } else { cause });
+        }
 
         // The C API takes no allocator, so a result whose shape was not known has to be copied.
         for (index, output) in outputs.iter_mut().enumerate().filter(|(index, _)| !planned[*index]) {

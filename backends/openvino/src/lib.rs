@@ -39,6 +39,10 @@ impl Backend for OpenVino {
         "openvino"
     }
 
+    fn caveat(&self) -> Option<&str> {
+        Some("OpenVINO computes with 64-bit integers in 32 bits")
+    }
+
     fn properties(&self, options: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>> {
         Ok(vec![Box::new(self.open(options)?)])
     }
@@ -86,7 +90,12 @@ impl Settings {
         }
         let threads = options.get("threads").map(|count| count.parse()).transpose();
         let threads = threads.map_err(|_| "`threads` must be a positive number")?;
-        Ok(Self { library: options.get("library").cloned(), device: text("device", "CPU"), precision, threads })
+        Ok(Self {
+            library: options.get("library").cloned(),
+            device: text("device", "CPU"),
+            precision,
+            threads,
+        })
     }
 
     fn device(&self) -> Result<Device> {
