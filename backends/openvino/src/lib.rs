@@ -58,7 +58,7 @@ impl Backend for OpenVino {
     }
 
     fn load(&self, saved: &[u8], options: &Options) -> Result<Box<dyn Kernel>> {
-        let model = self.open(options)?.device.import(saved)?;
+        let model = self.open(options)?.device.import(saved.to_vec())?;
         Ok(Box::new(Compiled::new(model)))
     }
 
