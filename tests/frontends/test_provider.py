@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from numpy.linalg import norm
@@ -16,6 +17,7 @@ from tests.support.c_example import EXAMPLE, SUMS
 from tests.support.command import compile_c
 from tests.support.tally import BROKEN, TALLY, one_commit, tally
 
+GREEDY = ROOT / "tests/plugins/greedy.c"
 WAVE = """g (float[n, 3] x) => (float[n, 3] y, float[n, 3] a) <float[3] w = {1, -2, 3}> {
     a = Mul(x, w) b = Sin(a) c = LeakyRelu<alpha = 0.25>(b) y = Add(c, x) }"""
 
@@ -103,10 +105,38 @@ def test_what_onnx_runtime_does_well_is_left_unless_all_is_claimed(body):
     assert claimed(text, feeds, claim="all") != []
 
 
+@pytest.mark.parametrize(
+    ("flags", "claim", "takes_all"),
+    [([], None, True), ([], "gainful", False), (["-DYIELDS"], None, False), (["-DYIELDS"], "all", True)],
+)
+def test_each_backend_states_its_own_claim(flags, claim, takes_all, tmp_path):
+    model = models.from_text("g (float[3] x) => (float[3] y) { y = Add(x, x) }").SerializeToString()
+    session = open_session(model, compile_c(GREEDY, tmp_path, *flags), claim=claim)
+    assert groups(session) == ([["Add"]] if takes_all else [])
+
+
+def test_a_backend_that_supports_every_node_gets_one_partition(network, tmp_path):
+    session = open_session(network, compile_c(GREEDY, tmp_path))
+    if not any(node.op_type in ("If", "Loop", "Scan") for node in onnx.load(network).graph.node):
+        assert len(session.get_provider_graph_assignment_info()) == 1
+    assert groups(session)
+
+
+@pytest.mark.parametrize("way", ["attribute", "entry", "option"])
+def test_backends_learn_the_number_of_threads(way, tmp_path, capfd):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = {"attribute": 3, "entry": 0, "option": 2}[way]
+    provider.add_to(options, compile_c(GREEDY, tmp_path), options={"threads": 3} if way == "option" else {})
+    if way == "entry":
+        options.add_session_config_entry("session.intra_op_num_threads", "3")
+    onnxruntime.InferenceSession(models.from_text(WAVE).SerializeToString(), options, enable_fallback=False)
+    assert "threads=3" in capfd.readouterr().err
+
+
 def test_the_c_plugin_runs_before_another_backend(tmp_path):
     plugin, feeds = compile_c(EXAMPLE, tmp_path), {"x": noise(4, 1, 3), "y": noise(2, 1)}
     assert claimed(SUMS, feeds, plugin, claim="all") == [["Add"], ["Add"], ["Add", "Relu"]]
-    assert claimed(SUMS, feeds, plugin, "elementwise") == [["Add", "Add"], ["Add", "Relu"]]
+    assert claimed(SUMS, feeds, plugin, "elementwise", claim="gainful") == [["Add", "Add"], ["Add", "Relu"]]
 
 
 @pytest.mark.parametrize("other", ["z = Sin(n)", "r = Relu(n) z = Sin(r)"])

@@ -4,6 +4,7 @@
 mod functions;
 mod refusals;
 mod regions;
+mod saving;
 
 use std::sync::Arc;
 

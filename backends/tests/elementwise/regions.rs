@@ -4,6 +4,7 @@ use fastrand::Rng;
 use subgraft::Settings;
 use subgraft::runtime::{Access, Array, Instruction};
 
+use crate::saving::{bits, reload};
 use crate::{load, run, with_threads};
 
 type Tensor = (Vec<i64>, Vec<f32>);
@@ -52,6 +53,7 @@ impl Region {
 
     fn check(&self, text: &str, settings: &Settings, runs: &[Vec<Tensor>]) -> usize {
         let executable = load(text, settings);
+        let reloaded = reload(text, settings);
         for inputs in runs {
             let mut values = inputs.clone();
             for ((.., function), operands) in &self.nodes {
@@ -60,6 +62,7 @@ impl Region {
             let arrays =
                 Vec::from_iter(inputs.iter().map(|(dims, elements)| Array::new(dims, elements).unwrap()));
             let actual = run(&executable, &arrays);
+            assert_eq!(bits(&run(&reloaded, &arrays)), bits(&actual), "once saved and loaded: {text}");
             assert_eq!(actual.len(), self.outputs.len());
             for ((dims, elements), &output) in actual.iter().zip(&self.outputs) {
                 let same = |(x, y): (&f32, &f32)| x.to_bits() == y.to_bits() || x.is_nan() && y.is_nan();
