@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use hashbrown::HashMap;
 use subgraft::adapter::{KernelCodec, SavedKernel, compile, explain, rehearse};
 use subgraft::graph::{ElemType, GraphBuilder, NodeId, Opsets, ValueId};
@@ -35,6 +36,8 @@ pub(crate) struct Group {
     pub(crate) ports: Vec<Option<Port>>,
     /// What stands for it in the compiled model, until that is written.
     pub(crate) context: Option<Context>,
+    /// What the kernel was loaded from. A library may use the weights where they lie, so this drops after it.
+    _saved: Bytes,
 }
 
 /// What a kernel reads.
@@ -113,6 +116,7 @@ impl Claimant {
                 operands: operands.collect::<Result<_>>()?,
                 ports: node.outputs().map(|slot| slot.map(port)).collect(),
                 context,
+                _saved: Bytes::new(),
             });
         }
         for refusal in partitioned.scopes().flat_map(|scope| scope.refusals()) {
@@ -125,7 +129,7 @@ impl Claimant {
     }
 
     /// The group of an `EPContext` node, whose saved kernel is `blob`.
-    pub(crate) fn load(&self, node: NodeView<'_>, blob: &[u8]) -> Result<Group> {
+    pub(crate) fn load(&self, node: NodeView<'_>, blob: &Bytes) -> Result<Group> {
         let saved = SavedKernel::open(blob)?;
         let name = saved.backend();
         let Some(backend) = self.backends.iter().find(|backend| backend.name() == name) else {
@@ -142,6 +146,7 @@ impl Claimant {
             operands: operands.map(|slot| operand(slot, &mut constants)).collect::<Result<_>>()?,
             ports: layout.ports.iter().map(|&slot| node.output(slot?).map(port)).collect(),
             context: None,
+            _saved: blob.clone(),
         })
     }
 

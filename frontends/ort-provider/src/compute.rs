@@ -23,6 +23,8 @@ pub(crate) struct Computation {
     sources: Vec<usize>,
     /// For each port, its position among the node's outputs. None if nothing reads it.
     destinations: Vec<Option<usize>>,
+    /// Whether it is the one that hands freed memory back, for all that were compiled with it.
+    pub(crate) trims_heap: bool,
 }
 
 /// One run of a fused node.
@@ -60,7 +62,7 @@ impl Computation {
             return Err(format!("no port of a kernel carries {name:?}").into());
         }
         let table = ComputeTable { version: VERSION, create_state, compute, release_state };
-        Ok(Self { table, api, group, sources, destinations })
+        Ok(Self { table, api, group, sources, destinations, trims_heap: false })
     }
 
     unsafe fn run(&self, context: *mut OrtKernelContext) -> Result<()> {
@@ -169,9 +171,16 @@ unsafe extern "system" fn compute(this: Handle, _: Handle, context: *mut OrtKern
     }
 }
 
-unsafe extern "system" fn create_state(_: Handle, _: Handle, state: *mut Handle) -> OrtStatusPtr {
-    // SAFETY: ONNX Runtime passes a place for the result.
-    unsafe { *state = std::ptr::null_mut() };
+unsafe extern "system" fn create_state(this: Handle, _: Handle, state: *mut Handle) -> OrtStatusPtr {
+    // SAFETY: ONNX Runtime passes the computation, and a place for the result.
+    unsafe {
+        *state = std::ptr::null_mut();
+        // By now both we and ONNX Runtime have freed the weights that kernels own, but glibc keeps the pages.
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        if (*this.cast::<Computation>()).trims_heap {
+            libc::malloc_trim(0);
+        }
+    }
     OrtStatusPtr::default()
 }
 

@@ -190,9 +190,12 @@ unsafe extern "system" fn compile(
                     *context_nodes.add(index) = context.to_node(api, fused_nodes[index], place)?;
                 }
             }
+            let first_owner = groups.iter().position(|group| group.kernel.owns_weights());
             for (index, group) in groups.into_iter().enumerate() {
                 let [inputs, outputs] = port_names(api, fused_nodes[index])?;
-                *computations.add(index) = hand_over(Computation::new(api, group, &inputs, &outputs)?);
+                let mut computation = Computation::new(api, group, &inputs, &outputs)?;
+                computation.trims_heap = first_owner == Some(index);
+                *computations.add(index) = hand_over(computation);
             }
             Ok(())
         })
