@@ -129,10 +129,10 @@ impl Claimant {
     }
 
     /// The group of an `EPContext` node, whose saved kernel is `blob`.
-    pub(crate) fn load(&self, node: NodeView<'_>, blob: &Bytes) -> Result<Group> {
+    pub(crate) fn load(&self, node: NodeView<'_>, blob: &Bytes, codecs: &[KernelCodec<'_>]) -> Result<Group> {
         let saved = SavedKernel::open(blob)?;
         let name = saved.backend();
-        let Some(backend) = self.backends.iter().find(|backend| backend.name() == name) else {
+        let Some(backend) = self.backends.iter().position(|backend| backend.name() == name) else {
             return Err(format!(
                 "it was compiled for the backend {name:?}; add that to the option `backends`"
             )
@@ -142,7 +142,7 @@ impl Claimant {
         let mut constants = HashMap::new();
         let operands = layout.operands.iter().map(|slot| slot.and_then(|input| node.input(input)));
         Ok(Group {
-            kernel: KernelCodec::new(&**backend, &self.settings.options)?.load(&saved)?.into(),
+            kernel: codecs[backend].load(&saved)?.into(),
             operands: operands.map(|slot| operand(slot, &mut constants)).collect::<Result<_>>()?,
             ports: layout.ports.iter().map(|&slot| node.output(slot?).map(port)).collect(),
             context: None,
@@ -150,7 +150,8 @@ impl Claimant {
         })
     }
 
-    fn codecs(&self) -> Result<Vec<KernelCodec<'_>>> {
+    /// One for each backend.
+    pub(crate) fn codecs(&self) -> Result<Vec<KernelCodec<'_>>> {
         self.backends.iter().map(|backend| KernelCodec::new(&**backend, &self.settings.options)).collect()
     }
 }

@@ -62,11 +62,15 @@ impl Storage {
     /// Writes the kernels to one file beside the compiled model, unless they are embedded or there is no folder.
     /// Returns the attributes that say where each is.
     pub(crate) fn write(&self, source: Option<&Path>, contexts: &[Context]) -> Result<Vec<Vec<Attribute>>> {
-        let file = match (&self.path, source) {
-            (Some(path), _) if !self.embeds => sibling(path, "_subgraft.bin"),
-            (None, Some(source)) if !self.embeds => sibling(source, "_ctx_subgraft.bin"),
-            _ => return Ok(contexts.iter().map(|context| onnx::embedded(context.blob.clone())).collect()),
+        let model = self.path.clone().or_else(|| source.map(|source| sibling(source, "_ctx.onnx")));
+        let Some(model) = model.filter(|_| !self.embeds) else {
+            return Ok(contexts.iter().map(|context| onnx::embedded(context.blob.clone())).collect());
         };
+        // ONNX Runtime 1.23 refuses this only afterwards, when that model would have lost its kernels.
+        if self.path.is_none() && model.exists() {
+            return Err(format!("`{}` exists already; remove it first", model.display()).into());
+        }
+        let file = sibling(&model, "_subgraft.bin");
         let location = file.file_name().unwrap_or_default().to_string_lossy();
         let mut places = Vec::new();
         let mut offset = 0;

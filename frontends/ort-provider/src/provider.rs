@@ -124,17 +124,23 @@ impl Provider {
         fused_nodes.iter().map(take).collect()
     }
 
-    /// The group of the `EPContext` node that is alone in `graph`.
-    unsafe fn load(&self, graph: *const OrtGraph) -> Result<Group> {
+    /// The groups of `graphs`, each of which is one `EPContext` node.
+    unsafe fn loaded_groups(&self, graphs: &[*const OrtGraph]) -> Result<Vec<Group>> {
         if self.storage.saves {
             return Err("the model is compiled already; open it without `ep.context_enable`".into());
         }
-        // SAFETY: the caller keeps the graph alive.
-        let (model, _import) = unsafe { Import::read(self.api, graph) }?;
-        let node = model.graph().nodes().next().ok_or("a fused node has no members")?;
-        // SAFETY: as above.
-        let blob = self.storage.read(unsafe { model_path(self.api, graph) }?.as_deref(), node)?;
-        Ok(self.claimant.load(node, &blob).map_err(|error| format!("{node}: {}", explain(&error)))?)
+        let codecs = self.claimant.codecs()?;
+        let mut groups = Vec::new();
+        for &graph in graphs {
+            // SAFETY: the caller keeps the graph alive.
+            let ((model, _import), path) =
+                unsafe { (Import::read(self.api, graph)?, model_path(self.api, graph)?) };
+            let node = model.graph().nodes().next().ok_or("a fused node has no members")?;
+            let blob = self.storage.read(path.as_deref(), node)?;
+            let group = self.claimant.load(node, &blob, &codecs);
+            groups.push(group.map_err(|error| format!("{node}: {}", explain(&error)))?);
+        }
+        Ok(groups)
     }
 }
 
@@ -178,11 +184,8 @@ unsafe extern "system" fn compile(
         let loads = provider.progress().model_is_compiled;
         let code = if loads { OrtErrorCode::ORT_INVALID_GRAPH } else { OrtErrorCode::ORT_EP_FAIL };
         api.answer_with(code, || {
-            let mut groups = if loads {
-                graphs.iter().map(|&graph| provider.load(graph)).collect::<Result<_>>()?
-            } else {
-                provider.claimed_groups(fused_nodes)?
-            };
+            let mut groups =
+                if loads { provider.loaded_groups(graphs)? } else { provider.claimed_groups(fused_nodes)? };
             let contexts = Vec::from_iter(groups.iter_mut().filter_map(|group| group.context.take()));
             if !contexts.is_empty() {
                 let places = provider.storage.write(model_path(api, graphs[0])?.as_deref(), &contexts)?;
