@@ -1,6 +1,6 @@
 """Saved cuts and compiled models.
 
-The files in `saved/` are of `GRAPH`. Only `compiled.onnx` is ever made again, when `elementwise` gets a new version.
+The files in `saved/` are of `GRAPH`. Only `compiled.onnx` is made again, for a new version of `elementwise`.
 """
 
 import json
@@ -130,7 +130,8 @@ def test_fused_operators_stay_with_their_backend(subgraft, examples, flags):
 
 def test_guards_give_a_partition_no_port_and_are_written_again(subgraft):
     graph = """g (float[2, 3] x) => (float[3, 2] y) <float s = {0.5}, int8 z = {0}> {
-        m = Mul(x, x) n = Neg(m) t = Transpose(n) q = QuantizeLinear(t, s, z) y = DequantizeLinear(q, s, z)
+        m = Mul(x, x) n = Neg(m) q = QuantizeLinear(n, s, z) d = DequantizeLinear(q, s, z)
+        t = Transpose(d) y = Mul(t, s)
     }"""
     onnx.save(models.with_weights(graph), "m.onnx")
     ops = ("--ops", "Mul,Transpose,QuantizeLinear,DequantizeLinear")
