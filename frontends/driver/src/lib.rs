@@ -11,6 +11,7 @@ pub mod verify;
 mod backends;
 mod child;
 mod compile;
+mod culprits;
 mod error;
 mod files;
 mod job;
