@@ -8,11 +8,14 @@ use std::sync::Arc;
 use hashbrown::HashSet;
 
 use super::Backend;
-use super::expansion::check_expansion;
+use super::expansion::check_expansion_within;
 use crate::graph::{Function, Graph, Model, NodeView};
 use crate::infer::infer;
 use crate::partition::Settings;
 use crate::property::SubgraphProperty;
+
+/// The most nodes that the copy may gain. Nobody has asked for it, so it must stay cheap.
+const MOST_ADDED_NODES: usize = 1 << 19;
 
 /// Inlines the calls that keep nodes from `backends`, unless a rule is about them. A saved cut stays as it is.
 pub fn open_calls(model: &mut Model, backends: &[Arc<dyn Backend>], settings: &Settings) {
@@ -21,7 +24,7 @@ pub fn open_calls(model: &mut Model, backends: &[Arc<dyn Backend>], settings: &S
     if is_settled
         || backends.is_empty()
         || model.functions().iter().all(is_own)
-        || check_expansion(model).is_err()
+        || check_expansion_within(model, MOST_ADDED_NODES).is_err()
     {
         return;
     }

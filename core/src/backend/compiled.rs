@@ -9,7 +9,7 @@ use super::lower::compile_held;
 use super::{Backend, KernelCodec, Layout, LowerError};
 use crate::format::onnx;
 use crate::graph::{Attribute, CONTEXT, CONTEXT_SOURCE};
-use crate::graph::{Graph, Model, NewNode, NodeId, NodeView, Op, ValueId};
+use crate::graph::{ElemType, Graph, Model, NewNode, NodeId, NodeView, Op, Type, ValueId};
 use crate::partition::{Error, Partitioned, Settings, drop_unused};
 use crate::property::HookError;
 use crate::runtime::Kernel;
@@ -35,15 +35,15 @@ pub fn compile_ahead(
     backends: &[Arc<dyn Backend>],
     settings: &Settings,
 ) -> Result<Compiled, LowerError> {
-    let (partitioned, kernels) = compile_held(model, backends, settings)?;
-    let mut model = partitioned.model().clone();
-    let mut unsaved = vec![0; partitioned.backends().len()];
     let mut codecs = Vec::new();
     for backend in backends {
         let codec = KernelCodec::new(&**backend, &settings.options);
         codecs.push(codec.map_err(|error| Error::hook(backend.name(), "compatibility", error))?);
     }
+    let (partitioned, kernels) = compile_held(model, backends, settings)?;
 
+    let mut model = partitioned.model().clone();
+    let mut unsaved = vec![0; partitioned.backends().len()];
     let mut contexts = HashMap::new();
     for (number, node) in partitioned.partitions().enumerate() {
         // One that was loaded is in its final form.
@@ -58,7 +58,9 @@ pub fn compile_ahead(
         match context {
             Some(context) => drop(contexts.insert(node.id(), context)),
             None if settings.strict => {
-                let cause = format!("backend `{backend}` has no kernel that saves itself for {node}");
+                let result = node.results().next().map(|value| value.to_string()).unwrap_or_default();
+                let cause =
+                    format!("backend `{backend}` saved no kernel for the partition that gives {result}");
                 return Err(Error::Saved(cause).into());
             }
             None => unsaved[fusion.backend()] += 1,
@@ -79,10 +81,20 @@ fn add_context(
     let Some(ContextNode { inputs, outputs, blob }) = ContextNode::new(partition, kernel, codec)? else {
         return Ok(None);
     };
+    if !inputs.iter().chain(&outputs).flatten().all(|&value| may_cross(graph.value(value).ty())) {
+        return Ok(None);
+    }
     let attributes = ContextNode::attributes(name, onnx::embedded(blob));
     let op = Op::from(CONTEXT);
     graph.import(op.domain(), 1);
     Ok(Some(graph.add_node(NewNode::new(&op, &inputs, &outputs).named(name).with(attributes), &[])))
+}
+
+/// Whether ONNX Runtime's schema lets an `EPContext` node read or give a value of this type.
+fn may_cross(ty: &Type) -> bool {
+    use ElemType::{BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Unknown};
+    let allowed = [Unknown, Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64];
+    matches!(ty, Type::Tensor(..) | Type::Unknown) && allowed.contains(&ty.elem())
 }
 
 /// What the `EPContext` node of a partition reads, gives and holds.

@@ -20,6 +20,10 @@ pub fn inline_functions(model: &mut Model) -> Result<(), RunError> {
 
 /// Refuses a model whose calls recurse, or expand too far. Functions that nothing calls do not count.
 pub(super) fn check_expansion(model: &Model) -> Result<(), RunError> {
+    check_expansion_within(model, MAX_ADDED_NODES)
+}
+
+pub(super) fn check_expansion_within(model: &Model, most_added: usize) -> Result<(), RunError> {
     let functions = &model.functions;
     let called = functions.called_by(model.graph().nodes());
     if called.is_empty() {
@@ -41,7 +45,7 @@ pub(super) fn check_expansion(model: &Model) -> Result<(), RunError> {
     }
     let callees = functions.callees(model.graph().nodes()).map(|callee| inlined[callee]);
     let added = callees.fold(0, usize::saturating_add) - stored;
-    if added > MAX_ADDED_NODES { Err(RunError::Expansion(MAX_ADDED_NODES)) } else { Ok(()) }
+    if added > most_added { Err(RunError::Expansion(most_added)) } else { Ok(()) }
 }
 
 /// The most items that a call or a default gives an attribute. Any reference may stand for that many.

@@ -26,9 +26,13 @@ impl Job {
     pub fn compile(self) -> Result<Compiled, Error> {
         require_onnx(&self.model, "compiling")?;
         let caveats = self.caveats();
-        let subgraft::Compiled { model, partitioned, unsaved, .. } =
+        let subgraft::Compiled { model, mut partitioned, unsaved, .. } =
             subgraft::compile_ahead(self.model, &self.backends, &self.settings)?;
 
+        if unsaved.iter().all(|&count| count == 0) {
+            // No function is written, so the summary need not say why some could not be.
+            partitioned.flatten();
+        }
         let mut notes = Vec::new();
         for (backend, unsaved) in partitioned.backends().iter().zip(unsaved).filter(|&(_, count)| count > 0) {
             let partitions = count(unsaved, "partition");

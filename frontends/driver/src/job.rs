@@ -51,10 +51,11 @@ impl Request {
         if settings.bridge {
             require_onnx(&model, "bridging")?;
         }
+        // A pipeline has no backends, and its stages keep their functions.
+        let keeps_cut = !self.recut && !self.backends.is_empty() && has_saved_cut(&model);
         // Providers want static shapes.
         let fixes_dims = self.fix_dims || self.backends.iter().any(BackendChoice::is_provider);
         bind_sizes(&mut settings.sizes, &model, fixes_dims)?;
-        let keeps_cut = !self.recut && has_saved_cut(&model);
         // A provider sees no functions, but another backend may take their calls.
         if !keeps_cut && !self.backends.is_empty() && self.backends.iter().all(BackendChoice::is_provider) {
             subgraft::adapter::inline_functions(&mut model)?;

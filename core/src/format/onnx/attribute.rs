@@ -30,14 +30,14 @@ impl Reader {
                 tensor::read_sparse(file, attribute.sparse_tensor.unwrap_or_default(), folder)?.1.into()
             }
             (_, Kind::TYPE) => Attr::Type(types::read(attribute.tp.as_option())),
-            (_, Kind::GRAPH) => self.body(attribute.g.unwrap_or_default())?.into(),
+            (_, Kind::GRAPH) => Attr::Graph(self.body(attribute.g.unwrap_or_default())?),
             (_, Kind::FLOATS) => Attr::Floats(attribute.floats.to_vec()),
             (_, Kind::INTS) => Attr::Ints(attribute.ints.to_vec()),
             (_, Kind::STRINGS) => {
                 Attr::Strings(attribute.strings.iter().map(|s| file.slice_ref(s)).collect())
             }
             (_, Kind::GRAPHS) => {
-                Attr::Graphs(attribute.graphs.iter().map(|g| self.body(g)).collect::<Result<_>>()?)
+                Attr::Graphs(attribute.graphs.iter().map(|g| Ok(*self.body(g)?)).collect::<Result<_>>()?)
             }
             _ => self.open_data(Holder::Attribute, record).map(|()| Attr::Opaque)?,
         };

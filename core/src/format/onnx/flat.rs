@@ -101,6 +101,9 @@ pub(super) struct Marks<'f>(HashMap<(&'f str, &'f str), SavedId>);
 impl<'f> Marks<'f> {
     /// Puts `node` in the partition that its `metadata` names, if any.
     pub(super) fn read(&mut self, metadata: &[&'f [u8]], graph: &mut Graph, node: NodeId) -> Result<()> {
+        if metadata.is_empty() {
+            return Ok(());
+        }
         let mut marks = HashMap::new();
         // Exporters write long entries on every node. A key follows its tag and its length.
         for entry in

@@ -74,9 +74,10 @@ impl<'m> Writer<'m, '_> {
 
     /// Whether the node's record can be written back as it is.
     fn keeps_node(&self, node: NodeView<'_>, scope: &Scope<'_>) -> bool {
+        let has_kernel_to_move = self.placement.moves_weights && node.saved_kernel().is_some();
         !node.carried().is_empty()
             && !node.is_edited()
-            && !(self.placement.moves_weights && node.saved_kernel().is_some())
+            && !has_kernel_to_move
             && !needs_stash_type(node, scope)
             && !scope.renames.affect(node)
             && node.attributes().iter().all(|attribute| self.keeps(attribute))

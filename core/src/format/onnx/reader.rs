@@ -71,14 +71,15 @@ pub(super) fn read(file: Bytes, folder: DataFolder) -> Result<Model> {
 }
 
 impl Reader {
-    pub(super) fn body(&mut self, record: &[u8]) -> Result<Graph> {
+    /// The result is boxed, since this recurses and a graph is large.
+    pub(super) fn body(&mut self, record: &[u8]) -> Result<Box<Graph>> {
         if self.depth == MAX_NESTING {
             return Err(Error::TooDeep);
         }
         self.depth += 1;
-        let builder = self.graph(record, HashSet::new())?;
+        let body = self.graph(record, HashSet::new()).and_then(|builder| Ok(builder.finish_body()?.into()));
         self.depth -= 1;
-        Ok(builder.finish_body()?)
+        body
     }
 
     /// Opens the external data of a record that the graph does not model.

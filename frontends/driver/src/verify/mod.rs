@@ -118,11 +118,13 @@ impl Job {
     ///
     /// The first wrong partition is [narrowed](Fault::narrowed), for which its backend compiles pieces of it.
     pub fn verify(
-        self,
+        mut self,
         host: &OnnxRuntime,
         inputs: &[Named],
         tolerance: Option<f64>,
     ) -> Result<Verification, Error> {
+        // Lowering would do this, but the original needs the same nodes.
+        subgraft::adapter::hold_saved_cut(&mut self.model, &mut self.backends)?;
         self.require_original_nodes(host, inputs)?;
         let host = &OnnxRuntime { optimize: false, ..host.clone() };
         let mut found = self.judge(host, inputs, tolerance)?;
