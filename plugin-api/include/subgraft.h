@@ -519,7 +519,8 @@ typedef struct SubgraftBackend {
                     const struct SubgraftFusedNode *node,
                     struct SubgraftList_SubgraftOption options);
     // Since 1.1. Calls `set_kernel` with the kernel that wrote `saved`, in place of `compile`. The bytes are
-    // whole, at any alignment, and from a compatible backend. There is no subgraph.
+    // whole, at any alignment, and from a compatible backend. They last as long as the kernel. There is no
+    // subgraph.
     void (*load)(void *self_,
                  struct SubgraftCall *call,
                  struct SubgraftList_u8 saved,

@@ -76,7 +76,8 @@ pub trait Backend: Send + Sync {
     }
 
     /// The kernel whose [`save`](Kernel::save) gave `saved`, when a compiled model is to be run. The bytes are
-    /// whole, at any alignment, and from a [compatible](Self::compatibility) backend.
+    /// whole, at any alignment, and from a [compatible](Self::compatibility) backend. They stay where they are
+    /// until the kernel is dropped, so a library need not copy them, and any other caller must see to that too.
     fn load(&self, saved: &[u8], options: &Options) -> Result<Box<dyn Kernel>, HookError> {
         let _ = (saved, options);
         Err("it cannot load a saved kernel".into())

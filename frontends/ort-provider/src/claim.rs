@@ -36,8 +36,6 @@ pub(crate) struct Group {
     pub(crate) ports: Vec<Option<Port>>,
     /// What stands for it in the compiled model, until that is written.
     pub(crate) context: Option<Context>,
-    /// What the kernel was loaded from. A library may use the weights where they lie, so this drops after it.
-    _saved: Bytes,
 }
 
 /// What a kernel reads.
@@ -116,7 +114,6 @@ impl Claimant {
                 operands: operands.collect::<Result<_>>()?,
                 ports: node.outputs().map(|slot| slot.map(port)).collect(),
                 context,
-                _saved: Bytes::new(),
             });
         }
         for refusal in partitioned.scopes().flat_map(|scope| scope.refusals()) {
@@ -146,7 +143,6 @@ impl Claimant {
             operands: operands.map(|slot| operand(slot, &mut constants)).collect::<Result<_>>()?,
             ports: layout.ports.iter().map(|&slot| node.output(slot?).map(port)).collect(),
             context: None,
-            _saved: blob.clone(),
         })
     }
 

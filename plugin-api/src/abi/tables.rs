@@ -65,7 +65,8 @@ pub struct SubgraftBackend {
         ),
     >,
     /// Since 1.1. Calls `set_kernel` with the kernel that wrote `saved`, in place of `compile`. The bytes are
-    /// whole, at any alignment, and from a compatible backend. There is no subgraph.
+    /// whole, at any alignment, and from a compatible backend. They last as long as the kernel. There is no
+    /// subgraph.
     pub load: Option<
         unsafe extern "C" fn(
             self_: *mut c_void,
