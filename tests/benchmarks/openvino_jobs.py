@@ -45,7 +45,7 @@ def open_alone(model: Path, feeds: dict[str, Any], job: dict[str, Any]) -> Calla
         call("compiled_model_export_model", compiled, job["export"].encode())
     else:
         # The imported model goes on reading these bytes, so the job keeps them.
-        blob = job["blob"] = np.fromfile(model, np.uint8)
+        blob = job["blob"] = np.memmap(model, mode="r")
         compiled = make("core_import_model", core, c_void_p(blob.ctypes.data), c_size_t(blob.size), b"CPU")
     request = make("compiled_model_create_infer_request", compiled)
     for name, array in feeds.items():

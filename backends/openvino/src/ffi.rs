@@ -109,37 +109,36 @@ impl Device {
         drop(onnx);
         let compiled = Handle::new(ov_compiled_model_free, |model| unsafe {
             ov_core_compile_model(self.core.raw, source.raw, self.name.as_ptr(), 0, model)
-        })?;
-        Ok(Model { compiled, _saved: Vec::new() })
+        });
+        compiled.map(Model)
     }
 
-    pub(crate) fn import(&self, saved: Vec<u8>) -> Result<Model> {
+    /// # Safety
+    ///
+    /// `saved` must outlive the model and its requests, which go on reading weights from it.
+    pub(crate) unsafe fn import(&self, saved: &[u8]) -> Result<Model> {
         let compiled = Handle::new(ov_compiled_model_free, |model| unsafe {
             ov_core_import_model(self.core.raw, saved.as_ptr().cast(), saved.len(), self.name.as_ptr(), model)
-        })?;
-        Ok(Model { compiled, _saved: saved })
+        });
+        compiled.map(Model)
     }
 }
 
-/// A compiled model, which must outlive its requests.
-pub(crate) struct Model {
-    compiled: Handle<ov_compiled_model_t>,
-    /// An imported model goes on reading its weights from the bytes that it came from.
-    _saved: Vec<u8>,
-}
+/// A compiled model.
+pub(crate) struct Model(Handle<ov_compiled_model_t>);
 
 impl Model {
     pub(crate) fn export(&self) -> Result<Vec<u8>> {
         // The C API exports only to a path.
         let file = tempfile::NamedTempFile::new()?;
         let path = CString::new(file.path().as_os_str().as_encoded_bytes())?;
-        check(unsafe { ov_compiled_model_export_model(self.compiled.raw, path.as_ptr()) })?;
+        check(unsafe { ov_compiled_model_export_model(self.0.raw, path.as_ptr()) })?;
         Ok(fs::read(&file)?)
     }
 
     pub(crate) fn request(&self) -> Result<Request> {
         let request = Handle::new(ov_infer_request_free, |request| unsafe {
-            ov_compiled_model_create_infer_request(self.compiled.raw, request)
+            ov_compiled_model_create_infer_request(self.0.raw, request)
         });
         request.map(Request)
     }

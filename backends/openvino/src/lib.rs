@@ -58,7 +58,9 @@ impl Backend for OpenVino {
     }
 
     fn load(&self, saved: &[u8], options: &Options) -> Result<Box<dyn Kernel>> {
-        let model = self.open(options)?.device.import(saved.to_vec())?;
+        let device = self.open(options)?.device;
+        // SAFETY: the host keeps `saved` for as long as the kernel.
+        let model = unsafe { device.import(saved) }?;
         Ok(Box::new(Compiled::new(model)))
     }
 
