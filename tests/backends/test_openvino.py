@@ -95,6 +95,8 @@ def test_a_search_may_find_nothing(subgraft, backend):
 # Each computes `b` from `a`, which is f32[2, 3, 4, 4].
 LEFT_TO_THE_HOST = {
     "Det": ("b = Det(a)", {}),
+    "Conv": ("b = Conv<pads=[1, 1, 1, 1], strides=[2, 2]>(a, w)", {"w": floats(1, 3, 1, 1)}),
+    "Split": ("b, rest = Split<axis=1, num_outputs=2>(a)", {}),
     "Tile": ("b = Tile(a, repeats)", {"repeats": [2, 2, 2, 2]}),
     "MaxPool": ("b = MaxPool<kernel_shape=[1, 1], strides=[2, 2], ceil_mode=1>(a)", {}),
     "Resize": ('b = Resize<mode="linear", antialias=1>(a, , , sizes)', {"sizes": [2, 3, 2, 2]}),

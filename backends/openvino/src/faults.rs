@@ -1,6 +1,6 @@
 //! What OpenVINO compiles, and then gets wrong. `check-backend` and ONNX's node tests found these.
 
-use subgraft::graph::{Attr, ElemType};
+use subgraft::graph::{Attr, Dim, ElemType};
 use subgraft::{NodeView, Reason, ValueView};
 
 use crate::ffi::TYPES;
@@ -11,13 +11,12 @@ pub(crate) fn check(node: NodeView<'_>) -> Result<(), Reason> {
 }
 
 fn of_value(value: ValueView<'_>) -> Option<&'static str> {
-    let ty = value.ty();
     if value.constant().is_some() {
         None
-    } else if !TYPES.iter().any(|(elem, _)| *elem == ty.elem()) {
+    } else if !TYPES.iter().any(|(elem, _)| *elem == value.ty().elem()) {
         Some("tensors of this type")
     } else {
-        ty.dims()?.iter().any(|dim| dim.fixed() == Some(0)).then_some("empty tensors")
+        lengths(value).any(|length| length == Some(0)).then_some("empty tensors")
     }
 }
 
@@ -36,15 +35,37 @@ fn of_operator(node: NodeView<'_>) -> Option<&'static str> {
         "Add" | "Sub" | "Mul" if matches!(elem?, ElemType::I8 | ElemType::U8) => "8-bit sums that wrap",
         "AveragePool" | "MaxPool" if most("dilations") > 1 => "dilated pooling",
         "AveragePool" | "MaxPool" if is_on("ceil_mode") && may_overhang() => "a window past the input",
+        "Conv" if most("pads") > 0 && most("dilations") > 1 && !is_plainly_dilated(node)? => "this dilation",
+        "Conv" if most("pads") > 0 && lengths(node.input(1)?).skip(2).all(|kernel| kernel == Some(1)) => {
+            "padding around a kernel of one element"
+        }
         "LSTM" if node.input(7).is_some() => "peepholes",
         "Pad" if integers(node.input(1)?).any(|pad| pad < 0) => "negative padding",
         "ReduceMax" | "ReduceMin" if !node.input(0)?.ty().is_static() => "extremes of what may be empty",
         "Resize" if is_on("antialias") || is_on("exclude_outside") => "this filter",
         "Resize" if text("keep_aspect_ratio_policy").starts_with("not_") => "aspect ratios",
         "RoiAlign" | "SpaceToDepth" if matches!(text("mode"), "max" | "CRD") => "this mode",
+        "Split" if node.attr("num_outputs").is_some() && !is_evenly_split(node) => "uneven parts",
         "Tile" if node.input(0)?.ty().rank()? > 3 => "tiling of many axes",
         _ => return None,
     })
+}
+
+/// Whether a convolution has one step for all axes, and no input length that is known to be within its reach.
+fn is_plainly_dilated(node: NodeView<'_>) -> Option<bool> {
+    let steps = node.attr("dilations")?.ints()?;
+    let first = *steps.first()?;
+    let mut axes = lengths(node.input(0)?).zip(lengths(node.input(1)?)).skip(2);
+    let is_short = axes.any(|axis| matches!(axis, (Some(length), Some(kernel)) if length < kernel * first));
+    Some(!is_short && steps.iter().all(|&step| step == first))
+}
+
+fn is_evenly_split(node: NodeView<'_>) -> bool {
+    node.results().map(ValueView::ty).is_sorted_by(|part, next| part == next)
+}
+
+fn lengths(value: ValueView<'_>) -> impl Iterator<Item = Option<i64>> {
+    value.ty().dims().unwrap_or_default().iter().map(Dim::fixed)
 }
 
 /// The elements of a constant of `i64`; for any other value, none.

@@ -35,7 +35,7 @@ impl Support {
     }
 }
 
-/// All that decides whether a node compiles: neither lengths nor the values of weights.
+/// What decides whether a node compiles. Where a length does too, [`faults`] has refused the node already.
 fn sort_of(node: NodeView<'_>) -> String {
     let form = |value: ValueView<'_>| {
         let ty = value.ty();
