@@ -96,6 +96,7 @@ def test_a_search_may_find_nothing(subgraft, backend):
 LEFT_TO_THE_HOST = {
     "Det": ("b = Det(a)", {}),
     "Conv": ("b = Conv<pads=[1, 1, 1, 1], strides=[2, 2]>(a, w)", {"w": floats(1, 3, 1, 1)}),
+    "Gather": ("e = Gather(a, none) b = Concat<axis=0>(e, a)", {"none": np.zeros(0, np.int64)}),
     "Split": ("b, rest = Split<axis=1, num_outputs=2>(a)", {}),
     "Tile": ("b = Tile(a, repeats)", {"repeats": [2, 2, 2, 2]}),
     "MaxPool": ("b = MaxPool<kernel_shape=[1, 1], strides=[2, 2], ceil_mode=1>(a)", {}),
@@ -104,12 +105,13 @@ LEFT_TO_THE_HOST = {
 
 
 @pytest.mark.parametrize("operator", LEFT_TO_THE_HOST)
-def test_what_openvino_lacks_or_gets_wrong_costs_one_node(subgraft, backend, operator):
+def test_what_openvino_lacks_or_gets_wrong_stays_on_the_host(subgraft, backend, operator):
     node, weights = LEFT_TO_THE_HOST[operator]
     model = models.with_weights(
         f"g (float[2, 3, 4, 4] x) => (y) {{ a = Relu(x) {node} y = Neg(b) }}", **weights
     )
-    assert compile_model(subgraft, model, backend) == ["EPContext", operator, "EPContext"]
+    first, *on_host, last = compile_model(subgraft, model, backend)
+    assert (first, on_host[0], last) == ("EPContext", operator, "EPContext")
     feeds = {"x": floats(2, 3, 4, 4)}
     require_close(run(subgraft, "compiled.onnx", backend, feeds), judge.run("model.onnx", feeds))
 

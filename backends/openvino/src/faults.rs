@@ -1,23 +1,30 @@
 //! What OpenVINO compiles, and then gets wrong. `check-backend` and ONNX's node tests found these.
 
-use subgraft::graph::{Attr, Dim, ElemType};
+use subgraft::graph::ElemType::{I8, I16, I64, U8, U16};
+use subgraft::graph::{Attr, Dim};
 use subgraft::{NodeView, Reason, ValueView};
 
 use crate::ffi::TYPES;
 
 pub(crate) fn check(node: NodeView<'_>) -> Result<(), Reason> {
-    let fault = node.reads().chain(node.results()).find_map(of_value).or_else(|| of_operator(node));
+    let mut values = node.reads().chain(node.results());
+    let fault = values.find_map(|value| of_value(node, value)).or_else(|| of_operator(node));
     fault.map_or(Ok(()), |fault| Err(Reason::new(format!("OpenVINO mishandles {fault}"))))
 }
 
-fn of_value(value: ValueView<'_>) -> Option<&'static str> {
-    if value.constant().is_some() {
-        None
-    } else if !TYPES.iter().any(|(elem, _)| *elem == value.ty().elem()) {
-        Some("tensors of this type")
-    } else {
-        lengths(value).any(|length| length == Some(0)).then_some("empty tensors")
+fn of_value(node: NodeView<'_>, value: ValueView<'_>) -> Option<&'static str> {
+    let elem = value.ty().elem();
+    let is_constant = value.constant().is_some();
+    if !is_constant && !TYPES.iter().any(|pair| pair.0 == elem) {
+        return Some("tensors of this type");
     }
+    // Exporters write empty lists for a scalar's shape, for no padding and for an unused operand. Those work.
+    let may_be_empty = match node.op().name() {
+        "Concat" | "ConstantOfShape" | "Reshape" => elem == I64 && value.ty().rank() == Some(1),
+        "Resize" => is_constant,
+        _ => false,
+    };
+    (!may_be_empty && lengths(value).any(|length| length == Some(0))).then_some("empty tensors")
 }
 
 fn of_operator(node: NodeView<'_>) -> Option<&'static str> {
@@ -27,12 +34,12 @@ fn of_operator(node: NodeView<'_>) -> Option<&'static str> {
     let most = |name| list(name).iter().copied().max().unwrap_or(0);
     let may_overhang = || list("kernel_shape").iter().any(|&kernel| most("strides") + most("pads") > kernel);
     let is_wide = |value| integers(value).any(|number| i32::try_from(number).is_err());
-    let elem = node.input(0).map(|value| value.ty().elem());
+    let is_narrow = node.reads().any(|value| matches!(value.ty().elem(), I8 | U8 | I16 | U16));
     Some(match node.op().standard()? {
         "Attention" | "BitShift" | "DFT" | "HammingWindow" | "LpPool" | "Unique" => "this operator",
         "TopK" | "NonMaxSuppression" => "ties",
         "Add" | "Sub" | "Mul" | "Div" | "Mod" if node.reads().any(is_wide) => "integers beyond 32 bits",
-        "Add" | "Sub" | "Mul" if matches!(elem?, ElemType::I8 | ElemType::U8) => "8-bit sums that wrap",
+        "Add" | "Sub" | "Mul" if is_narrow => "small integers that wrap around",
         "AveragePool" | "MaxPool" if most("dilations") > 1 => "dilated pooling",
         "AveragePool" | "MaxPool" if is_on("ceil_mode") && may_overhang() => "a window past the input",
         "Conv" if most("pads") > 0 && most("dilations") > 1 && !is_plainly_dilated(node)? => "this dilation",

@@ -12,11 +12,13 @@ use subgraft::graph::ElemType;
 use crate::Result;
 
 /// The element types that OpenVINO computes with, in its names and ours.
-pub(crate) const TYPES: [(ElemType, ov_element_type_e); 7] = [
+pub(crate) const TYPES: [(ElemType, ov_element_type_e); 9] = [
     (ElemType::F32, ov_element_type_e::F32),
     (ElemType::F16, ov_element_type_e::F16),
     (ElemType::I64, ov_element_type_e::I64),
     (ElemType::I32, ov_element_type_e::I32),
+    (ElemType::I16, ov_element_type_e::I16),
+    (ElemType::U16, ov_element_type_e::U16),
     (ElemType::I8, ov_element_type_e::I8),
     (ElemType::U8, ov_element_type_e::U8),
     (ElemType::Bool, ov_element_type_e::OV_BOOLEAN),
