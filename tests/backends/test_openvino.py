@@ -84,6 +84,14 @@ def test_a_cache_may_start_empty(subgraft, plugin, backend):
         require_close(session.run(None, feeds), judge.run("model.onnx", feeds))
 
 
+def test_a_partition_that_pools_declines_an_empty_batch(subgraft, backend):
+    graph = "g (float[n, 1, 2, 2] x) => (y) { y = MaxPool<kernel_shape=[2, 2]>(x) }"
+    compile_model(subgraft, models.from_text(graph), backend)
+    np.savez("in.npz", x=floats(0, 1, 2, 2))
+    declined = subgraft("run", "compiled.onnx", *backend, "--threads=1", "--inputs=in.npz", status=1)
+    assert "an input is empty" in declined.stderr
+
+
 def test_a_search_may_find_nothing(subgraft, backend):
     graph = """g (float[6] x) => (float[n] y) {
         kept = Greater(x, limit)  found = NonZero(kept)  at = Transpose(found)  y = GatherND(x, at) }"""

@@ -11,6 +11,8 @@ pub(crate) struct Compiled {
     /// A request serves one thread at a time, so there are as many as have ever run at once.
     idle: Mutex<Vec<Idle>>,
     model: Model,
+    /// Pooling crashes on a tensor that is empty only in some runs. Other operators take one.
+    has_pooling: bool,
 }
 
 struct Idle {
@@ -20,20 +22,23 @@ struct Idle {
 }
 
 impl Compiled {
-    pub(crate) fn new(model: Model) -> Self {
-        Self { idle: Mutex::default(), model }
+    pub(crate) fn new(model: Model, has_pooling: bool) -> Self {
+        Self { idle: Mutex::default(), model, has_pooling }
     }
 }
 
 impl Kernel for Compiled {
     fn run(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
+        // The weights are omitted, which leaves the inputs of the ONNX model, in order.
+        let arrays = inputs.iter().filter_map(|input| input.array().ok());
+        if self.has_pooling && arrays.clone().any(|array| array.dims().contains(&0)) {
+            return Err("an input is empty, which OpenVINO's pooling cannot take".into());
+        }
         let planned = Vec::from_iter(outputs.iter().map(|output| output.planned_type().is_some()));
         let idle = self.idle.lock().unwrap().pop().filter(|idle| idle.planned == planned);
         let mut request = idle.map_or_else(|| self.model.request(), |idle| Ok(idle.request))?;
 
-        // The weights are omitted, which leaves the inputs of the ONNX model, in order.
-        let arrays = inputs.iter().filter_map(|input| input.array().ok());
-        for (index, array) in arrays.clone().enumerate() {
+        for (index, array) in arrays.enumerate() {
             let data = array.bytes().as_ptr().cast_mut();
             request.set_input(index, &Tensor::over(array.elem(), array.dims(), data)?)?;
         }
@@ -44,11 +49,7 @@ impl Kernel for Compiled {
             }
         }
         // SAFETY: each tensor that an earlier run set has just been replaced by one of this run.
-        if let Err(cause) = unsafe { request.infer() } {
-            // Most operators take a length that is zero only in this run, so it is not declined untried.
-            let has_empty = arrays.clone().any(|array| array.dims().contains(&0));
-            return Err(if has_empty { format!("an input is empty, and {cause}").into() } else { cause });
-        }
+        unsafe { request.infer() }?;
 
         // The C API takes no allocator, so a result whose shape was not known has to be copied.
         for (index, output) in outputs.iter_mut().enumerate().filter(|(index, _)| !planned[*index]) {
@@ -66,6 +67,8 @@ impl Kernel for Compiled {
     }
 
     fn save(&self) -> Result<Option<Vec<u8>>> {
-        self.model.export().map(Some)
+        let mut saved = self.model.export()?;
+        saved.push(self.has_pooling.into());
+        Ok(Some(saved))
     }
 }

@@ -54,14 +54,16 @@ impl Backend for OpenVino {
         options: &Options,
     ) -> Result<Option<Box<dyn Kernel>>> {
         let model = self.open(options)?.device.compile(subgraph.to_onnx()?)?;
-        Ok(Some(Box::new(Compiled::new(model))))
+        let has_pooling = subgraph.nodes().any(|node| matches!(node.op().name(), "AveragePool" | "MaxPool"));
+        Ok(Some(Box::new(Compiled::new(model, has_pooling))))
     }
 
     fn load(&self, saved: &[u8], options: &Options) -> Result<Box<dyn Kernel>> {
         let device = self.open(options)?.device;
+        let (&has_pooling, exported) = saved.split_last().ok_or("the saved kernel has no bytes")?;
         // SAFETY: the host keeps `saved` for as long as the kernel.
-        let model = unsafe { device.import(saved) }?;
-        Ok(Box::new(Compiled::new(model)))
+        let model = unsafe { device.import(exported) }?;
+        Ok(Box::new(Compiled::new(model, has_pooling != 0)))
     }
 
     fn compatibility(&self, options: &Options) -> Result<Compatibility> {
