@@ -34,6 +34,14 @@ pub(crate) fn load(path: Option<&str>) -> Result<()> {
     Ok(library::load_from(path)?)
 }
 
+/// Reading a model makes and frees several copies of its weights, whose pages glibc would keep.
+pub(crate) fn trim_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Owns one of OpenVINO's objects.
 struct Handle<T> {
     raw: *mut T,

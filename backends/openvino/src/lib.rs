@@ -54,6 +54,7 @@ impl Backend for OpenVino {
         options: &Options,
     ) -> Result<Option<Box<dyn Kernel>>> {
         let model = self.open(options)?.device.compile(subgraph.to_onnx()?)?;
+        ffi::trim_heap();
         let has_pooling = subgraph.nodes().any(|node| matches!(node.op().name(), "AveragePool" | "MaxPool"));
         Ok(Some(Box::new(Compiled::new(model, has_pooling))))
     }
