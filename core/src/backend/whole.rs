@@ -1,5 +1,7 @@
 //! What a subgraph knows of the model that it is part of.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use crate::format::onnx;
@@ -8,15 +10,16 @@ use crate::infer::Sizes;
 use crate::property::{HookError, Subgraph, Surroundings};
 
 /// The model and the settings of a run.
+#[derive(Clone)]
 pub(super) struct Whole {
     /// The model without its main graph, which the passes change.
-    shell: Model,
-    sizes: Sizes,
+    shell: Arc<Model>,
+    sizes: Arc<Sizes>,
 }
 
 impl Whole {
     pub(super) fn new(model: &Model, sizes: &Sizes) -> Self {
-        Self { shell: model.shell(), sizes: sizes.clone() }
+        Self { shell: model.shell().into(), sizes: sizes.clone().into() }
     }
 
     fn model_of(&self, subgraph: &Subgraph<'_>) -> Model {
@@ -37,5 +40,9 @@ impl Surroundings for Whole {
 
     fn sizes(&self) -> &Sizes {
         &self.sizes
+    }
+
+    fn keep(&self) -> Option<Box<dyn Surroundings + Send + Sync>> {
+        Some(Box::new(self.clone()))
     }
 }

@@ -32,6 +32,11 @@ pub trait Surroundings {
     fn to_onnx(&self, subgraph: &Subgraph<'_>) -> Result<Bytes, HookError>;
     fn fingerprint(&self, subgraph: &Subgraph<'_>) -> Result<u128, HookError>;
     fn sizes(&self) -> &Sizes;
+
+    /// A cheap copy that outlives the hook. There is none across a library's boundary.
+    fn keep(&self) -> Option<Box<dyn Surroundings + Send + Sync>> {
+        None
+    }
 }
 
 /// What an input slot of a node in a [`Subgraph`] reads.
