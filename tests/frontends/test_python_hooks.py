@@ -201,7 +201,8 @@ def test_kernels_run_and_are_verified():
 
 
 @pytest.mark.parametrize(
-    "hook", [*filter(re.compile("(?!_|name)").match, vars(sg.SubgraphProperty)), "kernel"]
+    "hook",
+    [*filter(re.compile("(?!_|name|version|free_options|load)").match, vars(sg.SubgraphProperty)), "kernel"],
 )
 def test_exceptions_come_back_as_themselves(hook):
     raised, calls = KeyboardInterrupt(hook), []

@@ -40,6 +40,7 @@ pub mod frontend {
     pub use crate::files::{require_onnx, write_onnx};
     pub use crate::job::add_samples;
     pub use crate::provider::{SERVE, serve};
+    pub use crate::run::views;
     pub use crate::summary::summary_lines;
     pub use crate::targets::check_targets;
     pub use crate::words::{count, describe};

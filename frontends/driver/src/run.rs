@@ -80,7 +80,8 @@ pub(crate) fn run_kernel<'a>(
     Ok(results)
 }
 
-pub(crate) fn views(inputs: &[Named]) -> Result<Vec<(&str, ArrayView<'_>)>, Error> {
+/// Borrows `inputs`, in which no name may be repeated.
+pub fn views(inputs: &[Named]) -> Result<Vec<(&str, ArrayView<'_>)>, Error> {
     let mut seen = HashSet::new();
     if let Some((name, _)) = inputs.iter().find(|(name, _)| !seen.insert(name)) {
         return Err(Error::RepeatedInput(name.clone()));

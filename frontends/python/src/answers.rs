@@ -59,7 +59,7 @@ pub(crate) fn each<'py, T>(
     items.try_iter()?.map(|item| read(&item?)).collect()
 }
 
-fn is(answer: &Answer<'_>, class: &str) -> PyResult<bool> {
+pub(crate) fn is(answer: &Answer<'_>, class: &str) -> PyResult<bool> {
     answer.is_instance(&answer.py().import("subgraft._answers")?.getattr(class)?)
 }
 

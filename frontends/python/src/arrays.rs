@@ -73,14 +73,6 @@ pub(crate) fn from_view<'py>(py: Python<'py>, view: ArrayView<'_>) -> PyResult<B
     Ok(PyList::new(py, items.collect::<PyResult<Vec<_>>>()?)?.into_any())
 }
 
-pub(crate) fn from_named<'py>(py: Python<'py>, arrays: &[Named]) -> PyResult<Bound<'py, PyDict>> {
-    let dict = PyDict::new(py);
-    for (name, array) in arrays {
-        dict.set_item(name, from_view(py, array.view().map_err(raise)?)?)?;
-    }
-    Ok(dict)
-}
-
 /// None for a tensor that has no plain data.
 pub(crate) fn from_tensor<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Option<Bound<'py, PyAny>>> {
     tensor.bytes().map(|bytes| decode(py, tensor.elem(), tensor.dims(), bytes)).transpose()

@@ -1,19 +1,25 @@
-//! A backend, and its kernels, written in Python.
+//! A backend written in Python.
 
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
-use subgraft::runtime::{Input, Kernel, Output};
-use subgraft::{Backend, FusedNode, HookError, Options, Subgraph, SubgraphProperty};
+use pyo3::types::{PyBytes, PyString};
+use subgraft::runtime::Kernel;
+use subgraft::{Backend, Compatibility, FusedNode, HookError, Subgraph, SubgraphProperty};
 
-use crate::answers::each;
-use crate::arrays;
-use crate::failure::Failure;
+use crate::answers::{self, TEXT, field};
+use crate::kernel::{KernelObjects, PythonKernel};
 use crate::property::Hooks;
 
 pub(crate) struct PythonBackend {
     pub(crate) name: String,
     pub(crate) hooks: Hooks,
+    pub(crate) kernels: KernelObjects,
+}
+
+impl PythonBackend {
+    fn kernel(&self, answer: &Bound<'_, PyAny>) -> PyResult<Box<dyn Kernel>> {
+        Ok(Box::new(PythonKernel::new(answer, &self.hooks.failure, &self.kernels)?))
+    }
 }
 
 impl Backend for PythonBackend {
@@ -21,8 +27,9 @@ impl Backend for PythonBackend {
         &self.name
     }
 
-    fn properties(&self, _: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError> {
+    fn properties(&self, options: &subgraft::Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError> {
         self.hooks.failure.start_run();
+        self.hooks.call("read_options", |method| method.call1((Options(options.clone()),)).map(drop))?;
         Ok(vec![Box::new(self.hooks.clone())])
     }
 
@@ -30,37 +37,51 @@ impl Backend for PythonBackend {
         &self,
         subgraph: &Subgraph<'_>,
         _: &FusedNode,
-        _: &Options,
+        _: &subgraft::Options,
     ) -> Result<Option<Box<dyn Kernel>>, HookError> {
-        let function: Option<Py<PyAny>> = self.hooks.ask("compile", subgraph, |_, it| Ok(it.extract()?))?;
-        let failure = self.hooks.failure.clone();
-        Ok(function.map(|function| Box::new(PythonKernel { function, failure }) as _))
+        let scope = self.hooks.scope(subgraph.graph());
+        // The outer error ends the job. The inner one hands the partition on.
+        self.hooks.call("compile", |method| {
+            let py = method.py();
+            Ok(match method.call1((scope.subgraph(py, subgraph)?,)) {
+                Ok(answer) if answer.is_none() => Ok(None),
+                Ok(answer) if answers::is(&answer, "Refuse")? => {
+                    Err(field::<String>(&answer, "reason", TEXT)?.into())
+                }
+                Ok(answer) => Ok(Some(self.kernel(&answer)?)),
+                Err(failure) if failure.is_instance_of::<PyException>(py) => Err(failure.into()),
+                Err(interruption) => return Err(interruption),
+            })
+        })?
+    }
+
+    fn load(&self, saved: &[u8], _: &subgraft::Options) -> Result<Box<dyn Kernel>, HookError> {
+        self.hooks.call("load", |method| self.kernel(&method.call1((PyBytes::new(method.py(), saved),))?))
+    }
+
+    fn compatibility(&self, _: &subgraft::Options) -> Result<Compatibility, HookError> {
+        self.hooks.failure.call("compatibility", |py| {
+            let backend = self.hooks.object.bind(py);
+            let version = field(backend, "version", TEXT)?;
+            let free_options = field(backend, "free_options", "a list of str")?;
+            Ok(Compatibility { version, free_options })
+        })
     }
 }
 
-struct PythonKernel {
-    function: Py<PyAny>,
-    failure: Failure,
-}
+/// The user's options. One that no backend asks for is refused.
+#[pyclass(frozen, module = "subgraft")]
+pub(crate) struct Options(subgraft::Options);
 
-impl Kernel for PythonKernel {
-    fn run(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<(), HookError> {
-        let results = self.failure.call("kernel", |py| {
-            let operand =
-                |input: &Input<'_>| input.array().ok().map(|view| arrays::from_view(py, view)).transpose();
-            let operands = inputs.iter().map(operand).collect::<PyResult<Vec<_>>>()?;
-            let results = self.function.bind(py).call1(PyTuple::new(py, operands)?)?;
-            // One array would iterate too, by rows.
-            if !(results.is_instance_of::<PyList>() || results.is_instance_of::<PyTuple>()) {
-                return Err(PyTypeError::new_err("a kernel must return a list with an array for each port"));
-            }
-            match (results.len()?, outputs.len()) {
-                (given, ports) if given == ports => each(&results, arrays::array),
-                (given, ports) => {
-                    Err(PyValueError::new_err(format!("a kernel returned {given} arrays, and not {ports}")))
-                }
-            }
-        })?;
-        Ok(results.iter().zip(outputs).try_for_each(|(result, output)| output.copy_from(result.view()?))?)
+#[pymethods]
+impl Options {
+    #[pyo3(signature = (key, default = None))]
+    fn get<'py>(
+        &self,
+        py: Python<'py>,
+        key: &str,
+        default: Option<Bound<'py, PyAny>>,
+    ) -> Option<Bound<'py, PyAny>> {
+        self.0.get(key).map(|value| PyString::new(py, value).into_any()).or(default)
     }
 }

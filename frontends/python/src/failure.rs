@@ -1,5 +1,6 @@
 //! How errors cross between the languages.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pyo3::exceptions::PyException;
@@ -13,12 +14,20 @@ mod exceptions {
     pyo3::import_exception!(subgraft._errors, UsageError);
 }
 
-/// The exception for a failed job.
+/// The exception for a failed job. If one of Python's is the cause, it is raised as it is.
 pub(crate) fn raise(error: impl Into<Error>) -> PyErr {
-    match error.into() {
-        error if error.is_usage() => exceptions::UsageError::new_err(error.to_string()),
-        error => exceptions::Error::new_err(error.to_string()),
+    let error = error.into();
+    let mut causes = std::iter::successors(Some::<&dyn std::error::Error>(&error), |cause| cause.source());
+    match causes.find_map(|cause| cause.downcast_ref::<PyErr>()) {
+        Some(exception) => Python::attach(|py| exception.clone_ref(py)),
+        None if error.is_usage() => exceptions::UsageError::new_err(error.to_string()),
+        None => exceptions::Error::new_err(error.to_string()),
     }
+}
+
+/// The exception for something that a hook asked for.
+pub(crate) fn failed(error: &HookError) -> PyErr {
+    exceptions::Error::new_err(subgraft::adapter::explain(error))
 }
 
 /// Fails if a model's file was changed in place. Call it before anything reads from the model's mapping.
@@ -33,6 +42,8 @@ pub(crate) fn require_unchanged(sources: &Sources) -> Result<(), Error> {
 pub(crate) struct Failure {
     /// With its hook, and whether a rehearsed call may be the cause.
     first: Arc<Mutex<Option<(Hook, PyErr, bool)>>>,
+    /// Kernels outlive the job. An exception then travels in the error, and ends only the run that raised it.
+    is_over: Arc<AtomicBool>,
     /// Whether these hooks follow another backend's, whose partitions a plan shows as plain calls.
     pub(crate) sees_rehearsed_calls: bool,
 }
@@ -53,6 +64,9 @@ impl Failure {
         hook: Hook,
         call: impl FnOnce(Python<'_>) -> PyResult<T>,
     ) -> Result<T, HookError> {
+        if self.is_over.load(Ordering::Relaxed) {
+            return Ok(Python::attach(call)?);
+        }
         let failed = |hook| HookError::from("it raised an exception").during(hook);
         if let Some((earlier, ..)) = *self.first() {
             return Err(failed(earlier));
@@ -72,6 +86,7 @@ impl Failure {
         work: impl FnOnce() -> Result<T, Error> + Send,
     ) -> PyResult<T> {
         let result = py.detach(work);
+        self.is_over.store(true, Ordering::Relaxed);
         match &*self.first() {
             Some((_, exception, _)) => Err(exception.clone_ref(py)),
             None => result.map_err(raise),

@@ -15,14 +15,16 @@ use subgraft::{Model, Pipeline, Rule, Settings};
 use subgraft_driver::frontend::{add_samples, require_onnx};
 use subgraft_driver::split::Cut;
 use subgraft_driver::verify::{Finding, Outcome, generate_inputs};
-use subgraft_driver::{BackendChoice, Error, Named, OnnxRuntime, Request, program_notes, read_model};
+use subgraft_driver::{BackendChoice, Error, Named, OnnxRuntime, Request, read_model};
 
 use crate::answers::{TEXT, each, field};
 use crate::arrays;
 use crate::backend::PythonBackend;
 use crate::failure::{Failure, raise, require_unchanged};
+use crate::kernel::KernelObjects;
 use crate::property::Hooks;
-use crate::results::{BackendLabel, Partitioned, Report};
+use crate::results::{BackendLabel, Contents, Partitioned, Report, Saved};
+use crate::session::Session;
 use crate::snapshot::JobFiles;
 
 /// A model with its backends, for one use.
@@ -32,6 +34,8 @@ pub(crate) struct Job {
     source: Source,
     failure: Failure,
     files: JobFiles,
+    kernels: KernelObjects,
+    threads: Option<NonZeroUsize>,
     inputs: Option<Vec<Named>>,
 }
 
@@ -66,6 +70,7 @@ struct Choices {
     strict: bool,
     min_nodes: Option<usize>,
     max_nodes: Option<NonZeroUsize>,
+    threads: Option<NonZeroUsize>,
     options: BTreeMap<String, String>,
     rules: Vec<(String, Option<String>)>,
 }
@@ -96,7 +101,11 @@ impl Job {
         work: impl FnOnce(subgraft_driver::Job) -> Result<T, Error> + Send,
     ) -> PyResult<T> {
         self.failure.watch(py, || {
-            let job = request.prepare(self.source.read()?)?;
+            let mut job = request.prepare(self.source.read()?)?;
+            // This comes after the check that each option is read, since no backend need read it.
+            if let (Some(threads), None) = (self.threads, job.settings.options.get("threads")) {
+                job.settings.options.insert("threads".into(), threads.to_string());
+            }
             let sources = Sources::of(&job.model);
             let result = work(job);
             require_unchanged(self.files.get_or_init(|| sources))?;
@@ -124,6 +133,7 @@ impl Job {
     ) -> PyResult<Self> {
         let mut failure = Failure::default();
         let files = JobFiles::default();
+        let kernels = KernelObjects::default();
         let backends = each(backends, |backend| {
             let choice = if let Ok(path) = backend.extract() {
                 BackendChoice::Named(path)
@@ -133,7 +143,8 @@ impl Job {
                 BackendChoice::Ops(ops)
             } else {
                 let hooks = Hooks::new(backend.clone().unbind(), &failure, &files);
-                BackendChoice::Made(Arc::new(PythonBackend { name: field(backend, "name", TEXT)?, hooks }))
+                let name = field(backend, "name", TEXT)?;
+                BackendChoice::Made(Arc::new(PythonBackend { name, hooks, kernels: kernels.clone() }))
             };
             failure.sees_rehearsed_calls = true;
             Ok(choice)
@@ -151,7 +162,15 @@ impl Job {
         let inputs = inputs.map(arrays::named).transpose()?;
         add_samples(&mut settings.sizes, inputs.as_deref().unwrap_or_default()).map_err(raise)?;
         let request = Request { backends, settings, fix_dims: choices.fix_dims, ..Request::default() };
-        Ok(Self { request, source: Source::of(model)?, failure, files, inputs })
+        Ok(Self {
+            request,
+            source: Source::of(model)?,
+            failure,
+            files,
+            kernels,
+            threads: choices.threads,
+            inputs,
+        })
     }
 
     fn partition(&self, py: Python<'_>, flat: bool) -> PyResult<Partitioned> {
@@ -189,20 +208,21 @@ impl Job {
         Ok((serde_json::to_string(&split.manifest).expect("a manifest is plain data"), split.notes))
     }
 
-    /// Returns the outputs, and the notes.
-    fn run<'py>(
-        &self,
-        py: Python<'py>,
-        library: Option<PathBuf>,
-        optimize: bool,
-    ) -> PyResult<(Bound<'py, PyDict>, Vec<String>)> {
-        let inputs = self.inputs.as_deref().unwrap_or_default();
-        let (run, notes) = self.work(py, |job| {
-            let executable = job.lower()?.load(&OnnxRuntime { library, threads: None, optimize })?;
-            let run = subgraft_driver::run(&executable, inputs, NonZeroUsize::MIN)?;
-            Ok((run, program_notes(executable.program())))
-        })?;
-        Ok((arrays::from_named(py, &run.outputs)?, notes))
+    /// Returns the model, the summary and the notes.
+    fn compile(&self, py: Python<'_>) -> PyResult<(Saved, String, Vec<String>)> {
+        self.work(py, |job| {
+            // Unlike a partitioned model, a compiled one cannot stand in for its original.
+            let spared = self.sources(&job);
+            let compiled = job.compile()?;
+            let saved = Saved { contents: Contents::Plain(compiled.model.into()), spared };
+            Ok((saved, compiled.summary.join("\n"), compiled.notes))
+        })
+    }
+
+    fn load(&self, py: Python<'_>, library: Option<PathBuf>, optimize: bool) -> PyResult<Session> {
+        let host = OnnxRuntime { library, threads: self.threads, optimize };
+        let executable = self.work(py, |job| Ok(job.lower()?.load(&host)?))?;
+        Ok(Session::new(executable, self.kernels.alive()))
     }
 
     fn verify(
@@ -218,7 +238,7 @@ impl Job {
                 .inputs
                 .clone()
                 .map_or_else(|| generate_inputs(&job.model, &job.settings.sizes, seed), Ok)?;
-            job.verify(&OnnxRuntime { library, ..OnnxRuntime::default() }, &inputs, tolerance)
+            job.verify(&OnnxRuntime { library, threads: self.threads, optimize: false }, &inputs, tolerance)
         })?;
         let narrowed = found.fault.as_ref().and_then(|fault| fault.narrowed.clone());
         let saved = found.fault.zip(faults).map(|(fault, folder)| fault.save(&folder)).transpose();

@@ -7,9 +7,12 @@ mod failure;
 mod fit;
 mod fx;
 mod job;
+mod kernel;
 mod property;
 mod results;
+mod session;
 mod snapshot;
+mod subgraph;
 mod views;
 
 use std::ffi::OsString;
@@ -39,6 +42,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<job::Job>()?;
     module.add_class::<results::Partitioned>()?;
     module.add_class::<results::Report>()?;
+    module.add_class::<backend::Options>()?;
+    module.add_class::<session::Session>()?;
+    module.add_class::<subgraph::KeptSubgraph>()?;
     module.add_class::<views::Graph>()?;
     module.add_class::<views::Node>()?;
     module.add_class::<views::Value>()

@@ -22,7 +22,7 @@ use crate::views;
 /// A Python object with hooks: a `SubgraphProperty` or a `SubgraphSelector`.
 #[derive(Clone)]
 pub(crate) struct Hooks {
-    object: Arc<Py<PyAny>>,
+    pub(crate) object: Arc<Py<PyAny>>,
     pub(crate) failure: Failure,
     snapshots: Arc<Mutex<Snapshots<Snapshot>>>,
 }
@@ -37,7 +37,7 @@ impl Hooks {
         self.snapshots.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn scope(&self, graph: &Graph) -> Snapshot {
+    pub(crate) fn scope(&self, graph: &Graph) -> Snapshot {
         self.snapshots().scope(graph)
     }
 
@@ -48,7 +48,7 @@ impl Hooks {
     }
 
     /// Hands the method `hook` to `call`.
-    fn call<T>(
+    pub(crate) fn call<T>(
         &self,
         hook: Hook,
         call: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>,
@@ -60,7 +60,7 @@ impl Hooks {
         self.call(hook, |method| method.call1((views::Graph(self.scope(graph)),)).map(drop))
     }
 
-    pub(crate) fn ask<T>(
+    fn ask<T>(
         &self,
         hook: Hook,
         subgraph: &Subgraph<'_>,

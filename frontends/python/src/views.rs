@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 use subgraft::adapter::Snapshot as _;
 use subgraft::graph::{Attr, Dim, ElemType, Id, NodeId, ValueId};
-use subgraft::{NodeView, Subgraph, ValueView};
+use subgraft::{NodeView, ValueView};
 
 use crate::arrays;
 use crate::snapshot::{JobFiles, Snapshot};
@@ -99,6 +99,11 @@ impl Node {
         Ok(attributes)
     }
 
+    fn attr_or_default(&self, py: Python<'_>, name: &str) -> PyResult<Option<Py<PyAny>>> {
+        self.snapshot.check_files()?;
+        self.view().attr_or_default(name).map(|attr| from_attr(py, attr, &self.snapshot.files)).transpose()
+    }
+
     fn __eq__(&self, other: &Self) -> bool {
         (self.snapshot.lineage, self.id) == (other.snapshot.lineage, other.id)
     }
@@ -113,7 +118,7 @@ impl Node {
 }
 
 impl Value {
-    fn view(&self) -> ValueView<'_> {
+    pub(crate) fn view(&self) -> ValueView<'_> {
         self.snapshot.graph.value(self.id)
     }
 }
@@ -198,18 +203,5 @@ fn from_attr(py: Python<'_>, attr: &Attr, files: &JobFiles) -> PyResult<Py<PyAny
         }
         Attr::Graphs(graphs) => graphs.iter().map(body).collect::<Vec<_>>().into_py_any(py),
         _ => Ok(py.None()),
-    }
-}
-
-impl Snapshot {
-    /// The Python `Subgraph` for one of this graph's.
-    pub(crate) fn subgraph<'py>(&self, py: Python<'py>, part: &Subgraph<'_>) -> PyResult<Bound<'py, PyAny>> {
-        let nodes = PyTuple::new(py, part.nodes().map(|node| self.node(node)))?;
-        let inputs = PyTuple::new(py, part.inputs().map(|value| self.value(value)))?;
-        let outputs = PyTuple::new(py, part.outputs().map(|value| self.value(value)))?;
-        let captures = PyDict::new(py);
-        part.captures().try_for_each(|(name, node)| captures.set_item(name, self.node(node)))?;
-        let fields = (part.index(), nodes, inputs, outputs, part.pattern(), captures, part.token());
-        py.import("subgraft._property")?.call_method1("Subgraph", fields)
     }
 }

@@ -14,14 +14,41 @@ from ._answers import (
     Unit,
 )
 from ._errors import Error, UsageError
-from ._jobs import Backend, Ops, Provider, Settings, explain, fit, partition, run, split, verify
-from ._native import Graph, Node, Value, __version__
+from ._jobs import (
+    Backend,
+    Ops,
+    Provider,
+    Settings,
+    compile,
+    explain,
+    fit,
+    load,
+    partition,
+    run,
+    split,
+    verify,
+)
+from ._kernel import Kernel, Private
+from ._native import Graph, Node, Options, Value, __version__
 from ._property import Subgraph, SubgraphProperty, SubgraphSelector
-from ._results import Finding, Fitted, Partition, Partitioned, Remnant, Report, Split, Standing, Verification
+from ._results import (
+    Compiled,
+    Finding,
+    Fitted,
+    Partition,
+    Partitioned,
+    Remnant,
+    Report,
+    Session,
+    Split,
+    Standing,
+    Verification,
+)
 
 __all__ = [
     "Adjust",
     "Backend",
+    "Compiled",
     "Constant",
     "Error",
     "Finding",
@@ -30,16 +57,20 @@ __all__ = [
     "Gain",
     "Graph",
     "Grouping",
+    "Kernel",
     "Limits",
     "Node",
     "Ops",
+    "Options",
     "Partition",
     "Partitioned",
     "Pattern",
+    "Private",
     "Provider",
     "Refuse",
     "Remnant",
     "Report",
+    "Session",
     "Settings",
     "Split",
     "Standing",
@@ -53,8 +84,10 @@ __all__ = [
     "Value",
     "Verification",
     "__version__",
+    "compile",
     "explain",
     "fit",
+    "load",
     "partition",
     "run",
     "split",

@@ -79,6 +79,10 @@ def by_name(keyword: str, value: Any, wanted: str) -> dict[str, Any]:
     return {text(keyword, key, "a str as each key"): item for key, item in result.items()}
 
 
+def inputs(value: object) -> dict[str, Any]:
+    return by_name("inputs", value, "a dict from names to arrays")
+
+
 def options(value: object) -> dict[str, str]:
     """Options as the text that backends read. A bool is `true` or `false`, as on the command line."""
     return {

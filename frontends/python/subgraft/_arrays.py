@@ -16,6 +16,8 @@ def encode(value: ArrayLike) -> tuple[int, tuple[int, ...], bytes] | tuple[tuple
         return array.shape, [item.decode() if isinstance(item, bytes) else item for item in items]
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
+    if array.dtype.kind in "biuf" and array.dtype.isbuiltin == 1 and array.itemsize <= 8:
+        return helper.np_dtype_to_tensor_dtype(array.dtype), array.shape, array.tobytes()
     tensor = numpy_helper.from_array(array)
     return tensor.data_type, array.shape, tensor.raw_data
 

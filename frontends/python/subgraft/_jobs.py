@@ -15,7 +15,7 @@ from ._answers import Refuse
 from ._errors import UsageError
 from ._native import Node
 from ._property import SubgraphProperty
-from ._results import Finding, Fitted, Partitioned, Report, Split, StrPath, Verification
+from ._results import Compiled, Finding, Fitted, Partitioned, Report, Session, Split, StrPath, Verification
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -46,8 +46,6 @@ Backend: TypeAlias = StrPath | Ops | Provider | Predicate | SubgraphProperty | t
 Backends: TypeAlias = Backend | Sequence[Backend]
 Inputs: TypeAlias = "Mapping[str, ArrayLike] | None"
 
-_INPUTS = "a dict from names to arrays"
-
 
 class Settings(TypedDict, total=False):
     """The keywords that every job takes. Each does what the command's flag of that name does."""
@@ -59,6 +57,7 @@ class Settings(TypedDict, total=False):
     strict: bool
     min_nodes: int | None
     max_nodes: int | None
+    threads: int | None
     options: Mapping[str, object]
     pin: Mapping[str, str]
     exclude: str | Iterable[str]
@@ -131,6 +130,28 @@ def split(
     return Split(Path(folder), json.loads(manifest), notes)
 
 
+def compile(
+    model: Model, backends: Backends, *, inputs: Inputs = None, **settings: Unpack[Settings]
+) -> Compiled:
+    """Partitions `model`, and puts the saved kernel of each partition in its place."""
+    compiled = Compiled(*_job(model, backends, inputs, settings).compile())
+    for note in compiled.notes:
+        warnings.warn(note, stacklevel=2)
+    return compiled
+
+
+def load(
+    model: Model,
+    backends: Backends,
+    *,
+    inputs: Inputs = None,
+    optimize: bool = True,
+    **settings: Unpack[Settings],
+) -> Session:
+    """Partitions and compiles `model`, for many runs. A saved cut holds, and saved kernels are loaded."""
+    return _load(model, backends, inputs, optimize, settings)
+
+
 def run(
     model: Model,
     backends: Backends,
@@ -140,12 +161,8 @@ def run(
     **settings: Unpack[Settings],
 ) -> dict[str, Any]:
     """Partitions `model`, runs it, and returns its outputs by name."""
-    arrays = _arguments.by_name("inputs", inputs, _INPUTS)
-    optimize = _arguments.flag("optimize", optimize)
-    outputs, notes = _job(model, backends, arrays, settings).run(_onnxruntime.library(), optimize)
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
-    return outputs
+    arrays = _arguments.inputs(inputs)
+    return _load(model, backends, arrays, optimize, settings).run(arrays)
 
 
 def verify(
@@ -171,6 +188,14 @@ def verify(
     return Verification(calls, rewrites, outputs, notes, saved, narrowed)
 
 
+def _load(model: Model, backends: Backends, inputs: Inputs, optimize: bool, settings: Settings) -> Session:
+    optimize = _arguments.flag("optimize", optimize)
+    session = Session(_job(model, backends, inputs, settings).load(_onnxruntime.library(), optimize))
+    for note in session.notes:
+        warnings.warn(note, stacklevel=3)
+    return session
+
+
 def _job(model: Model, backends: Backends, inputs: Inputs, settings: Settings) -> _native.Job:
     if unknown := sorted(settings.keys() - Settings.__optional_keys__):
         raise TypeError(f"unknown setting {unknown[0]!r}; there are {', '.join(Settings.__annotations__)}")
@@ -182,6 +207,7 @@ def _job(model: Model, backends: Backends, inputs: Inputs, settings: Settings) -
         **{flag: _arguments.flag(flag, given.get(flag)) for flag in flags},
         "min_nodes": _arguments.limit("min_nodes", given.get("min_nodes")),
         "max_nodes": _arguments.limit("max_nodes", given.get("max_nodes"), least=1),
+        "threads": _arguments.limit("threads", given.get("threads"), least=1),
         "dims": _dims(given.get("dims", {})),
         "options": _arguments.options(given.get("options", {})),
         "rules": [
@@ -197,7 +223,7 @@ def _job(model: Model, backends: Backends, inputs: Inputs, settings: Settings) -
 
 
 def _arrays(inputs: Inputs) -> dict[str, Any] | None:
-    return None if inputs is None else _arguments.by_name("inputs", inputs, _INPUTS)
+    return None if inputs is None else _arguments.inputs(inputs)
 
 
 def _dims(given: object) -> dict[str, int]:

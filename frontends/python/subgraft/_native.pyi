@@ -1,11 +1,12 @@
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias, final
+from typing import Any, TypeAlias, TypeVar, final, overload
 
 from numpy.typing import ArrayLike, NDArray
 
 _Path: TypeAlias = str | PathLike[str]
+_Default = TypeVar("_Default")
 
 __version__: str
 
@@ -46,6 +47,8 @@ class Node:
     def outputs(self) -> list[Value | None]: ...
     @property
     def attributes(self) -> dict[str, Any]: ...
+    def attr_or_default(self, name: str) -> Any:
+        """The attribute or, if the node omits it, ONNX's default. None if that is not known."""
 
 @final
 class Value:
@@ -68,6 +71,27 @@ class Value:
     def constant(self) -> NDArray[Any] | None: ...
 
 @final
+class Options:
+    """The user's options, as text. One that no backend asks for is refused."""
+
+    @overload
+    def get(self, key: str) -> str | None: ...
+    @overload
+    def get(self, key: str, default: _Default) -> str | _Default: ...
+
+@final
+class KeptSubgraph:
+    def to_onnx(self) -> bytes: ...
+    def fingerprint(self) -> str: ...
+    def sizes(self) -> list[tuple[str, int]]: ...
+    def planned_shape(self, value: Value) -> list[int] | None: ...
+
+@final
+class Session:
+    def notes(self) -> list[str]: ...
+    def run(self, inputs: dict[str, ArrayLike]) -> dict[str, Any]: ...
+
+@final
 class Job:
     def __new__(
         cls,
@@ -79,7 +103,8 @@ class Job:
     def partition(self, flat: bool) -> Partitioned: ...
     def explain(self) -> Report: ...
     def split(self, folder: _Path, stages: int | None, max_bytes: int | None) -> tuple[str, list[str]]: ...
-    def run(self, library: Path | None, optimize: bool) -> tuple[dict[str, Any], list[str]]: ...
+    def compile(self) -> tuple[Saved, str, list[str]]: ...
+    def load(self, library: Path | None, optimize: bool) -> Session: ...
     def verify(
         self,
         library: Path | None,

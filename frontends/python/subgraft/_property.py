@@ -1,11 +1,17 @@
 """What the author of a backend implements."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ._answers import Adjust, Constant, FusedNode, Grouping, Limits, Refuse, Trim
-from ._native import Graph, Node, Value
+from ._kernel import KernelLike
+from ._native import Graph, KeptSubgraph, Node, Options, Value
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,29 @@ class Subgraph:
     pattern: str | None
     captures: dict[str, Node]
     token: int
+    private_outputs: tuple[Value, ...]
+    """In `compile`, a forecast of the outputs that only this backend reads. A kernel is told the truth."""
+    _kept: KeptSubgraph = field(repr=False, compare=False)
+
+    def to_onnx(self) -> ModelProto:
+        """A model of at most 2 GB, with the weights. It takes the inputs that are not constants."""
+        import onnx
+
+        return onnx.load_model_from_string(self._kept.to_onnx())
+
+    def fingerprint(self) -> str:
+        """A key for caches, of 32 hex digits: a hash of all but names, which is the same in every process."""
+        return self._kept.fingerprint()
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The sizes that `dims` and `inputs` give to named dimensions. A run may have others."""
+        return dict(self._kept.sizes())
+
+    def planned_shape(self, value: Value) -> tuple[int, ...] | None:
+        """The shape that planning assumes for `value`, if its rank is known."""
+        shape = self._kept.planned_shape(value)
+        return None if shape is None else tuple(shape)
 
 
 class SubgraphProperty:
@@ -29,6 +58,13 @@ class SubgraphProperty:
     """
 
     name: str = "python"
+    version: str = ""
+    """A saved kernel loads only in the version that saved it."""
+    free_options: Sequence[str] = ()
+    """The options that may differ between saving and loading. `threads` always may."""
+
+    def read_options(self, options: Options) -> None:
+        """Gets every option that the backend knows, even those that it needs only later."""
 
     def pre_partition(self, graph: Graph) -> None:
         """Called first for each graph and body, and again for each further plan of one job."""
@@ -65,12 +101,16 @@ class SubgraphProperty:
         """The fused node's operands, in order. None leaves an optional one out."""
         return subgraph.inputs
 
-    def compile(self, subgraph: Subgraph) -> Callable[..., Sequence[Any]] | None:
-        """For `run` and `verify`: a function from the operands to a list with an array for each port.
+    def compile(self, subgraph: Subgraph) -> KernelLike | Refuse | None:
+        """A `Kernel`, or a function from the operands to a list with an array for each port.
 
-        With none, ONNX Runtime stands in.
+        With None, ONNX Runtime stands in. `Refuse` or an exception hands the partition to the next backend.
         """
         return None
+
+    def load(self, saved: bytes) -> KernelLike:
+        """In place of `compile`, for a compiled model: the kernel whose `save` gave `saved`."""
+        raise NotImplementedError(f"{type(self).__name__} must define load, since its kernels are saved")
 
     def post_partition(self, graph: Graph) -> None:
         """Called last, with the graph as this backend leaves it."""

@@ -6,6 +6,7 @@ import hashlib
 import html
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from . import _arguments, _native
 from ._errors import UsageError
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
     from onnx import ModelProto
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -74,6 +76,30 @@ class Partitioned(_Saved):
 
     def _repr_html_(self) -> str:
         return _frame(self._native.html())
+
+
+class Compiled(_Saved):
+    """A model whose partitions hold their kernels."""
+
+    def __init__(self, saved: _native.Saved, summary: str, notes: list[str]) -> None:
+        super().__init__(saved)
+        self._summary = summary
+        self.notes = notes
+
+    def __repr__(self) -> str:
+        return self._summary
+
+
+class Session:
+    """A model that is ready to run, any number of times and from several threads at once."""
+
+    def __init__(self, native: _native.Session) -> None:
+        self._native = native
+        self.notes = native.notes()
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Any]:
+        """The outputs by name. They are the caller's own, and no later run changes them."""
+        return self._native.run(_arguments.inputs(inputs))
 
 
 class Report:
