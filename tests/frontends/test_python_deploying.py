@@ -101,7 +101,7 @@ def test_threads_run_at_once_and_keep_their_own_exceptions():
     ("inputs", "error", "words"),
     [
         ({}, sg.Error, "missing"),
-        ({"z": X}, sg.Error, "`z`"),
+        ({"z": X}, sg.Error, "no input"),
         ({"x": [1]}, sg.Error, "i64"),
         (X, TypeError, "inputs"),
     ],
