@@ -11,7 +11,8 @@ pub use snapshots::{Snapshot, Snapshots, operands};
 
 pub use crate::backend::{ContextNode, has_saved_cut, hold_saved_cut, open_calls};
 pub use crate::backend::{
-    KernelCodec, Layout, Rewritten, SavedKernel, check_backend_name, compile, inline_functions, rewrite,
+    KernelCodec, Layout, Rewritten, SavedKernel, check_backend_name, compile, inline_functions,
+    piece_for_provider, rewrite,
 };
 use crate::backend::{Plan, Planner};
 pub use crate::bridge::{Aim, is_trained_layer};

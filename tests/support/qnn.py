@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 import onnxruntime_qnn
 
@@ -26,17 +27,31 @@ def ask(model: Path) -> Any:
     return None if done.returncode else json.loads(done.stdout.splitlines()[-1])
 
 
-def main(model: str) -> None:
+def run(model: Path, inputs: Path) -> Any:
+    """The first output, as the provider's simulator computes it."""
+    line = [sys.executable, "-m", "tests.support.qnn", str(model), str(inputs)]
+    done = subprocess.run(line, cwd=ROOT, capture_output=True, text=True, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def open_session(model: str) -> Any:
     onnxruntime.register_execution_provider_library("qnn", onnxruntime_qnn.get_library_path())
     devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == "qnn"]
     options = onnxruntime.SessionOptions()
     options.add_provider_for_devices(devices, {"backend_type": "htp", **OPTIONS})
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-    session = onnxruntime.InferenceSession(model, options, enable_fallback=False)
+    return onnxruntime.InferenceSession(model, options, enable_fallback=False)
+
+
+def main(model: str, inputs: str | None = None) -> None:
+    session = open_session(model)
+    if inputs:
+        print(json.dumps(session.run(None, dict(np.load(inputs)))[0].tolist()))
+        return
     groups = session.get_provider_graph_assignment_info()
     host = [node.op_type for group in groups if group.ep_name != "qnn" for node in group.get_nodes()]
     print(json.dumps({"partitions": sum(group.ep_name == "qnn" for group in groups), "host": sorted(host)}))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -19,7 +19,7 @@ use subgraft::{Backend, HookError, Model};
 pub use {
     assignment::Assignment,
     provider::Provider,
-    stored::{Stored, with_stored},
+    stored::{Stored, private_folder, with_stored},
     value::elem,
 };
 

@@ -90,6 +90,18 @@ impl Provider {
         Ok(Box::new(Compiled::of(model.open(self.builder()?)?, true, None)?))
     }
 
+    /// Compiles `model`, and writes it to `target` with `EPContext` nodes that hold the provider's kernels.
+    pub fn save(&self, model: Stored<'_>, target: &Path) -> Result<(), HookError> {
+        let target = target.to_str().ok_or("the path of the temporary folder is not UTF-8")?;
+        let mut builder = self.builder()?;
+        for (key, value) in [("enable", "1"), ("embed_mode", "1"), ("file_path", target)] {
+            builder =
+                builder.with_config_entry(format!("ep.context_{key}"), value).map_err(<ort::Error>::from)?;
+        }
+        model.open(builder)?;
+        Ok(())
+    }
+
     /// Loads `model` without the provider, which tells whose fault a failure is.
     pub fn load_on_host(&self, model: Stored<'_>) -> Result<(), HookError> {
         let builder = || -> ort::Result<_> {
@@ -166,7 +178,10 @@ fn plugin(environment: &Environment, library: &Path) -> Result<Source, HookError
         return Err("it is not a file".into());
     }
     let earlier: Vec<_> = environment.devices().map(|device| device.ptr()).collect();
-    environment.register_ep_library("provider", library)?;
+    // Qualcomm's provider signs its compiled models with the name that it is registered under.
+    let stem = library.file_stem().unwrap_or_default().to_string_lossy();
+    let short = stem.rsplit_once("onnxruntime_providers_").map_or("", |(_, name)| name);
+    environment.register_ep_library(format!("{}ExecutionProvider", short.to_uppercase()), library)?;
     let mut added = environment.devices().filter(|device| !earlier.contains(&device.ptr())).peekable();
     let name = added.peek().ok_or("it finds no device on this machine")?.ep()?;
     let own = added.filter(|device| device.ep().is_ok_and(|other| other == name));

@@ -45,7 +45,8 @@ impl Stored<'_> {
     }
 }
 
-fn private_folder() -> std::io::Result<TempDir> {
+/// A temporary folder that only this user can read.
+pub fn private_folder() -> std::io::Result<TempDir> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(".subgraft-");
     #[cfg(unix)]

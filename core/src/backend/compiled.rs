@@ -1,12 +1,13 @@
 //! Compiled models, in which a partition is an `EPContext` node that holds its saved kernel.
 
+use std::slice;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use hashbrown::{HashMap, HashSet};
 
 use super::lower::compile_held;
-use super::{Backend, KernelCodec, Layout, LowerError};
+use super::{Backend, KernelCodec, Layout, LowerError, foreign};
 use crate::format::onnx;
 use crate::graph::{Attribute, CONTEXT, CONTEXT_SOURCE};
 use crate::graph::{Graph, Model, NewNode, NodeId, NodeView, Op, ValueId};
@@ -35,7 +36,9 @@ pub fn compile_ahead(
     backends: &[Arc<dyn Backend>],
     settings: &Settings,
 ) -> Result<Compiled, LowerError> {
-    let (partitioned, kernels) = compile_held(model, backends, settings)?;
+    let mut settings = settings.clone();
+    settings.options.will_save = true;
+    let (partitioned, kernels) = compile_held(model, backends, &settings)?;
     let mut model = partitioned.model().clone();
     let mut unsaved = vec![0; partitioned.backends().len()];
     let mut codecs = Vec::new();
@@ -65,24 +68,31 @@ pub fn compile_ahead(
         }
     }
     replace(&mut model, &contexts);
+    foreign::check_names(model.graph())?;
+    for backend in backends {
+        backend.check_compiled(&model).map_err(|error| Error::hook(backend.name(), "save", error))?;
+    }
     Ok(Compiled { model, partitioned, unsaved })
 }
 
-/// Adds an unscheduled node that holds the `kernel` of `partition`, if that can be saved.
+/// Adds unscheduled nodes that hold the `kernel` of `partition`, if that can be saved.
 fn add_context(
     graph: &mut Graph,
     partition: NodeView<'_>,
     name: &str,
     kernel: &dyn Kernel,
     codec: &KernelCodec<'_>,
-) -> Result<Option<NodeId>, HookError> {
+) -> Result<Option<Vec<NodeId>>, HookError> {
+    if let Some(compiled) = kernel.compiled_model() {
+        return foreign::add_nodes(graph, partition, compiled).map(Some);
+    }
     let Some(ContextNode { inputs, outputs, blob }) = ContextNode::new(partition, kernel, codec)? else {
         return Ok(None);
     };
     let attributes = ContextNode::attributes(name, onnx::embedded(blob));
     let op = Op::from(CONTEXT);
     graph.import(op.domain(), 1);
-    Ok(Some(graph.add_node(NewNode::new(&op, &inputs, &outputs).named(name).with(attributes), &[])))
+    Ok(Some(vec![graph.add_node(NewNode::new(&op, &inputs, &outputs).named(name).with(attributes), &[])]))
 }
 
 /// What the `EPContext` node of a partition reads, gives and holds.
@@ -139,12 +149,17 @@ impl ContextNode {
     }
 }
 
-/// Runs each context in place of its partition, and drops the weights and functions that only those needed.
-fn replace(model: &mut Model, contexts: &HashMap<NodeId, NodeId>) {
+/// Runs each context in place of its partition, and drops the nodes, weights and functions that only those needed.
+fn replace(model: &mut Model, contexts: &HashMap<NodeId, Vec<NodeId>>) {
     let graph = &mut model.graph;
-    let operands = contexts.keys().flat_map(|&partition| graph.node(partition).reads());
-    let operands = Vec::from_iter(operands.map(ValueId::from));
-    graph.set_schedule(graph.schedule().iter().map(|node| *contexts.get(node).unwrap_or(node)).collect());
+    let was_live = graph.live_nodes();
+    let operands = Vec::from_iter(graph.nodes().flat_map(NodeView::reads).map(ValueId::from));
+    let steps =
+        graph.schedule().iter().flat_map(|node| contexts.get(node).map_or(slice::from_ref(node), |it| it));
+    graph.set_schedule(steps.copied().collect());
+    // A provider's piece has its own copy of the nodes that fold.
+    let is_live = graph.live_nodes();
+    graph.unschedule(|node| !is_live[node] && was_live.get(node) != Some(&false));
     drop_unused(graph, &operands);
     if !contexts.is_empty() {
         model.drop_unused_functions();

@@ -3,6 +3,7 @@
 mod calls;
 mod compiled;
 mod expansion;
+mod foreign;
 mod lower;
 mod plan;
 mod rewrite;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 pub use calls::open_calls;
 pub use compiled::{Compiled, ContextNode, compile_ahead};
 pub use expansion::inline_functions;
+pub use foreign::piece_for_provider;
 pub use lower::{LowerError, compile, lower};
 pub(crate) use plan::{Forecast, Plan, Planner};
 pub use rewrite::{Rewritten, rewrite};
@@ -86,6 +88,13 @@ pub trait Backend: Send + Sync {
     fn compatibility(&self, options: &Options) -> Result<Compatibility, HookError> {
         let _ = options;
         Ok(Compatibility::default())
+    }
+
+    /// For a provider: fails if it cannot load the `compiled` model.
+    #[doc(hidden)]
+    fn check_compiled(&self, compiled: &Model) -> Result<(), HookError> {
+        let _ = compiled;
+        Ok(())
     }
 }
 

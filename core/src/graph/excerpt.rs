@@ -1,9 +1,11 @@
 //! Preparing a graph, or a few of its nodes, to be put to a runtime as a question.
 
+use std::mem::take;
+
 use hashbrown::HashSet;
 
 use super::extract::Copier;
-use super::{Dim, ElemType, Graph, Model, NodeId, NodeView, Tensor, ValueId, ValueView};
+use super::{Dim, ElemType, Extract, Graph, Model, NodeId, NodeView, Source, Tensor, ValueId, ValueView};
 
 /// The most nodes that are followed back from an operand in search of constants.
 const MOST_FOLLOWED: usize = 32;
@@ -55,6 +57,22 @@ impl Graph {
     }
 }
 
+impl Extract {
+    /// Makes a constant of each input whose integers inference has found.
+    pub(crate) fn fold_known_inputs(&mut self) {
+        let graph = &mut self.model.graph;
+        for (copy, original) in take(&mut graph.inputs).into_iter().zip(take(&mut self.inputs)) {
+            if let Some(tensor) = known_integers(graph.value(copy)) {
+                graph.sources[copy] = Source::Initializer;
+                graph.store(copy, tensor);
+            } else {
+                graph.inputs.push(copy);
+                self.inputs.push(original);
+            }
+        }
+    }
+}
+
 impl Model {
     /// Gives each node a name that no other has, since a runtime tells of nodes only by their names.
     #[doc(hidden)]
@@ -87,7 +105,7 @@ fn is_known(value: ValueView<'_>, steps_left: &mut usize) -> bool {
     producer.reads().all(|operand| is_known(operand, steps_left))
 }
 
-fn known_integers(value: ValueView<'_>) -> Option<Tensor> {
+pub(crate) fn known_integers(value: ValueView<'_>) -> Option<Tensor> {
     (value.ty().elem() == ElemType::I64).then_some(())?;
     let numbers: Vec<_> = value.elements()?.iter().map(Dim::fixed).collect::<Option<_>>()?;
     Some(Tensor::new(&value.ty().static_dims()?, &numbers))

@@ -20,16 +20,11 @@ impl Model {
     /// Each other value that they read becomes an input, in order of first use, unless it is a constant.
     /// A call of a partition gives way to its members.
     pub fn extract(&self, nodes: &[NodeId], outputs: &[ValueId]) -> Extract {
-        self.extract_from(&self.graph, nodes, outputs)
+        self.extract_between(&self.graph, &[], nodes, outputs)
     }
 
-    /// Like [`extract`](Self::extract), from a `graph` that passes have made of the main one.
-    #[doc(hidden)]
-    pub fn extract_from(&self, graph: &Graph, nodes: &[NodeId], outputs: &[ValueId]) -> Extract {
-        self.extract_between(graph, &[], nodes, outputs)
-    }
-
-    /// Like [`extract_from`](Self::extract_from), with the `first` inputs in a given order.
+    /// Like [`extract`](Self::extract), from a `graph` that passes have made of the main one, and with the
+    /// `first` inputs in a given order.
     pub(crate) fn extract_between(
         &self,
         graph: &Graph,

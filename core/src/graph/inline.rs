@@ -50,18 +50,21 @@ impl Graph {
     }
 
     /// Adds unscheduled nodes that compute the results of `call`, and returns them in running order.
-    fn copy_function(
+    pub(crate) fn copy_function(
         &mut self,
         call: NodeId,
         Function { graph: inner, defaults, .. }: &Function,
     ) -> Vec<NodeId> {
+        let mut outer: Outer = inner.value_table(None);
+        for (value, tensor) in inner.initializers().filter_map(|value| Some((value, value.constant()?))) {
+            outer[value.id()] = Some(self.add_initializer(value.name(), tensor.clone()));
+        }
         let caller = call;
         let call = self.node(caller);
         // The nodes and values of a partition have kept the names that they had outside it.
         let is_partition = call.op().is_partition();
         let prefix = if is_partition { String::new() } else { format!("{}/", call.label()) };
         let given = [call.attributes(), defaults].concat();
-        let mut outer: Outer = inner.value_table(None);
         for (input, operand) in inner.inputs().zip(call.inputs()) {
             outer[input.id()] = operand.map(ValueId::from);
         }

@@ -51,6 +51,7 @@ pub use dim::{Arithmetic, Dim, Expr, Symbolic};
 pub use edit::NewNode;
 pub use elem::ElemType;
 pub use error::GraphError;
+pub(crate) use excerpt::known_integers;
 pub use extract::Extract;
 pub use functions::Function;
 pub use ids::{Id, NodeId, ValueId};
@@ -308,7 +309,8 @@ impl Graph {
     }
 
     /// This graph and then its bodies, at any depth, whether or not their nodes are fused.
-    pub(crate) fn with_bodies(&self) -> impl Iterator<Item = &Self> {
+    #[doc(hidden)]
+    pub fn with_bodies(&self) -> impl Iterator<Item = &Self> {
         let mut waiting = vec![self];
         std::iter::from_fn(move || {
             let graph = waiting.pop()?;

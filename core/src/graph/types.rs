@@ -93,7 +93,8 @@ impl Type {
     }
 
     /// The type with each symbolic length unknown.
-    pub(crate) fn only_fixed(&self) -> Self {
+    #[doc(hidden)]
+    pub fn only_fixed(&self) -> Self {
         self.map_dims(&mut |dim| dim.fixed().map_or(Dim::Unknown, Dim::Fixed))
     }
 

@@ -12,6 +12,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub struct Options {
     values: BTreeMap<String, String>,
     reads: Arc<Mutex<Reads>>,
+    /// Whether kernels are compiled to be saved, and not to be run.
+    #[doc(hidden)]
+    pub will_save: bool,
 }
 
 /// What backends have read, of some options and all their clones.

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use super::array::{byte_len, describe};
 use super::{Array, ArrayView, Opaque, RunError};
-use crate::graph::{ElemType, Element, Model, NodeId, NodeView};
+use crate::graph::{ElemType, Element, Extract, Model, NodeId, NodeView};
 use crate::property::{HookError, Subgraph};
 
 /// A compiled partition. It is made once and run many times, from several threads at once.
@@ -31,6 +31,12 @@ pub trait Kernel: Send + Sync {
     /// The bytes from which [`Backend::load`](crate::Backend::load) makes this kernel again, if it can be saved.
     fn save(&self) -> Result<Option<Vec<u8>>, HookError> {
         Ok(None)
+    }
+
+    /// For a provider's kernel: its own compiled model of the partition, whose nodes take the partition's place.
+    #[doc(hidden)]
+    fn compiled_model(&self) -> Option<Extract> {
+        None
     }
 }
 

@@ -303,9 +303,9 @@ impl<'m> Writer<'m, '_> {
 fn compiled_results(graph: &Graph) -> impl Iterator<Item = ValueView<'_>> {
     let has_any = graph.distinct_ops().any(|op| op == &CONTEXT);
     let nodes = has_any.then(|| graph.nodes()).into_iter().flatten();
-    nodes
-        .filter(|node| node.saved_kernel().is_some() && node.carried().is_empty())
-        .flat_map(NodeView::results)
+    let is_undeclared =
+        |node: &NodeView<'_>| graph.carried.is_empty() || node.carried().is_empty() || node.is_edited();
+    nodes.filter(|node| node.op() == &CONTEXT).filter(is_undeclared).flat_map(NodeView::results)
 }
 
 fn is_empty(ty: &Type) -> bool {

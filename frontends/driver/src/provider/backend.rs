@@ -1,17 +1,17 @@
 //! A provider as a backend, with its real verdicts and its real kernels.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use subgraft::adapter::InnerShapes;
+use subgraft::adapter::{InnerShapes, piece_for_provider};
 use subgraft::graph::{Extract, NodeId, ValueId};
 use subgraft::infer::infer;
 use subgraft::runtime::{Input, Kernel, Output};
 use subgraft::{Backend, FusedNode, HookError, Model, Options, Subgraph, SubgraphProperty};
 
 use super::protocol::{Layout, Question, Reply, Task};
-use super::{Beliefs, Connection, Verdicts};
+use super::{Beliefs, Connection, Verdicts, working_nodes};
 use crate::Error;
 use crate::words::count;
 
@@ -71,18 +71,51 @@ impl Backend for ProviderBackend {
         &self,
         subgraph: &Subgraph<'_>,
         _: &FusedNode,
-        _: &Options,
+        options: &Options,
     ) -> Result<Option<Box<dyn Kernel>>, HookError> {
-        let nodes: Vec<_> = subgraph.nodes().map(NodeId::from).collect();
-        let outputs: Vec<_> = subgraph.outputs().map(ValueId::from).collect();
-        let Extract { mut model, inputs, .. } = self.model.extract_from(subgraph.graph(), &nodes, &outputs);
+        let connection = self.beliefs.connection.clone();
+        let working: HashSet<_> = working_nodes(subgraph.graph()).into_iter().map(NodeId::from).collect();
+        let mut piece = piece_for_provider(&self.model, subgraph, |node| !working.contains(&node));
+        piece.model.name_nodes();
+        if options.will_save && connection.compiles {
+            // With no input, all of it folds, and the provider gets nothing.
+            if !piece.inputs.is_empty() {
+                let Some(compiled) = connection.save(&piece.model)? else { return Ok(None) };
+                piece.model = compiled;
+            }
+            return Ok(Some(Box::new(Saved(piece))));
+        }
         let port_of: HashMap<_, _> = subgraph.inputs().map(ValueId::from).zip(0..).collect();
-        let ports = inputs.iter().map(|input| port_of[input]).collect();
-        model.name_nodes();
+        let ports = piece.inputs.iter().map(|input| port_of.get(input).copied()).collect::<Option<_>>();
+        let ports = ports.ok_or("one of its operands follows from a shape that is not known")?;
         let key = self.next_key.fetch_add(1, Ordering::Relaxed);
-        let kernel = Remote { connection: self.beliefs.connection.clone(), model, ports, key };
-        kernel.connection.ask(&kernel.model, Question::Keep(key))?;
-        Ok(Some(Box::new(kernel)))
+        connection.ask(&piece.model, Question::Keep(key))?;
+        Ok(Some(Box::new(Remote { connection, model: piece.model, ports, key })))
+    }
+
+    fn check_compiled(&self, compiled: &Model) -> Result<(), HookError> {
+        let connection = &self.beliefs.connection;
+        // The kernels of another backend load only with Subgraft's own provider beside this one.
+        let is_mixed = compiled.graph().nodes().any(|node| node.saved_kernel().is_some());
+        if connection.compiles && !is_mixed {
+            connection
+                .assign(compiled)
+                .map_err(|cause| format!("it cannot load the compiled model: {cause}"))?;
+        }
+        Ok(())
+    }
+}
+
+/// The provider's own compiled model of a partition.
+struct Saved(Extract);
+
+impl Kernel for Saved {
+    fn run(&self, _: &[Input<'_>], _: &mut [Output<'_>]) -> Result<(), HookError> {
+        Err("the partition was compiled only to be saved".into())
+    }
+
+    fn compiled_model(&self) -> Option<Extract> {
+        Some(self.0.clone())
     }
 }
 
@@ -112,5 +145,9 @@ impl Kernel for Remote {
             layout.unpack(&blob, |elem, dims| output.write_bytes(elem, dims))?;
         }
         Ok(())
+    }
+
+    fn owns_weights(&self) -> bool {
+        true
     }
 }

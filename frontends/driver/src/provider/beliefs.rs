@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use subgraft::adapter::attributes_text;
-use subgraft::graph::{Dim, ElemType, Function, Op, Tensor, Type};
+use subgraft::graph::{ElemType, Function, Op, Tensor};
 use subgraft::{Backend, Graph, Model, NodeView, Reason, SubgraphProperty, ValueView};
 
 use super::Verdicts;
@@ -142,20 +142,15 @@ fn signature(node: NodeView<'_>) -> String {
     for slot in node.inputs().chain(node.outputs()) {
         let constant = slot.and_then(ValueView::constant);
         let setting = constant.filter(|tensor| tensor.byte_len() <= Some(SETTING_BYTES) && !is_float(tensor));
-        let _ = write!(text, " {}", slot.map(|value| without_symbols(value.ty())).unwrap_or_default());
+        // A provider cannot tell one dynamic length from another.
+        let _ =
+            write!(text, " {}", slot.map(|value| value.ty().only_fixed().to_string()).unwrap_or_default());
         let _ = match setting.and_then(Tensor::bytes) {
             Some(bytes) => write!(text, "={bytes:x}"),
             None => write!(text, "{}", if constant.is_some() { "=" } else { "" }),
         };
     }
     text
-}
-
-/// A provider cannot tell one dynamic length from another.
-fn without_symbols(ty: &Type) -> String {
-    let lengths =
-        |dims: &[Dim]| Vec::from_iter(dims.iter().map(|dim| dim.fixed().map_or(Dim::Unknown, Dim::Fixed)));
-    ty.dims().map_or_else(|| ty.clone(), |dims| Type::tensor(ty.elem(), lengths(dims))).to_string()
 }
 
 fn is_quantizer(node: NodeView<'_>) -> bool {

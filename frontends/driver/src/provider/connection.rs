@@ -1,12 +1,14 @@
 //! The driver's handle on the provider's process, which is replaced whenever it dies.
 
 use std::collections::HashMap;
+use std::fs;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use subgraft::format::{SignalHold, onnx};
 use subgraft::{HookError, Model};
-use subgraft_backends::onnxruntime::{Assignment, Stored, with_stored};
+use subgraft_backends::onnxruntime::{Assignment, Stored, private_folder, with_stored};
 
 use super::protocol::{Question, Reply, Start, Task};
 use super::{Provider, SERVE};
@@ -96,6 +98,20 @@ impl Connection {
     /// Whether ONNX Runtime loads `model` without the provider.
     pub(crate) fn load_on_host(&self, model: &Model) -> Result<(), Refusal> {
         self.ask(model, Question::LoadOnHost).map(drop)
+    }
+
+    /// The provider's own compiled form of `model`, if it compiles any of it.
+    pub(super) fn save(&self, model: &Model) -> Result<Option<Model>, HookError> {
+        let _hold = SignalHold::begin();
+        let folder = private_folder()?;
+        let path = folder.path().join("compiled.onnx");
+        self.ask(model, Question::Save(path.clone().into()))?;
+        if !path.exists() {
+            return Ok(None);
+        }
+        let compiled = onnx::from_bytes(fs::read(path)?.into(), None)?;
+        let has_kernels = compiled.graph().nodes().any(|node| node.op() == &"com.microsoft:EPContext");
+        Ok(has_kernels.then_some(compiled))
     }
 
     pub(super) fn ask(&self, model: &Model, question: Question) -> Result<Reply, Refusal> {

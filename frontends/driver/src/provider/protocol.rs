@@ -25,7 +25,7 @@ pub(super) struct Start {
     pub(super) options: Vec<(String, String)>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Question {
     /// Compile it, and tell where its nodes went.
     Assign,
@@ -33,6 +33,8 @@ pub(super) enum Question {
     Glance,
     /// Compile it, and keep it under this key.
     Keep(u64),
+    /// Compile it, and write the provider's own compiled model to this path.
+    Save(OsString),
     /// Load it without the provider.
     LoadOnHost,
 }

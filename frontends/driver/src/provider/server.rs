@@ -57,6 +57,7 @@ impl Server {
             Question::Assign => assigned(provider.assign(model)?),
             Question::Glance => provider.glance(model)?.map_or(Reply::WouldCompile, assigned),
             Question::LoadOnHost => provider.load_on_host(model).map(|()| Reply::Done)?,
+            Question::Save(path) => provider.save(model, path.as_ref()).map(|()| Reply::Done)?,
             Question::Keep(key) => {
                 self.kept.insert(key, provider.kernel(model)?);
                 Reply::Done

@@ -72,13 +72,7 @@ fn origin<'g>(name: &str, nodes: &HashMap<&str, NodeView<'g>>) -> Option<NodeVie
 
 /// The nodes of `graph`, and those of its bodies at any depth.
 pub(crate) fn all_nodes(graph: &Graph) -> Vec<NodeView<'_>> {
-    let mut nodes = Vec::new();
-    let mut graphs = vec![graph];
-    while let Some(graph) = graphs.pop() {
-        nodes.extend(graph.nodes());
-        graphs.extend(graph.nodes().flat_map(NodeView::bodies).map(|body| body.graph));
-    }
-    nodes
+    graph.with_bodies().flat_map(Graph::nodes).collect()
 }
 
 /// The nodes that a runtime does not fold, in running order: those that depend on the inputs, other than

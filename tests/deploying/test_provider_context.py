@@ -1,0 +1,53 @@
+"""`compile --provider` with Qualcomm's real provider. Stock ONNX Runtime judges what is written."""
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.deploying.test_fit import FOURIER, SELECTION, WINDOWS, save
+from tests.support import qnn
+from tests.support.sessions import load
+
+CHAIN = """g (float[n, 4] x) => (float[n, 4] y) {
+    a = MatMul(x, w) ["kept"] b = Relu(a) c = MatMul(b, w) d = Tanh(c) y = Add(d, a) }"""
+
+
+def compile_for_qnn(subgraft, folder, text, *flags):
+    """The compiled model, which gives the original's numbers in stock ONNX Runtime and in `run`."""
+    model, inputs = save(folder, text)
+    compiled = folder / "out.onnx"
+    subgraft("compile", model, *qnn.FLAGS, "--inputs", inputs, "--strict", *flags, "-o", compiled)
+    onnx.checker.check_model(compiled, full_check=True)
+    expected = load(model).run(None, dict(np.load(inputs)))[0]
+    np.testing.assert_allclose(qnn.run(compiled, inputs), expected, atol=0.02)
+    subgraft("run", compiled, *qnn.FLAGS, "--inputs", inputs, "-o", folder / "out.npz")
+    np.testing.assert_allclose(np.load(folder / "out.npz")["y"], expected, atol=0.02)
+    return compiled
+
+
+def test_a_whole_model_becomes_one_node_with_no_weights(subgraft, tmp_path):
+    graph = onnx.load(compile_for_qnn(subgraft, tmp_path, CHAIN)).graph
+    assert [node.op_type for node in graph.node] == ["EPContext"]
+    assert not graph.initializer
+
+
+@pytest.mark.parametrize(
+    ("flags", "answer"),
+    [
+        (["--exclude", "op:Relu"], {"partitions": 2, "host": ["Relu"]}),
+        (["--max-nodes", "2"], {"partitions": 3, "host": []}),
+    ],
+)
+def test_rules_and_limits_hold_in_stock_onnx_runtime(subgraft, tmp_path, flags, answer):
+    assert qnn.ask(compile_for_qnn(subgraft, tmp_path, CHAIN, *flags)) == answer
+
+
+@pytest.mark.parametrize("text", [WINDOWS, FOURIER], ids=["windows", "fourier"])
+def test_values_that_bridging_made_may_cross_between_contexts(subgraft, tmp_path, text):
+    answer = qnn.ask(compile_for_qnn(subgraft, tmp_path, text, "--bridge", "--max-nodes", "4"))
+    assert answer["partitions"] > 1
+
+
+def test_what_the_provider_refuses_stays_on_the_host(subgraft, tmp_path):
+    answer = qnn.ask(compile_for_qnn(subgraft, tmp_path, SELECTION))
+    assert answer == {"partitions": 1, "host": ["Compress", "Relu"]}
