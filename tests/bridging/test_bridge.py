@@ -74,7 +74,7 @@ def test_local_functions_are_inlined_with_their_attributes(bridge, tmp_path):
         <domain: "local", opset_import: ["" : 20]>
         Leak <alpha: float = 0.25> (p) => (q) { q = LeakyRelu<alpha: float = @alpha>(p) }
     """)
-    assert "2 nodes lowered" in bridge(model, "Abs,Sub,LeakyRelu")
+    assert "1 partition, 5 nodes" in bridge(model, "Abs,Sub,LeakyRelu")
     feeds = {"x": np.array([1, -5, 9, 0], np.float32)}
     judge.require_same_outputs(tmp_path / "m.onnx", tmp_path / "out.onnx", feeds)
 

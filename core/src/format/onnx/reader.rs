@@ -127,7 +127,7 @@ impl Reader {
             builder.initializer(name, tensor);
         }
         self.nodes(&graph.node, &mut builder)?;
-        state_types(&mut builder.graph, graph.output.iter().chain(graph.value_info.iter()))?;
+        state_types(&mut builder.graph, &graph.output, &graph.value_info)?;
         Ok(builder)
     }
 
@@ -172,7 +172,7 @@ impl Reader {
             builder.input(name, Type::Unknown);
         }
         self.nodes(&function.node, &mut builder)?;
-        state_types(&mut builder.graph, function.value_info.iter())?;
+        state_types(&mut builder.graph, &[], &function.value_info)?;
         for name in function.output.iter() {
             let value = builder.value(name);
             builder.output(value);
@@ -208,12 +208,15 @@ impl Reader {
     }
 }
 
-/// Keeps the types in `records`, if `graph` has an operator that inference does not know. The last for a name holds.
-fn state_types<'r>(graph: &mut Graph, records: impl Iterator<Item = &'r &'r [u8]>) -> Result<()> {
+/// Keeps the types that the file states, if `graph` has an operator that inference does not know.
+fn state_types(graph: &mut Graph, outputs: &[&[u8]], value_info: &[&[u8]]) -> Result<()> {
     let is_known = |op: &Op| has_formula(op) || matches!(op.standard(), Some("If" | "Loop" | "Scan"));
     if !graph.distinct_ops().all(is_known) {
-        let stated = records.map(|record| declaration(record).map(|(name, ty)| (name.into(), ty)));
-        graph.stated_types = Arc::new(stated.collect::<Result<_>>()?);
+        // Exporters give outputs the names of the inputs' lengths, whether or not they are equal.
+        let outputs =
+            outputs.iter().map(|it| declaration(it).map(|(name, ty)| (name.into(), ty.only_fixed())));
+        let inner = value_info.iter().map(|it| declaration(it).map(|(name, ty)| (name.into(), ty)));
+        graph.stated_types = Arc::new(outputs.chain(inner).collect::<Result<_>>()?);
     }
     Ok(())
 }
