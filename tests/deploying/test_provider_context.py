@@ -10,6 +10,8 @@ from tests.support.sessions import load
 
 CHAIN = """g (float[n, 4] x) => (float[n, 4] y) {
     a = MatMul(x, w) ["kept"] b = Relu(a) c = MatMul(b, w) d = Tanh(c) y = Add(d, a) }"""
+CALLS = """g (float[n, 4] x) => (float[n, 4] y) { ["f"] a = local.F(x) ["g"] y = local.F(a) }
+    <domain: "local", opset_import: ["" : 20]> F (p) => (r) { q = Tanh(p) r = Mul(q, p) }"""
 
 
 def compile_for_qnn(subgraft, folder, text, *flags):
@@ -43,9 +45,14 @@ def test_rules_and_limits_hold_in_stock_onnx_runtime(subgraft, tmp_path, flags, 
 
 
 @pytest.mark.parametrize("text", [WINDOWS, FOURIER], ids=["windows", "fourier"])
-def test_values_that_bridging_made_may_cross_between_contexts(subgraft, tmp_path, text):
-    answer = qnn.ask(compile_for_qnn(subgraft, tmp_path, text, "--bridge", "--max-nodes", "4"))
-    assert answer["partitions"] > 1
+def test_a_bridged_model_takes_in_what_a_runtime_would_fold(subgraft, tmp_path, text):
+    compiled = compile_for_qnn(subgraft, tmp_path, text, "--bridge")
+    assert [node.op_type for node in onnx.load(compiled).graph.node] == ["EPContext"]
+
+
+def test_values_with_no_name_of_their_own_may_cross_between_contexts(subgraft, tmp_path):
+    compiled = compile_for_qnn(subgraft, tmp_path, CALLS, "--max-nodes", "1")
+    assert qnn.ask(compiled) == {"partitions": 4, "host": []}
 
 
 def test_what_the_provider_refuses_stays_on_the_host(subgraft, tmp_path):

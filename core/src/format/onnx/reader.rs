@@ -71,14 +71,15 @@ pub(super) fn read(file: Bytes, folder: DataFolder) -> Result<Model> {
 }
 
 impl Reader {
-    pub(super) fn body(&mut self, record: &[u8]) -> Result<Graph> {
+    /// The result is boxed, since this recurses and a graph is large.
+    pub(super) fn body(&mut self, record: &[u8]) -> Result<Box<Graph>> {
         if self.depth == MAX_NESTING {
             return Err(Error::TooDeep);
         }
         self.depth += 1;
-        let builder = self.graph(record, HashSet::new())?;
+        let body = self.graph(record, HashSet::new()).and_then(|builder| Ok(builder.finish_body()?.into()));
         self.depth -= 1;
-        Ok(builder.finish_body()?)
+        body
     }
 
     /// Opens the external data of a record that the graph does not model.
@@ -126,7 +127,7 @@ impl Reader {
             builder.initializer(name, tensor);
         }
         self.nodes(&graph.node, &mut builder)?;
-        state_types(&mut builder.graph, graph.output.iter().chain(graph.value_info.iter()))?;
+        state_types(&mut builder.graph, &graph.output, &graph.value_info)?;
         Ok(builder)
     }
 
@@ -171,7 +172,7 @@ impl Reader {
             builder.input(name, Type::Unknown);
         }
         self.nodes(&function.node, &mut builder)?;
-        state_types(&mut builder.graph, function.value_info.iter())?;
+        state_types(&mut builder.graph, &[], &function.value_info)?;
         for name in function.output.iter() {
             let value = builder.value(name);
             builder.output(value);
@@ -207,12 +208,15 @@ impl Reader {
     }
 }
 
-/// Keeps the types in `records`, if `graph` has an operator that inference does not know. The last for a name holds.
-fn state_types<'r>(graph: &mut Graph, records: impl Iterator<Item = &'r &'r [u8]>) -> Result<()> {
+/// Keeps the types that the file states, if `graph` has an operator that inference does not know.
+fn state_types(graph: &mut Graph, outputs: &[&[u8]], value_info: &[&[u8]]) -> Result<()> {
     let is_known = |op: &Op| has_formula(op) || matches!(op.standard(), Some("If" | "Loop" | "Scan"));
     if !graph.distinct_ops().all(is_known) {
-        let stated = records.map(|record| declaration(record).map(|(name, ty)| (name.into(), ty)));
-        graph.stated_types = Arc::new(stated.collect::<Result<_>>()?);
+        // Exporters give outputs the names of the inputs' lengths, whether or not they are equal.
+        let outputs =
+            outputs.iter().map(|it| declaration(it).map(|(name, ty)| (name.into(), ty.only_fixed())));
+        let inner = value_info.iter().map(|it| declaration(it).map(|(name, ty)| (name.into(), ty)));
+        graph.stated_types = Arc::new(outputs.chain(inner).collect::<Result<_>>()?);
     }
     Ok(())
 }
