@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 import subgraft as sg
-from tests.support import command, judge, models
+from tests.support import command, judge, models, qnn
 from tests.support.device import DEVICE, events
 
 pytestmark = [pytest.mark.usefixtures("examples"), pytest.mark.filterwarnings("error::UserWarning")]
@@ -230,6 +230,15 @@ def test_a_plugins_compiled_model_is_the_commands(subgraft, tmp_path, capfd):
     assert sg.run("compiled.onnx", library, {"x": X})["y"].tolist() == [0, -3]
     seen = events(capfd.readouterr().err)
     assert "load" in seen and "compile" not in seen
+
+
+def test_a_provider_writes_its_own_context_nodes():
+    choices = {"options": qnn.OPTIONS, "strict": True}
+    with pytest.warns(UserWarning, match="qnn: by itself"):
+        compiled = sg.compile(model(MIXED), sg.Provider("qnn"), exclude="op:Neg", **choices)
+    assert [node.op_type for node in compiled.model.graph.node] == ["EPContext", "Neg", "EPContext"]
+    session = sg.load(compiled.model, sg.Provider("qnn"), **choices)
+    np.testing.assert_allclose(session.run({"x": X})["y"], [0, 3], atol=0.02)
 
 
 def test_a_function_is_saved_as_a_cut_which_holds():
