@@ -21,7 +21,7 @@ use crate::graph::{Arithmetic, Dim, ElemType, Tensor, Type};
 pub use crate::graph::{InnerShapes, attributes_text};
 use crate::infer::Sizes;
 pub use crate::partition::units::is_in_unit;
-pub use crate::property::{EveryHook, InputWire, LimitField, Match, OutputWire, Surroundings};
+pub use crate::property::{Cause, EveryHook, InputWire, LimitField, Match, OutputWire, Surroundings};
 pub use crate::runtime::array::byte_len;
 pub use crate::runtime::kernel::{Kernels, Sink};
 pub use crate::runtime::opaque::{Container, Contents};

@@ -53,7 +53,7 @@ impl AttributeCondition {
     pub(super) fn fault(&self, node: NodeView<'_>, say: Say<'_>) -> Option<String> {
         let Self { name, allowed, .. } = self;
         let say =
-            |fault: Arguments<'_>| Some(say(format_args!("attribute `{}` {fault}", name.escape_debug())));
+            |fault: Arguments<'_>| say(None, format_args!("attribute `{}` {fault}", name.escape_debug()));
         let given = node.attr(name);
         if self.present.is_some_and(|present| present != given.is_some()) {
             return say(format_args!("{}", wrong_presence(given.is_some())));

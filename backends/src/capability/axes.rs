@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use subgraft::adapter::Cause;
 use subgraft::graph::{Dim, NodeView, ValueView};
 
 use super::conditions::Say;
@@ -39,7 +40,10 @@ impl Lengths {
         match dims {
             Some(dims) => dims.iter().enumerate().find_map(|(axis, dim)| self.fault(axis as i64, dim, say)),
             None if self.admits(&Dim::Unknown) => None,
-            None => Some(say(format_args!("has no known shape (needs lengths of {})", self.range))),
+            None => say(
+                Some(Cause::DynamicShape),
+                format_args!("has no known shape (needs lengths of {})", self.range),
+            ),
         }
     }
 
@@ -63,10 +67,14 @@ impl Lengths {
 
     fn fault(self, axis: i64, dim: &Dim, say: Say<'_>) -> Option<String> {
         let range = self.range;
-        (!self.admits(dim)).then(|| match dim.fixed() {
-            Some(length) => say(format_args!("has length {length} on axis {axis} (needs {range})")),
-            None => say(format_args!("has no fixed length on axis {axis} (needs {range})")),
-        })
+        match dim.fixed() {
+            _ if self.admits(dim) => None,
+            Some(length) => say(None, format_args!("has length {length} on axis {axis} (needs {range})")),
+            None => say(
+                Some(Cause::DynamicShape),
+                format_args!("has no fixed length on axis {axis} (needs {range})"),
+            ),
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt::Arguments;
 
 use smallvec::SmallVec;
 use subgraft::Unit;
+use subgraft::adapter::Cause;
 use subgraft::graph::{NodeView, Op, ValueView};
 
 use super::attribute::AttributeCondition;
@@ -34,8 +35,9 @@ struct Side {
 
 const SIDES: [&str; 2] = ["input", "output"];
 
-/// Puts a fault into words. While another alternative may still hold, it skips that work and gives no text.
-pub(super) type Say<'a> = &'a dyn Fn(Arguments<'_>) -> String;
+/// Is told of a fault: its cause, if other operators may share that, and its words. An answer ends the search
+/// for faults, and none lets it go on.
+pub(super) type Say<'a> = &'a dyn Fn(Option<Cause>, Arguments<'_>) -> Option<String>;
 
 impl Conditions {
     /// The conditions of `op` or, with none, the defaults for all.
@@ -85,11 +87,12 @@ fn fault(own: &[&Conditions], defaults: &Conditions, node: NodeView<'_>, say: Sa
     let default_opset = defaults.opset.filter(|_| node.op().domain().is_empty());
     if let Some(range) = own.iter().find_map(|layer| layer.opset).or(default_opset)
         && !range.admits(node.opset().and_then(|opset| opset.try_into().ok()))
+        && let Some(fault) = match node.opset() {
+            Some(opset) => say(None, format_args!("the opset is {opset} (needs {range})")),
+            None => say(None, format_args!("the opset is not known (needs {range})")),
+        }
     {
-        return Some(match node.opset() {
-            Some(opset) => say(format_args!("the opset is {opset} (needs {range})")),
-            None => say(format_args!("the opset is not known (needs {range})")),
-        });
+        return Some(fault);
     }
     let layers = own.iter().copied().chain([defaults]);
     if layers.clone().any(|layer| layer.restricts_operands) {
@@ -111,12 +114,15 @@ fn side_fault<'c, 'g>(
     values: impl Iterator<Item = Option<ValueView<'g>>> + Clone,
     say: Say<'_>,
 ) -> Option<String> {
-    let say_of = |slot, fault: Arguments<'_>| say(format_args!("{} {slot} {fault}", SIDES[side]));
+    let say_of =
+        |slot, cause, fault: Arguments<'_>| say(cause, format_args!("{} {slot} {fault}", SIDES[side]));
     let slotted = layers.clone().flat_map(|layer| &layer.sides[side].slots);
     for &(slot, _) in slotted.filter(|(_, condition)| condition.present.is_some()) {
         let is_present = values.clone().nth(slot).flatten().is_some();
-        if layers.clone().find_map(|layer| layer.sides[side].slot(slot)?.present) != Some(is_present) {
-            return Some(say_of(slot, format_args!("{}", wrong_presence(is_present))));
+        if layers.clone().find_map(|layer| layer.sides[side].slot(slot)?.present) != Some(is_present)
+            && let Some(fault) = say_of(slot, None, format_args!("{}", wrong_presence(is_present)))
+        {
+            return Some(fault);
         }
     }
     let mut conditions = SmallVec::<[_; 4]>::new();
@@ -128,7 +134,7 @@ fn side_fault<'c, 'g>(
             let of_layer = [sides[side].slot(slot), Some(&sides[side].all), is_variable.then_some(general)];
             conditions.extend(of_layer.into_iter().flatten().filter(|condition| condition.has_tests));
         }
-        operand::fault(&conditions, node, value, &|fault| say_of(slot, fault))
+        operand::fault(&conditions, node, value, &|cause, fault| say_of(slot, cause, fault))
     })
 }
 

@@ -29,6 +29,6 @@ impl Inside {
         let (unit, is_wanted) =
             self.0.iter().find(|(unit, is_wanted)| is_in_unit(unit, node) != *is_wanted)?;
         let rule = if *is_wanted { "supported only" } else { "not supported" };
-        Some(say(format_args!("it is {rule} inside the unit `{}`", unit.core.name.escape_debug())))
+        say(None, format_args!("it is {rule} inside the unit `{}`", unit.core.name.escape_debug()))
     }
 }

@@ -14,10 +14,13 @@ mod spelling;
 #[cfg(test)]
 mod tests;
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
+use subgraft::adapter::Cause;
 use subgraft::graph::{Model, NodeView, Op};
 use subgraft::{Backend, Grouping, HookError, Limits, Options, Pattern, Reason, SubgraphProperty, Unit};
 
@@ -82,6 +85,22 @@ impl Backend for Capability {
         self.0.caveat.as_deref()
     }
 
+    fn unmet_conditions(&self, node: NodeView<'_>) -> Option<Vec<Vec<Cause>>> {
+        // An operator that is added to the file is still held to the defaults.
+        let unconditional = [Conditions::default()];
+        let listed = self.0.ops.get(node.op());
+        let missing = listed.is_none().then(|| Cause::Operator(node.op().clone()));
+        let found = RefCell::new(BTreeSet::from_iter(missing));
+        let note = |cause: Option<Cause>, fault: fmt::Arguments<'_>| {
+            let own = || Cause::Condition(format!("{} where {fault}", node.op()));
+            found.borrow_mut().insert(cause.unwrap_or_else(own));
+            None
+        };
+        let alternatives = listed.map_or(&unconditional[..], Vec::as_slice);
+        let ways = alternatives.iter().flat_map(|it| it.faults(&self.0.defaults, node, &note));
+        Some(ways.map(|_| Vec::from_iter(found.take())).collect())
+    }
+
     fn properties(&self, _: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError> {
         Ok(vec![Box::new(self.clone())])
     }
@@ -104,12 +123,14 @@ impl SubgraphProperty for Capability {
     fn supports(&self, node: NodeView<'_>) -> Result<(), Reason> {
         let Some(alternatives) = self.0.ops.get(node.op()) else { return Err(Reason::UNSUPPORTED_OPERATOR) };
         let defaults = &self.0.defaults;
-        let mut faults = alternatives.iter().flat_map(|it| it.faults(defaults, node, &|_| String::new()));
+        let mut faults =
+            alternatives.iter().flat_map(|it| it.faults(defaults, node, &|_, _| Some(String::new())));
         if faults.any(|fault| fault.is_none()) {
             return Ok(());
         }
         let mut texts = Vec::new();
-        for text in alternatives.iter().flat_map(|it| it.faults(defaults, node, &fmt::format)).flatten() {
+        let say = |_, fault: fmt::Arguments<'_>| Some(fault.to_string());
+        for text in alternatives.iter().flat_map(|it| it.faults(defaults, node, &say)).flatten() {
             if !texts.contains(&text) {
                 texts.push(text);
             }

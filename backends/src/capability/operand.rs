@@ -1,5 +1,6 @@
 //! Conditions on one input or output.
 
+use subgraft::adapter::Cause;
 use subgraft::graph::{Attr, ElemType, NodeView, Tensor, ValueView};
 
 use super::allowed::{Actual, Allowed, joined};
@@ -83,22 +84,28 @@ pub(super) fn fault(
 
 fn type_fault(conditions: &[&OperandCondition], value: ValueView<'_>, say: Say<'_>) -> Option<String> {
     let ty = value.ty();
-    let types = conditions.iter().find_map(|it| it.types.as_deref());
-    if let Some(types) = types.filter(|types| !types.is_empty() && !types.contains(&ty.elem())) {
-        let types = joined(types, " or ");
-        return Some(match ty.elem() {
-            ElemType::Unknown => say(format_args!("has no known element type (needs {types})")),
-            elem => say(format_args!("is {elem} (needs {types})")),
-        });
-    }
-    if let Some(range) = conditions.iter().find_map(|it| it.rank).filter(|range| !range.admits(ty.rank())) {
-        return Some(match ty.rank() {
-            None => say(format_args!("has no known rank (needs {range})")),
-            Some(rank) => say(format_args!("has rank {rank} (needs {range})")),
-        });
-    }
-    let needs_static_shape = conditions.iter().find_map(|it| it.static_shape) == Some(true);
-    (needs_static_shape && !ty.is_static()).then(|| say(format_args!("has no static shape")))
+    let of_elements = || {
+        let types = conditions.iter().find_map(|it| it.types.as_deref())?;
+        let wanted = joined(types, " or ");
+        match ty.elem() {
+            elem if types.is_empty() || types.contains(&elem) => None,
+            ElemType::Unknown => say(None, format_args!("has no known element type (needs {wanted})")),
+            elem => say(Some(Cause::ElementType(elem)), format_args!("is {elem} (needs {wanted})")),
+        }
+    };
+    let of_rank = || {
+        let range = conditions.iter().find_map(|it| it.rank)?;
+        match ty.rank() {
+            rank if range.admits(rank) => None,
+            None => say(Some(Cause::DynamicShape), format_args!("has no known rank (needs {range})")),
+            Some(rank) => say(Some(Cause::Rank(rank)), format_args!("has rank {rank} (needs {range})")),
+        }
+    };
+    let of_shape = || {
+        let is_wrong = conditions.iter().find_map(|it| it.static_shape)? && !ty.is_static();
+        is_wrong.then(|| say(Some(Cause::DynamicShape), format_args!("has no static shape")))?
+    };
+    of_elements().or_else(of_rank).or_else(of_shape)
 }
 
 fn axis_fault(
@@ -115,19 +122,19 @@ fn axis_fault(
     };
     let of_sameness = || {
         let other = conditions.iter().find_map(|it| it.same_dims.as_ref())?;
-        (!other.holds(node, value)).then(|| say(format_args!("needs the same lengths as {other}")))
+        (!other.holds(node, value)).then(|| say(None, format_args!("needs the same lengths as {other}")))?
     };
     of_every_axis().or_else(of_last_axes).or_else(of_sameness)
 }
 
 fn data_fault(conditions: &[&OperandCondition], value: ValueView<'_>, say: Say<'_>) -> Option<String> {
     if conditions.iter().find_map(|it| it.constant).is_some_and(|constancy| !constancy.admits(value)) {
-        return Some(say(format_args!("is not constant")));
+        return say(None, format_args!("is not constant"));
     }
     let test = |allowed: &Allowed, actual: Option<Actual<'_>>, wanted: &str| match actual {
-        None => Some(say(format_args!("holds no {wanted} (needs {allowed})"))),
+        None => say(None, format_args!("holds no {wanted} (needs {allowed})")),
         Some(actual) if allowed.admits(actual) => None,
-        Some(actual) => Some(say(format_args!("holds {actual} (needs {allowed})"))),
+        Some(actual) => say(None, format_args!("holds {actual} (needs {allowed})")),
     };
     let of_values = || {
         let allowed = conditions.iter().find_map(|it| it.values.as_ref())?;

@@ -18,9 +18,9 @@ pub use rewrite::{Rewritten, rewrite};
 pub(crate) use run::Goal;
 pub use saved_kernel::{Compatibility, KernelCodec, Layout, SavedKernel};
 
-use crate::graph::Model;
+use crate::graph::{Model, NodeView};
 use crate::partition::{Error, Options, Partitioned, Settings};
-use crate::property::{FusedNode, HookError, Subgraph, SubgraphProperty};
+use crate::property::{Cause, FusedNode, HookError, Subgraph, SubgraphProperty};
 use crate::runtime::Kernel;
 
 /// Cuts `model` into the parts that `backends` take, in priority order, and fuses each into one node.
@@ -44,6 +44,18 @@ pub trait Backend: Send + Sync {
     /// What users should know before they trust a result, such as that the rules are an estimate.
     fn caveat(&self) -> Option<&str> {
         None
+    }
+
+    /// For each way in which `node` could be supported, all the conditions that it fails, if they are known.
+    #[doc(hidden)]
+    fn unmet_conditions(&self, _node: NodeView<'_>) -> Option<Vec<Vec<Cause>>> {
+        None
+    }
+
+    /// Whether its answers are about one model as it is, and its reasons name no cause.
+    #[doc(hidden)]
+    fn gives_only_verdicts(&self) -> bool {
+        false
     }
 
     /// Fresh properties, for one plan or for the commit. Each is a pass over the result of the one before.

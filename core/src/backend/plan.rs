@@ -8,9 +8,9 @@ use std::sync::Arc;
 use super::run::{Goal, Opening, Run};
 use super::{Backend, Rewritten, check_backend_name};
 use crate::bridge::{Aim, Analysis};
-use crate::graph::{Graph, Model, NodeView, Op};
+use crate::graph::{Graph, Model, NodeView};
 use crate::infer::infer;
-use crate::partition::{Error, Partitioned, Rulings, Settings, Workload};
+use crate::partition::{Error, Excuse, Partitioned, Rulings, Settings, Workload};
 use crate::runtime::Kernels;
 
 /// A model that is ready for its backends.
@@ -25,8 +25,8 @@ pub(crate) struct Planner<'a> {
 #[derive(Clone, Default)]
 pub(super) struct Premises {
     pub(super) bridging: Option<Aim>,
-    /// A backend, and operators that it counts as supporting whatever it says. Advice is tried so.
-    assumed: Option<(usize, Vec<Op>)>,
+    /// A backend, and which of its refusals do not count. Advice is tried so.
+    assumed: Option<(usize, Arc<Excuse>)>,
 }
 
 /// A choice of partitions. The default is that of the backends alone.
@@ -74,6 +74,10 @@ impl<'a> Planner<'a> {
         Ok(Self { model, backends, settings, rulings })
     }
 
+    pub(crate) fn model(&self) -> &Model {
+        &self.model
+    }
+
     /// Whether the settings ask for bridging, and the model allows it.
     fn bridges(&self) -> bool {
         self.settings.bridge && self.can_bridge()
@@ -88,8 +92,8 @@ impl<'a> Planner<'a> {
         Ok(if self.bridges() { self.best_forecast(None)?.plan } else { Plan::default() })
     }
 
-    /// The plan that the settings ask for, if a backend also supports some `assumed` operators.
-    pub(crate) fn best_forecast(&self, assumed: Option<(usize, Vec<Op>)>) -> Result<Forecast, Error> {
+    /// The plan that the settings ask for, if some of a backend's refusals are `assumed` away.
+    pub(crate) fn best_forecast(&self, assumed: Option<(usize, Arc<Excuse>)>) -> Result<Forecast, Error> {
         let premises = Premises { bridging: None, assumed };
         if !self.bridges() {
             return self.forecast(premises);
@@ -213,10 +217,10 @@ impl Forecast {
 }
 
 impl Premises {
-    pub(super) fn assumed_for(&self, backend: usize) -> &[Op] {
+    pub(super) fn assumed_for(&self, backend: usize) -> Option<&Excuse> {
         match &self.assumed {
-            Some((favoured, ops)) if *favoured == backend => ops,
-            _ => &[],
+            Some((favoured, excuse)) if *favoured == backend => Some(&**excuse),
+            _ => None,
         }
     }
 }

@@ -79,6 +79,11 @@ impl Sizes {
         self.lengths.is_empty() && self.samples.is_empty()
     }
 
+    /// Whether `symbol` was given a size.
+    pub(crate) fn gives(&self, symbol: &Symbolic) -> bool {
+        symbol.name().is_some_and(|name| self.lengths.contains_key(name))
+    }
+
     /// The estimated length of an axis.
     #[inline]
     pub fn dim(&self, dim: &Dim) -> u64 {

@@ -39,7 +39,7 @@ use proposal::Problem;
 pub(crate) use proposal::{Proposal, propose};
 pub(crate) use rules::Rulings;
 pub use rules::{NodeSet, Rule};
-pub(crate) use select::{Oracle, select};
+pub(crate) use select::{Excuse, Oracle, select};
 pub use settings::Settings;
 
 use crate::graph::NodeId;

@@ -206,6 +206,12 @@ impl Partitioned {
         (offloaded, on_host)
     }
 
+    /// The sizes that its estimates are made at.
+    #[doc(hidden)]
+    pub fn sizes(&self) -> &Sizes {
+        &self.sizes
+    }
+
     /// Counts partitions, nodes and ports.
     pub fn summary(&self) -> Summary {
         let named = |name: &String| BackendSummary { name: name.clone(), ..BackendSummary::default() };

@@ -3,7 +3,7 @@
 use hashbrown::HashSet;
 
 use super::{Pass, Refused, Rulings};
-use crate::graph::{Graph, NodeId, NodeView, Op, Table};
+use crate::graph::{Graph, NodeId, NodeView, Table};
 use crate::property::{Reason, ReasonKind};
 
 pub(crate) struct Selection {
@@ -12,13 +12,15 @@ pub(crate) struct Selection {
     pub(super) refused: Refused,
 }
 
+/// Whether a node counts as supported, although its property refuses it for this reason.
+pub(crate) type Excuse = dyn Fn(NodeView<'_>, &Reason) -> bool + Send + Sync;
+
 /// Says which nodes of one graph a pass may take.
 #[derive(Clone, Copy)]
 pub(crate) struct Oracle<'a> {
     pub(crate) pass: &'a Pass,
     pub(crate) rulings: &'a Rulings,
-    /// Operators that count as supported whatever the property says.
-    pub(crate) assumed: &'a [Op],
+    pub(crate) assumed: Option<&'a Excuse>,
     /// The nodes that bridging added to run ahead of the partitions.
     pub(crate) hoisted: &'a HashSet<NodeId>,
 }
@@ -75,8 +77,10 @@ impl Oracle<'_> {
             return Err(Reason::of(ReasonKind::Hoisted));
         }
         self.rulings.allows(node, self.pass.backend)?;
-        if !self.assumed.contains(node.op()) {
-            self.pass.property.supports(node)?;
+        if let Err(reason) = self.pass.property.supports(node)
+            && !self.assumed.is_some_and(|is_excused| is_excused(node, &reason))
+        {
+            return Err(reason);
         }
         if node.has_bodies() { self.supports_bodies(node) } else { Ok(()) }
     }

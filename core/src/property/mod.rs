@@ -1,5 +1,6 @@
 //! What a backend author implements, and the data that passes through its hooks.
 
+mod cause;
 mod fused;
 mod grouping;
 mod hook;
@@ -13,6 +14,7 @@ mod subgraph;
 mod verdict;
 mod wiring;
 
+pub use cause::Cause;
 pub use fused::FusedNode;
 pub(crate) use fused::Operator;
 pub use grouping::{Grouping, Style, Unit};

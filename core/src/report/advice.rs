@@ -1,115 +1,142 @@
-//! Which operators would give fewer partitions, if a backend took them.
+//! Which causes of refusals would give fewer partitions, if they were gone.
 //!
 //! Levels find the promising sets in one pass each. Only what a plan confirms is offered.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::Advice;
+use super::causes::{Diagnosis, UNIT};
 use super::paths::Paths;
-use crate::backend::{Forecast, Planner};
-use crate::graph::{Op, Table};
+use crate::backend::{Backend, Forecast, Planner};
+use crate::graph::{NodeView, Table};
 use crate::levels::Atom;
 use crate::partition::Partitioned;
-use crate::property::ReasonKind;
+use crate::property::{Cause, Reason};
 
-/// The operators with the most host nodes that are tried alone, and those that are tried in pairs.
-const MOST_OPS: usize = 128;
+/// The causes with the most host nodes that are tried alone, and those that are tried in pairs.
+const MOST_CAUSES: usize = 128;
 const MOST_PAIRED: usize = 16;
 
-/// How many single operators, and how many pairs, are offered for each backend.
+/// How many single causes, and how many pairs, are offered for each backend.
 const MOST_SINGLES: usize = 5;
 const MOST_PAIRS: usize = 3;
 
 /// `expected` is roughly the result of the plan that is to be committed. The caller drops what gains nothing.
-pub(super) fn advise(planner: &Planner<'_>, expected: &Partitioned) -> Vec<Advice> {
+pub(super) fn advise(
+    planner: &Planner<'_>,
+    backends: &[Arc<dyn Backend>],
+    expected: &Partitioned,
+) -> Vec<Advice> {
     let _span = tracing::info_span!("advise").entered();
     let mut advice: Vec<Advice> = Vec::new();
-    for backend in 0..expected.backends().len() {
-        for ops in Search::new(expected, backend).promising() {
-            // A backend's hooks may well fail on an operator that it never claimed.
-            let Ok(Forecast { partitions, .. }) = planner.best_forecast(Some((backend, ops.clone()))) else {
+    for backend in 0..backends.len() {
+        let diagnosis = Arc::new(Diagnosis::new(expected, backends, backend));
+        let search = Search::new(expected, &diagnosis, backend);
+        for set in search.promising() {
+            let mut lifted: Vec<_> = set.iter().map(|&cause| search.causes[cause].clone()).collect();
+            lifted.sort();
+            let causes: Vec<_> = lifted.iter().map(Cause::to_string).collect();
+            let diagnosis = diagnosis.clone();
+            let excuse = move |node: NodeView<'_>, no: &Reason| diagnosis.is_excused(node, no, &lifted);
+            // A backend's hooks may well fail on a node that it never claimed.
+            let Ok(Forecast { partitions, .. }) = planner.best_forecast(Some((backend, Arc::new(excuse))))
+            else {
                 continue;
             };
-            let support: Vec<_> = ops.iter().map(Op::to_string).collect();
             let is_as_good = |other: &Advice| {
                 other.backend == backend
                     && other.partitions <= partitions
-                    && other.support.iter().all(|op| support.contains(op))
+                    && other.causes.iter().all(|cause| causes.contains(cause))
             };
             if !advice.iter().any(is_as_good) {
-                advice.push(Advice { backend, support, partitions });
+                advice.push(Advice { backend, causes, support: search.operators(&set), partitions });
             }
         }
     }
-    advice.sort_by_key(|advice| (advice.support.len(), advice.partitions));
+    advice.sort_by_key(|advice| (advice.causes.len(), advice.partitions));
     advice
 }
 
+/// The positions of the causes that must all go for a node to be taken, if that can do it.
+type Needs = Option<Vec<usize>>;
+
 struct Search<'g> {
-    /// The operators that the backend refused, those with the most nodes first.
-    ops: Vec<&'g Op>,
-    /// Each scope, with the position in `ops` of each node that taking its operator would gain.
-    scopes: Vec<(Paths<'g>, Table<Atom, Option<usize>>)>,
+    /// The causes that support could lift, those with the most nodes first.
+    causes: Vec<Cause>,
+    scopes: Vec<(Paths<'g>, Table<Atom, Needs>)>,
 }
 
 impl<'g> Search<'g> {
-    fn new(partitioned: &'g Partitioned, backend: usize) -> Self {
+    fn new(partitioned: &'g Partitioned, diagnosis: &Diagnosis, backend: usize) -> Self {
         let mut counts = BTreeMap::new();
         let mut scopes = Vec::new();
         for scope in partitioned.scopes() {
-            let mut is_gainable = scope.graph().node_table(false);
-            for refusal in scope
-                .refusals()
-                .filter(|refusal| refusal.backend == backend && refusal.node.fusion().is_none())
-            {
-                if matches!(refusal.reason.kind(), ReasonKind::Operator | ReasonKind::Backend)
-                    && !refusal.node.has_bodies()
-                {
-                    is_gainable[refusal.node.id()] = true;
-                    *counts.entry(refusal.node.op()).or_insert(0) += 1;
-                }
+            let paths = Paths::new(scope.graph(), backend);
+            let causes = diagnosis.causes(scope, &paths);
+            for cause in causes.values().flatten().filter(|cause| !matches!(cause, Cause::Other(_))) {
+                *counts.entry(cause.clone()).or_insert(0) += 1;
             }
-            scopes.push((Paths::new(scope.graph(), backend), is_gainable));
+            scopes.push((paths, causes));
         }
-        let mut ops: Vec<_> = counts.keys().copied().collect();
-        ops.sort_by_key(|op| std::cmp::Reverse(counts[op]));
-        ops.truncate(MOST_OPS);
-        let positions: hashbrown::HashMap<_, _> = ops.iter().copied().zip(0..).collect();
-        let scopes = scopes.into_iter().map(|(paths, is_gainable)| {
-            let gains = paths
-                .nodes
-                .values()
-                .map(|node| positions.get(node.op()).copied().filter(|_| is_gainable[node.id()]));
-            let gains = gains.collect();
-            (paths, gains)
+        let mut causes: Vec<_> = counts.keys().cloned().collect();
+        causes.sort_by_key(|cause| std::cmp::Reverse(counts[cause]));
+        causes.truncate(MOST_CAUSES);
+        let positions: hashbrown::HashMap<_, _> = causes.iter().cloned().zip(0..).collect();
+        let needs = |(own, node): (&Vec<Cause>, &NodeView<'_>)| match &own[..] {
+            // The culprit of the unit stands in the same paths.
+            [only] if *only == UNIT => Some(Vec::new()),
+            _ if own.is_empty() || node.has_bodies() => None,
+            _ => own.iter().map(|cause| positions.get(cause).copied()).collect(),
+        };
+        let scopes = scopes.into_iter().map(|(paths, causes)| {
+            let needs = causes.values().zip(paths.nodes.values()).map(needs).collect();
+            (paths, needs)
         });
-        Self { ops, scopes: scopes.collect() }
+        let scopes = scopes.collect();
+        Self { causes, scopes }
+    }
+
+    /// Says whether `set` meets a node's needs.
+    fn test(&self, set: &[usize]) -> impl Fn(&Needs) -> bool {
+        let mut is_in = vec![false; self.causes.len()];
+        for &cause in set {
+            is_in[cause] = true;
+        }
+        move |needs| needs.as_ref().is_some_and(|needs| needs.iter().all(|&cause| is_in[cause]))
     }
 
     fn fewest(&self, set: &[usize]) -> usize {
-        let mut is_in = vec![false; self.ops.len()];
-        for &op in set {
-            is_in[op] = true;
-        }
-        self.scopes
-            .iter()
-            .map(|(paths, gains)| paths.fewest(|node| gains[node].is_some_and(|op| is_in[op])))
-            .sum()
+        let is_met = self.test(set);
+        self.scopes.iter().map(|(paths, needs)| paths.fewest(|atom| is_met(&needs[atom]))).sum()
     }
 
-    /// Sets of operators, each of which does better than any that it contains. Smaller sets come first.
-    fn promising(&self) -> Vec<Vec<Op>> {
+    /// The operators of the nodes that `set` gains.
+    fn operators(&self, set: &[usize]) -> Vec<String> {
+        let is_met = self.test(set);
+        let nodes = self.scopes.iter().flat_map(|(paths, needs)| paths.nodes.values().zip(needs.values()));
+        let gained = nodes.filter(|(_, needs)| is_met(needs) && **needs != Some(Vec::new()));
+        let ops: BTreeSet<_> = gained.map(|(node, _)| node.op()).collect();
+        ops.iter().map(ToString::to_string).collect()
+    }
+
+    /// Sets of causes, each of which does better than any that it contains. Smaller sets come first.
+    fn promising(&self) -> Vec<Vec<usize>> {
         let now = self.fewest(&[]);
-        let all = Vec::from_iter(0..self.ops.len());
+        let all = Vec::from_iter(0..self.causes.len());
         let floor = self.fewest(&all);
         if floor >= now {
             return Vec::new();
         }
-        let alone: Vec<_> = all.iter().map(|&op| self.fewest(&[op])).collect();
+        let alone: Vec<_> = all.iter().map(|&cause| self.fewest(&[cause])).collect();
         let mut ranked = all.clone();
-        ranked.sort_by_key(|&op| alone[op]);
-        let mut sets: Vec<_> =
-            ranked.iter().filter(|&&op| alone[op] < now).take(MOST_SINGLES).map(|&op| vec![op]).collect();
+        ranked.sort_by_key(|&cause| alone[cause]);
+        let mut sets: Vec<_> = ranked
+            .iter()
+            .filter(|&&cause| alone[cause] < now)
+            .take(MOST_SINGLES)
+            .map(|&cause| vec![cause])
+            .collect();
 
         let paired = &ranked[..ranked.len().min(MOST_PAIRED)];
         let pairs = paired
@@ -125,19 +152,14 @@ impl<'g> Search<'g> {
         let goals = sets.is_empty().then_some(now - 1).into_iter().chain([floor]);
         sets.extend(Vec::from_iter(goals.map(|goal| {
             let mut set = ranked.clone();
-            for &op in ranked.iter().rev() {
-                let without: Vec<_> = set.iter().copied().filter(|&other| other != op).collect();
+            for &cause in ranked.iter().rev() {
+                let without: Vec<_> = set.iter().copied().filter(|&other| other != cause).collect();
                 if self.fewest(&without) <= goal {
                     set = without;
                 }
             }
             set
         })));
-        let named = |set: Vec<usize>| {
-            let mut ops: Vec<_> = set.into_iter().map(|op| self.ops[op].clone()).collect();
-            ops.sort();
-            ops
-        };
-        sets.into_iter().map(named).collect()
+        sets
     }
 }

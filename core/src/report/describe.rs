@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
+use super::causes::{Diagnosis, is_dynamic};
 use super::paths::Paths;
-use super::{BackendReport, HostGroup, NodeReport, Part, RefusalReport, Report, RewriteReport, ValueReport};
+use super::{
+    BackendReport, CauseReport, HostGroup, NodeReport, Part, RefusalReport, Report, RewriteReport,
+    ValueReport, open_lengths,
+};
 use crate::backend::Backend;
 use crate::graph::{Attr, Graph, NodeId, NodeView, Table, ValueId, ValueView};
 use crate::infer::Sizes;
 use crate::partition::{Partitioned, Scope, Workload};
+use crate::property::Cause;
 use crate::stages::{Stage, stages};
 
 /// The most items of a list, and characters of a text, that are shown of an attribute.
@@ -28,8 +33,12 @@ pub fn describe(partitioned: &Partitioned, backends: &[Arc<dyn Backend>], sizes:
         model: partitioned.model().graph().name().into(),
         backends: backends.iter().map(named).collect(),
         unbridged_partitions: partitioned.unbridged_count(),
+        lengths: open_lengths(partitioned.model().graph(), sizes),
         ..Report::default()
     };
+    let diagnose = |backend| Diagnosis::new(partitioned, backends, backend);
+    let diagnoses: Vec<_> = (0..backends.len()).map(diagnose).collect();
+    let mut causes = HashMap::new();
     let mut owners = HashMap::new();
     for scope in partitioned.scopes() {
         let graph = scope.graph();
@@ -43,6 +52,8 @@ pub fn describe(partitioned: &Partitioned, backends: &[Arc<dyn Backend>], sizes:
             graph,
             sizes,
             workload,
+            diagnoses: &diagnoses,
+            causes: &mut causes,
             nodes,
             values,
         };
@@ -54,6 +65,7 @@ pub fn describe(partitioned: &Partitioned, backends: &[Arc<dyn Backend>], sizes:
             );
         }
     }
+    report.causes.sort_by_key(|cause| std::cmp::Reverse((cause.breaks, cause.nodes.len())));
     report.host_groups = host_groups(&report.nodes);
     report
 }
@@ -64,7 +76,9 @@ struct Describer<'a> {
     scope: usize,
     sizes: &'a Sizes,
     workload: Workload<'a>,
+    diagnoses: &'a [Diagnosis],
     /// Positions in the report.
+    causes: &'a mut HashMap<(usize, Cause), usize>,
     nodes: Table<NodeId, Option<usize>>,
     values: Table<ValueId, Option<usize>>,
 }
@@ -95,14 +109,43 @@ impl Describer<'_> {
                 nodes,
             });
         }
-        for (backend, described) in self.report.backends.iter_mut().enumerate() {
-            let path = Paths::new(graph, backend).forcing();
+        for backend in 0..self.diagnoses.len() {
+            let paths = Paths::new(graph, backend);
+            self.causes(scope, &paths);
+            let path = paths.forcing();
+            let described = &mut self.report.backends[backend];
             described.lower_bound += path.len().div_ceil(2);
             if self.scope == 0 {
                 described.forcing_path = graph
                     .node_views(&path)
                     .filter_map(|node| self.nodes[node.leaves().next()?.id()])
                     .collect();
+            }
+        }
+    }
+
+    fn causes(&mut self, scope: Scope<'_>, paths: &Paths<'_>) {
+        let diagnosis = &self.diagnoses[paths.backend];
+        let listed = &mut self.report.causes;
+        let breaks = paths.breaks();
+        let mut counted = HashSet::new();
+        for (atom, causes) in diagnosis.causes(scope, paths).iter() {
+            let node = paths.nodes[atom];
+            for cause in causes {
+                let position = *self.causes.entry((paths.backend, cause.clone())).or_insert_with(|| {
+                    listed.push(CauseReport {
+                        backend: paths.backend,
+                        kind: cause.kind().into(),
+                        cause: cause.to_string(),
+                        inferred: diagnosis.is_inferred(node, cause),
+                        ..CauseReport::default()
+                    });
+                    listed.len() - 1
+                });
+                listed[position].nodes.extend(self.nodes[node.id()]);
+                if breaks[atom].is_some_and(|number| counted.insert((position, number))) {
+                    listed[position].breaks += 1;
+                }
             }
         }
     }
@@ -121,6 +164,7 @@ impl Describer<'_> {
             outputs: node.outputs().map(|slot| Some(self.value(slot?))).collect(),
             attributes: node.attributes().iter().map(|a| (a.name().into(), in_short(a.value()))).collect(),
             arithmetic: if is_whole { self.workload.sum([node]) } else { 0 },
+            dynamic: is_dynamic(node),
             enclosed: if is_whole { enclosed_names(node) } else { Vec::new() },
             ..NodeReport::default()
         };

@@ -1,17 +1,22 @@
 //! Explanations and advice.
 
 mod advice;
+mod causes;
 mod describe;
+mod lengths;
 mod paths;
 mod schema;
+mod shapes;
 
 use std::sync::Arc;
 
 pub use describe::describe;
+pub use lengths::open_lengths;
 pub use schema::{
-    Advice, BackendReport, Coverage, HostGroup, NodeReport, Part, RefusalReport, Report, RewriteReport,
-    ValueReport,
+    Advice, BackendReport, CauseReport, Coverage, CutAdvice, HostGroup, Length, NodeReport, Part,
+    RefusalReport, Report, RewriteReport, ShapeAdvice, ShapeTrial, ValueReport,
 };
+pub use shapes::find_cut;
 
 use crate::backend::{Backend, Goal, Plan, Planner};
 use crate::graph::Model;
@@ -35,7 +40,9 @@ pub fn explain(
     // Placement is the dearest phase, and the search for advice has no use for it.
     let unplaced = Settings { cheap_boundaries: false, ..settings.clone() };
     let expected = planner.rehearse(&mut plan, &unplaced).ok();
-    let mut advice = expected.as_ref().map(|it| advice::advise(&planner, it)).unwrap_or_default();
+    let mut advice = expected.as_ref().map(|it| advice::advise(&planner, backends, it)).unwrap_or_default();
+    let may_mind_shapes = planner.can_bridge() && expected.as_ref().is_some_and(refuses_a_dynamic_node);
+    let shapes = may_mind_shapes.then(|| shapes::advise(planner.model(), backends, &unplaced));
     let is_whole = expected.is_some_and(|it| it.partitions().count() <= 1);
     let hint = match early_hint {
         Some(hint) => hint,
@@ -49,8 +56,13 @@ pub fn explain(
     advice.retain(|advice| advice.partitions < partitions);
 
     let _span = tracing::info_span!("explain").entered();
-    let report = Report { advice, bridged_partitions, ..describe(&partitioned, backends, &settings.sizes) };
-    Ok((partitioned, report))
+    let described = describe(&partitioned, backends, &settings.sizes);
+    Ok((partitioned, Report { advice, shapes, bridged_partitions, ..described }))
+}
+
+fn refuses_a_dynamic_node(partitioned: &Partitioned) -> bool {
+    let mut refusals = partitioned.scopes().flat_map(|scope| scope.refusals());
+    refusals.any(|refusal| causes::is_dynamic(refusal.node))
 }
 
 /// Partitions `model` as [`partition`](crate::partition()) does. If bridging is off and the model is

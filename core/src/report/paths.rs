@@ -7,7 +7,8 @@ pub(super) struct Paths<'g> {
     /// Earlier backends' partitions and all other nodes, in running order.
     pub(super) nodes: Table<Atom, NodeView<'g>>,
     predecessors: Edges,
-    is_taken: Claims,
+    pub(super) is_taken: Claims,
+    pub(super) backend: usize,
 }
 
 impl<'g> Paths<'g> {
@@ -36,7 +37,7 @@ impl<'g> Paths<'g> {
             }
             atoms[node.id()] = Some(atom);
         }
-        Self { nodes, predecessors, is_taken }
+        Self { nodes, predecessors, is_taken, backend }
     }
 
     /// The fewest partitions if the backend also took the nodes that `is_extra`.
@@ -44,6 +45,19 @@ impl<'g> Paths<'g> {
         levels::group_count(&levels::earliest(&self.predecessors, |atom| {
             self.is_taken[atom] || is_extra(atom)
         }))
+    }
+
+    /// Each node at which a path that enters the backend the most times is between two partitions, with the
+    /// number of that break.
+    pub(super) fn breaks(&self) -> Table<Atom, Option<usize>> {
+        let earliest = levels::earliest(&self.predecessors, |atom| self.is_taken[atom]);
+        let latest = levels::latest(&self.predecessors, &earliest);
+        let between = 1..levels::group_count(&earliest);
+        let break_at = |(atom, &tier): (Atom, &Tier)| {
+            let is_forced = !tier.is_claimed() && tier == latest[atom];
+            Some(tier.level()).filter(|level| is_forced && between.contains(level))
+        };
+        earliest.iter().map(break_at).collect()
     }
 
     /// One node of each tier on a path that enters the backend the most times.

@@ -19,8 +19,17 @@ pub struct Report {
     pub total: Coverage,
     /// The backends, in priority order.
     pub backends: Vec<BackendReport>,
-    /// What would give fewer partitions: single operators first, and then the greatest gain.
+    /// What would give fewer partitions: single causes first, and then the greatest gain.
     pub advice: Vec<Advice>,
+    /// What static shapes would give, if a node with a dynamic shape is refused.
+    #[serde(default)]
+    pub shapes: Option<ShapeAdvice>,
+    /// What keeps nodes from each backend: the cause of the most breaks first, and then that of the most nodes.
+    #[serde(default)]
+    pub causes: Vec<CauseReport>,
+    /// The symbols in shapes that were given no size.
+    #[serde(default)]
+    pub lengths: Vec<Length>,
     /// The number of partitions with bridging, if it was off.
     pub bridged_partitions: Option<usize>,
     /// The number of partitions without bridging, if it was on.
@@ -85,10 +94,102 @@ pub struct BackendReport {
 pub struct Advice {
     /// The backend.
     pub backend: usize,
-    /// The operators that it would have to take in every case. None can be left out for the same gain.
+    /// The [causes](CauseReport::cause) that would have to go. None can be left out for the same gain.
+    #[serde(default)]
+    pub causes: Vec<String>,
+    /// The operators of the nodes that it would gain.
     pub support: Vec<String>,
     /// The number of partitions then, over all backends.
     pub partitions: usize,
+}
+
+/// One thing that keeps nodes from a backend.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CauseReport {
+    /// The backend.
+    pub backend: usize,
+    /// `operator`, `rank`, `element_type`, `dynamic_shape`, `condition`, `stated` or `other`.
+    pub kind: String,
+    /// The cause in words, such as `rank 6`.
+    pub cause: String,
+    /// Whether the backend did not say so, and this is only what sets the nodes apart from those it takes.
+    pub inferred: bool,
+    /// The breaks between the backend's partitions in which it has a part. A break may have several causes.
+    pub breaks: usize,
+    /// The nodes. A node may have several causes.
+    pub nodes: Vec<usize>,
+}
+
+/// How to come by static shapes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ShapeAdvice {
+    /// The named dimensions of the inputs, with their planning sizes.
+    pub dims: Vec<(String, u64)>,
+    /// Whether an input also has a dynamic axis with no name, which only a sample can fix.
+    pub needs_inputs: bool,
+    /// What partitioning again gave, with the inputs fixed at those sizes.
+    pub trials: Vec<ShapeTrial>,
+    /// Where shapes are dynamic even then.
+    pub cut: Option<CutAdvice>,
+}
+
+/// The result of a plan for the model with static inputs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ShapeTrial {
+    /// Whether bridging was turned on for it.
+    pub adds_bridge: bool,
+    /// The number of partitions, over all backends.
+    pub partitions: usize,
+    /// The arithmetic in them.
+    pub offloaded: u64,
+    /// That of the whole model.
+    pub arithmetic: u64,
+}
+
+/// The first node whose result's shape depends on data, and where to cut after it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CutAdvice {
+    /// The node's [label](crate::NodeView::label).
+    pub node: String,
+    /// Its operator.
+    pub op: String,
+    /// Whether the shape is open only because inference does not know the operator.
+    pub is_unknown_operator: bool,
+    /// The values whose shapes decide those that follow. There are none if no node follows.
+    pub values: Vec<String>,
+    /// The next node after the cut that is random, or whose result's shape depends on data again.
+    pub until: Option<String>,
+    /// The arithmetic before `node`.
+    pub before: u64,
+    /// The arithmetic between the cut and `until`.
+    pub after: u64,
+    /// That of the whole model.
+    pub arithmetic: u64,
+}
+
+/// A symbol in shapes, and what it counts as in estimates.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Length {
+    /// A name from the model, one such as `$0` that inference made, or [`Length::UNRANKED`].
+    pub symbol: String,
+    /// What it counts as.
+    pub length: u64,
+    /// Whether that is a guess, and does not follow from other lengths.
+    pub assumed: bool,
+    /// The name of the first value that has it.
+    pub value: String,
+    /// The label of the node that computes that value; none for an input.
+    pub node: Option<String>,
+}
+
+impl Length {
+    /// Stands for the number of elements in any value of unknown rank.
+    pub const UNRANKED: &str = "?";
 }
 
 /// A partition, or a stretch of host nodes.
@@ -177,6 +278,9 @@ pub struct NodeReport {
     pub attributes: Vec<(String, String)>,
     /// Its arithmetic.
     pub arithmetic: u64,
+    /// Whether an operand or a result has no static shape.
+    #[serde(default)]
+    pub dynamic: bool,
     /// The last word of each backend that did not take it, in priority order.
     pub refusals: Vec<RefusalReport>,
     /// For control flow that a backend took whole, the names of the nodes in its bodies and of their results.

@@ -16,6 +16,7 @@ mod job;
 mod notes;
 mod provider;
 mod run;
+mod shapes;
 mod summary;
 mod targets;
 mod words;

@@ -1,9 +1,11 @@
 //! The lines that say what became of a model.
 
 use subgraft::format::onnx::why_flat;
+use subgraft::report::open_lengths;
 use subgraft::{BackendSummary, Partitioned, RewriteKind};
 
 use crate::notes::missed_pins;
+use crate::shapes::assumptions;
 use crate::words::{count, share};
 
 /// One line for each backend, the total, and then the notes.
@@ -16,7 +18,8 @@ pub fn summary_lines(partitioned: &Partitioned, caveats: &[String]) -> Vec<Strin
     lines.extend(bridging(partitioned));
     let model = partitioned.model();
     let flat = model.is_onnx().then(|| why_flat(model)).flatten();
-    let notes = missed_pins(partitioned).into_iter().chain(flat);
+    let lengths = open_lengths(model.graph(), partitioned.sizes());
+    let notes = assumptions(&lengths).into_iter().chain(missed_pins(partitioned)).chain(flat);
     lines.extend(notes.chain(caveats.iter().cloned()).map(|note| format!("note: {note}")));
     lines
 }

@@ -45,6 +45,12 @@ pub(crate) fn at_most(most: usize, lines: impl ExactSizeIterator<Item = String>)
     lines.take(most).chain(rest).collect()
 }
 
+/// `text` as one word of a shell's command line.
+pub(crate) fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/_-.,:=+".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
 pub(crate) fn and_more(others: usize) -> String {
     if others == 0 { String::new() } else { format!(" and {others} more") }
 }

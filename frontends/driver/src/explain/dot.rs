@@ -4,13 +4,16 @@ use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Write};
 
 use super::{Report, colour};
+use crate::shapes::assumptions;
 use crate::words::{line, size};
 
-const LABEL_WIDTH: usize = 80;
+const LABEL_WIDTH: usize = 110;
 
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "digraph {{")?;
-    writeln!(out, "  graph [label={}, labelloc=t, fontname=Helvetica];", label([&*report.model]))?;
+    let notes = assumptions(&report.lengths);
+    let title = label([&*report.model].into_iter().chain(notes.iter().map(String::as_str)));
+    writeln!(out, "  graph [label={title}, labelloc=t, fontname=Helvetica];")?;
     writeln!(out, "  node [shape=box, style=\"rounded,filled\", fillcolor=white, fontname=Helvetica];")?;
     writeln!(out, "  edge [color=\"#64748b\", fontname=Helvetica, fontsize=10];")?;
     for (position, part) in report.partitions.iter().enumerate() {

@@ -17,6 +17,7 @@ mod dot;
 mod html;
 mod json;
 mod overview;
+mod sentences;
 mod story;
 
 use std::io::{self, Write};

@@ -2,28 +2,60 @@
 
 use std::cmp::Reverse;
 
-use subgraft::report::{Advice, BackendReport, Coverage, HostGroup, Part};
+use subgraft::report::{Advice, CauseReport, Coverage, HostGroup, Part};
 
-use super::Report;
+use super::{Report, sentences};
+use crate::shapes::assumptions;
 use crate::words::{at_most, count, line, share, size};
 
-/// With these limits the text has at most 45 lines.
+const HEIGHT: usize = 45;
 const WIDTH: usize = 110;
 const MOST_BACKENDS: usize = 3;
 const MOST_PARTITIONS: usize = 5;
 const MOST_GROUPS: usize = 7;
+const MOST_CAUSES: usize = 4;
 const MOST_SINGLES: usize = 4;
 const MOST_SETS: usize = 3;
+/// A larger set says less than the advice on shapes.
+const MOST_CAUSES_BESIDE_SHAPES: usize = 3;
 const MOST_PATH_NODES: usize = 5;
 
-/// Coverage, partitions, host nodes by reason, and advice, in at most 45 lines of 110 characters.
+/// Coverage, partitions, host nodes by reason, breaks by cause, and advice, in at most 45 lines of 110
+/// characters. Only a line of flags to copy may be longer.
 pub fn overview(report: &Report) -> String {
-    let sections = [coverage(report), partitions(report), host(report), advice(report)];
-    let join = |lines: &Vec<String>| Vec::from_iter(lines.iter().map(|text| line(text, WIDTH))).join("\n");
-    Vec::from_iter(sections.iter().filter(|lines| !lines.is_empty()).map(join)).join("\n\n")
+    let mut rows = MOST_GROUPS;
+    loop {
+        let lines = lines(report, rows);
+        if lines.len() <= HEIGHT || rows == 1 {
+            let width = |text: &str| if text.starts_with("    --") { usize::MAX } else { WIDTH };
+            return Vec::from_iter(lines.iter().map(|text| line(text, width(text)))).join("\n");
+        }
+        rows -= 1;
+    }
 }
 
-fn coverage(report: &Report) -> Vec<String> {
+/// The text, with at most so many `rows` in a list.
+fn lines(report: &Report, rows: usize) -> Vec<String> {
+    let shapes = sentences::shapes(report);
+    let mut sections = vec![
+        coverage(report, rows.min(MOST_BACKENDS)),
+        partitions(report, rows.min(MOST_PARTITIONS)),
+        host(report, rows),
+        breaks(report, rows.min(MOST_CAUSES)),
+        titled("Advice", advice(report, rows, !shapes.is_empty())),
+        titled("Shapes", shapes),
+        assumptions(&report.lengths).iter().take(rows + 1).map(|note| format!("note: {note}")).collect(),
+    ];
+    sections.retain(|lines| !lines.is_empty());
+    sections.join(&String::new())
+}
+
+fn titled(title: &str, lines: Vec<String>) -> Vec<String> {
+    let title = (!lines.is_empty()).then(|| title.into());
+    title.into_iter().chain(lines.iter().map(|text| format!("  {text}"))).collect()
+}
+
+fn coverage(report: &Report, most: usize) -> Vec<String> {
     let mut taken = Coverage::default();
     for backend in &report.backends {
         taken.nodes += backend.taken.nodes;
@@ -40,20 +72,21 @@ fn coverage(report: &Report) -> Vec<String> {
     };
     let mut lines = Vec::new();
     if report.backends.len() != 1 {
-        let unlisted = report.backends.len().saturating_sub(MOST_BACKENDS);
+        let unlisted = report.backends.len().saturating_sub(most);
         let unlisted =
             if unlisted > 0 { format!("; {} not shown", count(unlisted, "backend")) } else { "".into() };
         lines.push(format!("Offloaded {}{unlisted}", amount(taken, report.partitions.len())));
     }
-    for backend in report.backends.iter().take(MOST_BACKENDS) {
+    for (position, backend) in report.backends.iter().enumerate().take(most) {
         lines.push(format!("{} takes {}", backend.name, amount(backend.taken, backend.partitions)));
-        lines.extend(proof(report, backend));
+        lines.extend(proof(report, position));
         lines.extend(backend.caveat.iter().map(|caveat| format!("  note: {caveat}")));
     }
     lines
 }
 
-fn proof(report: &Report, backend: &BackendReport) -> Vec<String> {
+fn proof(report: &Report, position: usize) -> Vec<String> {
+    let backend = &report.backends[position];
     if backend.partitions < 2 {
         return Vec::new();
     }
@@ -65,9 +98,9 @@ fn proof(report: &Report, backend: &BackendReport) -> Vec<String> {
     let path = &backend.forcing_path;
     let in_bodies = match backend.lower_bound.saturating_sub(path.len().div_ceil(2)) {
         0 => String::new(),
-        bound => format!(", with {bound} in bodies"),
+        bound => format!("; bodies need {bound}"),
     };
-    let verdict = verdict + &in_bodies;
+    let verdict = format!("{verdict} {}{in_bodies}", sentences::premises_of_proof(report, position));
     if path.len() < 3 {
         return vec![verdict];
     }
@@ -78,7 +111,8 @@ fn proof(report: &Report, backend: &BackendReport) -> Vec<String> {
     let steps = path.iter().enumerate().take(MOST_PATH_NODES).map(step);
     let steps = Vec::from_iter(steps.chain((path.len() > MOST_PATH_NODES).then(|| "…".into())));
     vec![
-        format!("{verdict}: one path leaves it {}, at the nodes in brackets", count(path.len() / 2, "time")),
+        verdict,
+        format!("  one path leaves it {}, at the nodes in brackets:", count(path.len() / 2, "time")),
         format!("  {}", steps.join(" → ")),
     ]
 }
@@ -91,10 +125,10 @@ fn tail(name: &str, width: usize) -> String {
     }
 }
 
-fn partitions(report: &Report) -> Vec<String> {
+fn partitions(report: &Report, most: usize) -> Vec<String> {
     let mut shown = Vec::from_iter(&report.partitions);
     shown.sort_by_key(|part| Reverse((part.arithmetic, part.nodes.len())));
-    shown.truncate(MOST_PARTITIONS);
+    shown.truncate(most);
     shown.sort_by_key(|part| part.step);
     let title = match report.partitions.len() {
         0 => return Vec::new(),
@@ -119,10 +153,10 @@ fn partitions(report: &Report) -> Vec<String> {
         .collect()
 }
 
-fn host(report: &Report) -> Vec<String> {
+fn host(report: &Report, most: usize) -> Vec<String> {
     let Some(largest) = report.host_groups.first() else { return Vec::new() };
     let digits = largest.nodes.len().to_string().len();
-    let ops = report.host_groups.iter().take(MOST_GROUPS).map(|group| group.op.chars().count());
+    let ops = report.host_groups.iter().take(most).map(|group| group.op.chars().count());
     let width = ops.max().unwrap_or(0).min(30);
     let row = |group: &HostGroup| {
         let (nodes, example) = (group.nodes.len(), tail(&report.nodes[group.nodes[0]].name, 60));
@@ -133,7 +167,7 @@ fn host(report: &Report) -> Vec<String> {
     let nodes: usize = report.host_groups.iter().map(|group| group.nodes.len()).sum();
     let title =
         format!("On the host: {} in {}", count(nodes, "node"), count(report.host_groups.len(), "group"));
-    [vec![title], at_most(MOST_GROUPS, report.host_groups.iter().map(row))].concat()
+    [vec![title], at_most(most, report.host_groups.iter().map(row))].concat()
 }
 
 /// Backends are named only where they disagree.
@@ -147,32 +181,37 @@ fn reasons(report: &Report, group: &HostGroup) -> String {
     }
 }
 
-fn advice(report: &Report) -> Vec<String> {
+fn breaks(report: &Report, most: usize) -> Vec<String> {
+    let causes: Vec<_> = report.causes.iter().filter(|cause| cause.breaks > 0).collect();
+    let Some(greatest) = causes.first() else { return Vec::new() };
+    let digits = greatest.breaks.to_string().len();
+    let row =
+        |cause: &&CauseReport| format!("  {:>digits$} {}", cause.breaks, sentences::cause(report, cause));
+    [vec!["Breaks by cause (one may have several)".into()], at_most(most, causes.iter().map(row))].concat()
+}
+
+fn advice(report: &Report, most: usize, is_beside_shapes: bool) -> Vec<String> {
     let now = report.partitions.len();
     let row = |advice: &Advice| {
-        let ops = match &advice.support[..] {
-            many @ [_, _, _, _, ..] => format!("{} operators: {}", many.len(), many.join(", ")),
-            [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
-            alone => alone.concat(),
-        };
-        let backend = &report.backends[advice.backend].name;
-        format!("  {now} partitions become {} if {backend} supports {ops}", advice.partitions)
+        format!("{now} partitions become {} {}", advice.partitions, sentences::condition(report, advice))
     };
-    let (singles, mut sets): (Vec<_>, Vec<_>) =
-        report.advice.iter().partition(|advice| advice.support.len() == 1);
+    let useful = report.advice.iter();
+    let useful = useful.filter(|it| !is_beside_shapes || it.causes.len() <= MOST_CAUSES_BESIDE_SHAPES);
+    let (singles, mut sets): (Vec<_>, Vec<_>) = useful.partition(|advice| advice.causes.len() <= 1);
     // The largest set shows how far support alone can go, so it keeps its place.
-    if sets.len() > MOST_SETS {
-        sets.drain(MOST_SETS - 1..sets.len() - 1);
+    let most_sets = most.min(MOST_SETS);
+    if sets.len() > most_sets {
+        sets.drain(most_sets - 1..sets.len() - 1);
     }
-    let mut lines: Vec<_> = singles.into_iter().take(MOST_SINGLES).chain(sets).map(row).collect();
-    if lines.len() < report.advice.len() {
-        lines.push(format!("  and {} more in --html and --json", report.advice.len() - lines.len()));
+    let mut lines: Vec<_> = singles.into_iter().take(most.min(MOST_SINGLES)).chain(sets).map(row).collect();
+    if !lines.is_empty() && lines.len() < report.advice.len() {
+        lines.push(format!("and {} more in --html and --json", report.advice.len() - lines.len()));
     }
     if let Some(bridged) = report.bridged_partitions.filter(|&bridged| bridged < now) {
-        lines.push(format!("  {now} partitions become {bridged} with --bridge"));
+        lines.push(format!("{now} partitions become {bridged} with --bridge"));
     }
     if let Some(before) = report.unbridged_partitions.filter(|&before| before > now) {
-        lines.push(format!("  keep --bridge: without it there are {before} partitions"));
+        lines.push(format!("keep --bridge: without it there are {before} partitions"));
     }
-    if lines.is_empty() { lines } else { [vec!["Advice".into()], lines].concat() }
+    lines
 }

@@ -4,7 +4,9 @@ use subgraft::RewriteKind;
 use subgraft::report::RewriteReport;
 
 use super::Report;
+use super::sentences::lengths_in;
 use crate::Error;
+use crate::shapes::assumptions;
 use crate::words::{at_most, line, mention, size};
 
 /// ONNX lets nodes share a name, and a copy has its original's.
@@ -89,6 +91,11 @@ fn placed(report: &Report, position: usize) -> Vec<String> {
     ] {
         lines.extend((!items.is_empty()).then(|| title.into()).into_iter().chain(items));
     }
+    let values = node.inputs.iter().chain(&node.outputs).flatten().map(|&value| &report.values[value]);
+    let mut lengths: Vec<_> = values.flat_map(|value| lengths_in(report, &value.ty)).collect();
+    lengths.sort_by_key(|length| &length.symbol);
+    lengths.dedup();
+    lines.extend(assumptions(lengths).iter().map(|note| format!("note: {note}")));
     lines
 }
 

@@ -13,6 +13,7 @@ use std::path::PathBuf;
 
 use subgraft::adapter::{InnerShapes, inline_functions};
 use subgraft::infer::{Sizes, fix_dims};
+use subgraft::report::{Length, open_lengths};
 use subgraft::{Model, Options, Settings};
 
 pub use remains::Remnant;
@@ -21,6 +22,7 @@ pub use standing::Standing;
 use crate::files::require_onnx;
 use crate::job::{add_samples, bind_sizes};
 use crate::provider::{Beliefs, Connection};
+use crate::shapes::assumptions;
 use crate::verify::{Finding, Outcome, check_rewritten, generate_inputs, require_inputs};
 use crate::words::{at_most, count};
 use crate::{Error, Named, OnnxRuntime, Provider};
@@ -68,6 +70,8 @@ pub struct Fitted {
     pub remains: Vec<Remnant>,
     /// Where static shapes end, if they do and nodes are left.
     pub first_dynamic: Option<String>,
+    /// The lengths that are still open, on which the shares of arithmetic rest.
+    pub lengths: Vec<Length>,
 }
 
 impl Fit {
@@ -115,8 +119,10 @@ impl Fit {
             after: best.standing,
             rewritten: remains::tally(&found.steps),
             outputs,
-            first_dynamic: remains::first_dynamic(best.model.graph()).filter(|_| !remains.is_empty()),
+            first_dynamic: remains::first_dynamic(best.model.graph(), &settings.sizes)
+                .filter(|_| !remains.is_empty()),
             remains,
+            lengths: open_lengths(best.model.graph(), &settings.sizes),
             model: best.model,
         })
     }
@@ -147,6 +153,7 @@ impl Fitted {
             lines.extend(at_most(MOST_LISTED, self.remains.iter().map(|remnant| format!("  {remnant}"))));
         }
         lines.extend(self.first_dynamic.clone());
+        lines.extend(assumptions(&self.lengths).iter().map(|note| format!("note: {note}")));
         lines
     }
 

@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use subgraft::adapter::Rewritten;
+use subgraft::infer::Sizes;
+use subgraft::report::find_cut;
 use subgraft::{Graph, NodeView, ValueView};
 
 use super::standing::Trial;
-use crate::provider::{all_nodes, working_nodes};
+use crate::provider::all_nodes;
+use crate::shapes::cut_lines;
 
 /// A node that is left on the host.
 #[derive(Clone, Debug)]
@@ -59,12 +62,11 @@ fn is_static(value: ValueView<'_>) -> bool {
     value.ty().is_static()
 }
 
-pub(super) fn first_dynamic(graph: &Graph) -> Option<String> {
+pub(super) fn first_dynamic(graph: &Graph, sizes: &Sizes) -> Option<String> {
     if let Some(input) = graph.inputs().find(|&input| !is_static(input)) {
         return Some(format!("the input {input} is dynamic; give it a size with --inputs or --dim"));
     }
-    let node = working_nodes(graph).into_iter().find(|node| !node.results().all(is_static))?;
-    Some(format!("the first shape that depends on data comes from {node}"))
+    Some(cut_lines(&find_cut(graph, sizes)?).join("\n"))
 }
 
 /// For each operator, how many of its nodes were rewritten, most first.

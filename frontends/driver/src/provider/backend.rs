@@ -63,6 +63,10 @@ impl Backend for ProviderBackend {
         self.caveat.as_deref()
     }
 
+    fn gives_only_verdicts(&self) -> bool {
+        true
+    }
+
     fn properties(&self, _: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError> {
         Ok(vec![Box::new(self.beliefs.clone())])
     }

@@ -1,0 +1,123 @@
+//! What the text and the page both say of proofs, causes and advice.
+
+use std::collections::BTreeSet;
+
+use subgraft::ReasonKind;
+use subgraft::report::{Advice, CauseReport, Length, ShapeAdvice, ShapeTrial};
+
+use super::Report;
+use crate::shapes::cut_lines;
+use crate::words::{count, share, shell_word};
+
+/// What a backend's lower bound takes as given.
+pub(super) fn premises_of_proof(report: &Report, backend: usize) -> String {
+    let mut refusals = report.nodes.iter().flat_map(|node| &node.refusals);
+    let is_ruled = refusals.any(|refusal| refusal.backend == backend && refusal.kind == ReasonKind::User);
+    let name = &report.backends[backend].name;
+    let yours = if is_ruled { " and yours" } else { "" };
+    let earlier = if backend > 0 { ", after earlier backends" } else { "" };
+    let rewrites = if report.rewrites.is_empty() { "no" } else { "these" };
+    format!("for {name}'s rules{yours}{earlier}, with {rewrites} rewrites")
+}
+
+/// Such as `if npu supports Add`, or `if npu took rank 6 in Reshape`.
+pub(super) fn condition(report: &Report, Advice { backend, causes, support, .. }: &Advice) -> String {
+    let backend = &report.backends[*backend].name;
+    // A saved report may have no causes.
+    if causes.is_empty() || causes == support {
+        return format!("if {backend} supports {}", listed(support, "operator"));
+    }
+    match &causes[..] {
+        [only] if !support.iter().all(|op| only.contains(op)) => {
+            format!("if {backend} took {only} in {}", listed(support, "operator"))
+        }
+        _ => format!("if {backend} took {}", listed(causes, "thing")),
+    }
+}
+
+fn listed(items: &[String], noun: &str) -> String {
+    match items {
+        [_, _, _, _, ..] => format!("{}: {}", count(items.len(), noun), items.join(", ")),
+        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
+        alone => alone.concat(),
+    }
+}
+
+/// Such as `rank 6, in Reshape and Transpose`.
+pub(super) fn cause(report: &Report, cause: &CauseReport) -> String {
+    let mut text = cause.cause.clone();
+    if report.backends.len() > 1 {
+        text = format!("{}: {text}", report.backends[cause.backend].name);
+    }
+    if cause.inferred {
+        text += " (inferred)";
+    }
+    if !matches!(&*cause.kind, "operator" | "condition") {
+        let ops: BTreeSet<_> = cause.nodes.iter().map(|&node| report.nodes[node].op.clone()).collect();
+        text += &format!(", in {}", listed(&Vec::from_iter(ops), "operator"));
+    }
+    text
+}
+
+/// How to come by static shapes, if that would help. A line that starts with spaces holds flags to copy.
+pub(super) fn shapes(report: &Report) -> Vec<String> {
+    let Some(advice) = &report.shapes else { return Vec::new() };
+    let is_cause = report.causes.iter().any(|cause| is_about_shapes(report, cause));
+    let mut lines = Vec::new();
+    if is_cause || advice.trials.iter().any(|trial| is_better(report, trial)) {
+        lines.extend(dims_lines(advice));
+    }
+    lines.extend(advice.cut.iter().filter(|_| is_cause).flat_map(cut_lines));
+    lines
+}
+
+/// A backend's own words count if it says them of dynamic nodes alone, and takes none.
+fn is_about_shapes(report: &Report, cause: &CauseReport) -> bool {
+    let is_dynamic = |&node: &usize| report.nodes[node].dynamic;
+    let own = report.partitions.iter().filter(|part| part.backend == Some(cause.backend));
+    let takes_dynamic = || own.flat_map(|part| &part.nodes).any(is_dynamic);
+    match &*cause.kind {
+        "stated" => cause.nodes.iter().all(is_dynamic) && !takes_dynamic(),
+        kind => kind == "dynamic_shape",
+    }
+}
+
+fn is_better(report: &Report, trial: &ShapeTrial) -> bool {
+    let bridged = report.bridged_partitions.filter(|_| trial.adds_bridge);
+    trial.partitions < bridged.unwrap_or(report.partitions.len())
+}
+
+fn dims_lines(ShapeAdvice { dims, needs_inputs, trials, .. }: &ShapeAdvice) -> Vec<String> {
+    let flag = |(name, size): &(String, u64)| format!("--dim {}", shell_word(&format!("{name}={size}")));
+    let mut flags: Vec<_> = dims.iter().map(flag).collect();
+    flags.extend(needs_inputs.then(|| "--inputs IN.npz".into()));
+    if flags.is_empty() {
+        return Vec::new();
+    }
+    let mut lines = vec![
+        "the inputs have dynamic axes; to fix them, at these sizes or your own, add".into(),
+        format!("  {} --fix-dims", flags.join(" ")),
+    ];
+    for trial in trials {
+        let how = if trial.adds_bridge { "with --bridge too, that" } else { "that" };
+        let partitions = count(trial.partitions, "partition");
+        let work = share(trial.offloaded, trial.arithmetic);
+        lines.push(format!("{how} gives {partitions}, with {work} of the arithmetic"));
+    }
+    lines
+}
+
+/// The open lengths on which the size of a value of type `ty` rests.
+pub(super) fn lengths_in<'r>(report: &'r Report, ty: &str) -> Vec<&'r Length> {
+    let is_in_name = |c: char| c.is_alphanumeric() || c == '_';
+    let mentions = |symbol: &str| {
+        let is_whole =
+            |at| !ty[..at].ends_with(is_in_name) && !ty[at + symbol.len()..].starts_with(is_in_name);
+        ty.match_indices(symbol).any(|(at, _)| is_whole(at))
+    };
+    let is_in = |length: &&Length| match &*length.symbol {
+        Length::UNRANKED => !ty.contains('['),
+        symbol => mentions(symbol),
+    };
+    report.lengths.iter().filter(is_in).collect()
+}
