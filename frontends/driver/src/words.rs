@@ -49,6 +49,28 @@ pub(crate) fn and_more(others: usize) -> String {
     if others == 0 { String::new() } else { format!(" and {others} more") }
 }
 
+/// The `names` that are the fewest edits from `name`, among those that are near it or contain it.
+pub(crate) fn nearest<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    const MOST_SUGGESTIONS: usize = 3;
+    const MOST_EDITS: usize = 3;
+    let wanted = name.trim().to_lowercase();
+    let most_edits = wanted.len().div_ceil(3).min(MOST_EDITS);
+    let edits = |known: &str| {
+        let known = known.to_lowercase();
+        let gap = known.len().abs_diff(wanted.len());
+        if known.contains(&wanted) {
+            return Some(gap);
+        }
+        (gap <= most_edits)
+            .then(|| strsim::osa_distance(&known, &wanted))
+            .filter(|&edits| edits <= most_edits)
+    };
+    let mut near: Vec<_> = names.filter_map(|known| Some((edits(known)?, known))).collect();
+    near.sort_unstable();
+    near.dedup();
+    near.iter().take(MOST_SUGGESTIONS).map(|(_, known)| line(known, usize::MAX)).collect()
+}
+
 /// The type of an array, for people to read.
 pub fn describe(array: ArrayView<'_>) -> String {
     match array.opaque().map(|opaque| opaque.downcast_ref::<Strings>()) {

@@ -5,13 +5,11 @@ use subgraft::report::RewriteReport;
 
 use super::Report;
 use crate::Error;
-use crate::words::{at_most, line, mention, size};
+use crate::words::{at_most, line, mention, nearest, size};
 
 /// ONNX lets nodes share a name, and a copy has its original's.
 const MOST_NAMESAKES: usize = 4;
 const MOST_ITEMS: usize = 12;
-const MOST_SUGGESTIONS: usize = 3;
-const MOST_EDITS: usize = 3;
 
 /// The story of the node called `name`, or of the one whose result is: what each backend said, where it
 /// runs, and its types and attributes. The node may be one that bridging replaced, or one inside
@@ -109,24 +107,8 @@ fn place(report: &Report, node: usize) -> String {
     partition.map_or("on the host".into(), |partition| format!("in {}", report.partitions[partition].name))
 }
 
-/// The names that are the fewest edits from `name`, among those that are near it or contain it.
 fn similar(report: &Report, name: &str) -> Vec<String> {
-    let wanted = name.trim().to_lowercase();
-    let most_edits = wanted.len().div_ceil(3).min(MOST_EDITS);
-    let edits = |known: &str| {
-        let known = known.to_lowercase();
-        let gap = known.len().abs_diff(wanted.len());
-        if known.contains(&wanted) {
-            return Some(gap);
-        }
-        (gap <= most_edits)
-            .then(|| strsim::osa_distance(&known, &wanted))
-            .filter(|&edits| edits <= most_edits)
-    };
     let names = report.nodes.iter().map(|node| &node.name).chain(report.rewrites.iter().map(|old| &old.name));
     let names = names.chain(report.nodes.iter().flat_map(|node| &node.enclosed));
-    let mut near: Vec<_> = names.filter_map(|known| Some((edits(known)?, known))).collect();
-    near.sort_unstable();
-    near.dedup();
-    near.iter().take(MOST_SUGGESTIONS).map(|(_, known)| line(known, usize::MAX)).collect()
+    nearest(name, names.map(String::as_str))
 }
