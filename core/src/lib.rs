@@ -37,7 +37,7 @@
 //! | Read and write models | [`format::onnx`], [`format::mxnet`] |
 //! | Partition a model, and read the result | [`partition()`], [`Settings`], [`Partitioned`] |
 //! | Learn why it was cut where it was | [`report::explain`] |
-//! | Divide it into steps that run one after another | [`stages()`], [`Pipeline`] |
+//! | Divide it into steps that run one after another | [`stages()`], [`stages_at`], [`Pipeline`] |
 //! | Compile the partitions, and run them | [`lower()`], [`runtime`] |
 
 #[doc(hidden)]
@@ -65,4 +65,4 @@ pub use property::{
     FusedNode, Gain, Grouping, Hook, HookError, InputWiring, LazyGraph, Limits, Operand, OutputWiring,
     Pattern, Reason, ReasonKind, Step, Style, Subgraph, SubgraphProperty, SubgraphSelector, Unit, Verdict,
 };
-pub use stages::{Pipeline, PipelineError, Stage, stages};
+pub use stages::{CutError, Pipeline, PipelineError, Stage, stage_between, stages, stages_at};

@@ -26,7 +26,24 @@ impl Model {
     /// Like [`extract`](Self::extract), from a `graph` that passes have made of the main one.
     #[doc(hidden)]
     pub fn extract_from(&self, graph: &Graph, nodes: &[NodeId], outputs: &[ValueId]) -> Extract {
-        let mut copier = Copier::of(graph, graph.expanded(nodes));
+        self.extract_with(graph, &[], nodes, outputs)
+    }
+
+    /// Like [`extract_from`](Self::extract_from), with `inputs` as the first inputs, whether read or not.
+    pub(crate) fn extract_with(
+        &self,
+        graph: &Graph,
+        inputs: &[ValueId],
+        nodes: &[NodeId],
+        outputs: &[ValueId],
+    ) -> Extract {
+        let mut copier = Copier::of(graph, std::iter::empty());
+        for input in graph.value_views(inputs) {
+            copier.read(input);
+        }
+        for node in graph.expanded(nodes) {
+            copier.node(node);
+        }
         copier.graph.outputs = graph.value_views(outputs).map(|value| copier.read(value)).collect();
         let functions = self.functions.needed_by(&copier.graph);
         let model = Self {

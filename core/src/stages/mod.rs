@@ -1,7 +1,12 @@
-//! A graph as a sequence of steps: each partition with the host's work between, or a balanced pipeline.
+//! A graph as a sequence of steps: each partition with the host's work between, a balanced pipeline, or the
+//! parts between chosen values.
 
+mod named;
 mod pipeline;
+mod quantized;
 
+pub(crate) use named::is_constant;
+pub use named::{CutError, stage_between, stages_at};
 pub use pipeline::{Pipeline, PipelineError};
 
 use crate::graph::{Graph, NodeId, NodeView, ValueId};
@@ -32,6 +37,21 @@ impl Stage {
             outputs: ports.outputs.to_vec(),
         }
     }
+}
+
+/// A stage for each of `groups`, which run in order and may repeat a node. They also yield `extra`.
+fn chained(graph: &Graph, groups: Vec<Vec<NodeId>>, extra: &[ValueId]) -> Vec<Stage> {
+    let mut is_wanted = graph.value_table(false);
+    is_wanted.set_each(graph.outputs().map(ValueId::from).chain(extra.iter().copied()), true);
+    let mut finder = PortFinder::new(graph);
+    let mut stages: Vec<_> = groups.iter().map(|nodes| Stage::new(None, nodes, &mut finder)).collect();
+    // Counting uses cannot tell what escapes from a stage, where a later one repeats a reader.
+    for stage in stages.iter_mut().rev() {
+        let results = graph.node_views(&stage.nodes).flat_map(NodeView::results).map(ValueId::from);
+        stage.outputs = results.filter(|&result| std::mem::take(&mut is_wanted[result])).collect();
+        is_wanted.set_each(stage.inputs.iter().copied(), true);
+    }
+    stages
 }
 
 /// A node's place among those of its tier, in running order. Only the core runs as one stage.

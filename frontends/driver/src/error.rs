@@ -72,7 +72,13 @@ pub enum Error {
     #[error("the output would replace `{}`, which this job also uses; give it a file of its own", .0.display())]
     WouldReplace(PathBuf),
     /// The node to explain is not in the report.
-    #[error("the report has no node `{name}`; {}", node_hint(similar))]
+    #[error(
+        "the report has no node `{name}`; {}",
+        hint(
+            similar,
+            "it lists all but constants, and the bodies of control flow that a backend takes whole"
+        )
+    )]
     UnknownNode {
         /// The name that was asked for.
         name: String,
@@ -85,6 +91,20 @@ pub enum Error {
     /// A model cannot be cut into the pipeline that is wanted.
     #[error(transparent)]
     Pipeline(#[from] subgraft::PipelineError),
+    /// A value to cut at is not in the main graph.
+    #[error(
+        "the main graph has no value `{name}`; {}",
+        hint(similar, "those inside control flow and functions cannot be cut at")
+    )]
+    UnknownValue {
+        /// The name that was given.
+        name: String,
+        /// The nearest names of values.
+        similar: Vec<String>,
+    },
+    /// A model cannot be cut at the values that are given.
+    #[error(transparent)]
+    Cut(#[from] subgraft::CutError),
     /// Two arrays are given for one input.
     #[error("the input `{0}` is given twice")]
     RepeatedInput(String),
@@ -120,9 +140,9 @@ fn builtins() -> String {
     BUILTINS.iter().map(|builtin| format!("`{}` or ", builtin.name)).collect()
 }
 
-fn node_hint(similar: &[String]) -> String {
+fn hint(similar: &[String], otherwise: &str) -> String {
     match similar {
-        [] => "it lists all but constants, and the bodies of control flow that a backend takes whole".into(),
+        [] => otherwise.into(),
         _ => format!("did you mean `{}`?", similar.join("` or `")),
     }
 }
@@ -146,6 +166,8 @@ impl Error {
                 | Self::Dim(_)
                 | Self::WouldReplace(_)
                 | Self::UnknownNode { .. }
+                | Self::UnknownValue { .. }
+                | Self::Cut(_)
                 | Self::Worded { is_usage: true, .. }
                 | Self::UnknownOption(_)
                 | Self::NodeRange { .. }

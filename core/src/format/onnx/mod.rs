@@ -18,6 +18,7 @@
 //! ```
 
 mod attribute;
+mod axes;
 mod error;
 mod external;
 mod flat;

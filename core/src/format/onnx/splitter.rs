@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use hashbrown::{HashMap, HashSet};
 
+use super::axes::AxisNames;
 use super::names::{Namer, Renames};
 use super::ports::PortTypes;
 use super::reader::{IR_WITH_UNLISTED_INITIALIZERS, declaration};
@@ -10,6 +11,7 @@ use super::record::{Record, view};
 use super::schema::{GraphView, ModelView, field};
 use super::{Error, Result, types};
 use crate::graph::{Dim, ElemType, Graph, Model, NodeId, NodeView, Shape, Source, Type, ValueId, ValueView};
+use crate::stages::{Stage, is_constant};
 
 /// Makes pieces of one model. Unlike a plain [extract](Model::extract), each has the types that ONNX's
 /// checker requires, and a value has the same name in all of them.
@@ -46,14 +48,27 @@ impl Splitter {
 
     /// A model of `nodes`, in running order, that yields `outputs`. An input keeps its default.
     pub fn piece(&self, nodes: &[NodeId], outputs: &[ValueId]) -> Result<Model> {
+        let stage = Stage { nodes: nodes.to_vec(), outputs: outputs.to_vec(), ..Stage::default() };
+        self.model_of(&stage, &mut AxisNames::new(self.model.graph()))
+    }
+
+    /// A [piece](Self::piece) for each of `stages`. A length that needs a new name has the same one in all.
+    pub fn pieces(&self, stages: &[Stage]) -> impl Iterator<Item = Result<Model>> {
+        let mut axes = AxisNames::new(self.model.graph());
+        stages.iter().map(move |stage| self.model_of(stage, &mut axes))
+    }
+
+    fn model_of(&self, Stage { nodes, inputs, outputs, .. }: &Stage, axes: &mut AxisNames) -> Result<Model> {
         use field::graph::{INPUT, NAME, OUTPUT, VALUE_INFO};
-        let extract = self.model.extract(nodes, outputs);
-        let mut piece = extract.model;
         let whole = self.model.graph();
+        let inputs: Vec<_> =
+            inputs.iter().copied().filter(|&input| !is_constant(whole.value(input))).collect();
+        let extract = self.model.extract_with(whole, &inputs, nodes, outputs);
+        let mut piece = extract.model;
         let mut record = Record::new();
         record.text(NAME, if whole.name().is_empty() { "graph" } else { whole.name() });
         let mut port_types = PortTypes::new(&piece.graph);
-        // The whole model's inputs keep their types.
+        // The whole model's inputs keep the names of their axes.
         let is_given = |input: &ValueView<'_>| input.source() == Source::Input;
         for input in whole.value_views(&extract.inputs).filter(is_given) {
             port_types.reserve(input.ty());
@@ -62,13 +77,17 @@ impl Splitter {
         for (input, copy) in whole.value_views(&extract.inputs).zip(copies) {
             let ty =
                 if is_given(&input) { input.ty().clone() } else { port_types.of(piece.graph.value(copy)) };
+            let ty = axes.complete(input, &ty);
+            port_types.reserve(&ty);
             record.nest(INPUT, self.declare(input, &ty)?);
             if let Some(default) = input.stored() {
                 piece.graph.store(copy, default.clone());
             }
         }
         for (output, copy) in whole.value_views(outputs).zip(piece.graph.outputs()) {
-            record.nest(OUTPUT, self.declare(output, &port_types.of(copy))?);
+            let ty = axes.complete(output, &port_types.of(copy));
+            port_types.reserve(&ty);
+            record.nest(OUTPUT, self.declare(output, &ty)?);
         }
         let ports: HashSet<_> = outputs.iter().collect();
         for value in whole.node_views(nodes).flat_map(NodeView::leaves).flat_map(NodeView::results) {

@@ -34,7 +34,9 @@ const BACKEND_FLAGS: [&str; 10] = [
 #[derive(clap::Args)]
 #[command(
     mut_group(backend_args::GROUP, |group| group.required(false)),
-    group = ArgGroup::new("cut").args(["backend", "ops", "provider", "stages", "max_bytes"]).multiple(true).required(true),
+    group = ArgGroup::new("way").args(["backend", "ops", "provider", "stages", "max_bytes", "cut", "from", "to"]).multiple(true).required(true),
+    group = ArgGroup::new("pipeline").args(["stages", "max_bytes"]).multiple(true).conflicts_with_all(BACKEND_FLAGS),
+    group = ArgGroup::new("piece").args(["from", "to"]).multiple(true).conflicts_with_all(BACKEND_FLAGS).conflicts_with("pipeline"),
 )]
 pub(crate) struct Arguments {
     /// The ONNX model to split
@@ -45,24 +47,48 @@ pub(crate) struct Arguments {
     output: PathBuf,
 
     /// Cut into this many balanced pipeline stages, with no backend
-    #[arg(long, value_name = "N", conflicts_with_all = BACKEND_FLAGS)]
+    #[arg(long, value_name = "N")]
     stages: Option<NonZeroUsize>,
 
     /// Cut into pipeline stages with at most this much weight in each, such as 500MB or 2GiB
-    #[arg(long, value_name = "SIZE", conflicts_with_all = BACKEND_FLAGS)]
+    #[arg(long, value_name = "SIZE")]
     max_bytes: Option<ByteSize>,
+
+    /// End a stage at these values, with commas between. Repeatable, in running order
+    #[arg(long, value_name = "VALUES", conflicts_with_all = BACKEND_FLAGS, conflicts_with_all = ["pipeline", "piece"])]
+    cut: Vec<String>,
+
+    /// Write only the piece that starts at these values [default: the model's inputs]
+    #[arg(long, value_name = "VALUES")]
+    from: Vec<String>,
+
+    /// Write only the piece that ends at these values [default: the model's outputs]
+    #[arg(long, value_name = "VALUES")]
+    to: Vec<String>,
 
     #[command(flatten)]
     request: RequestArgs,
 }
 
-pub(super) fn run(
-    Arguments { model, output, stages, max_bytes, request }: &Arguments,
-) -> Result<String, Error> {
+impl Arguments {
+    fn cut(&self) -> Cut {
+        if !self.request.request.backends.is_empty() {
+            Cut::Partitions
+        } else if !self.cut.is_empty() {
+            Cut::At(self.cut.iter().map(|values| vec![values.clone()]).collect())
+        } else if !self.from.is_empty() || !self.to.is_empty() {
+            Cut::Between { inputs: self.from.clone(), outputs: self.to.clone() }
+        } else {
+            let max_bytes = self.max_bytes.map(|size| size.as_u64());
+            Cut::Pipeline(Pipeline { stages: self.stages, max_bytes })
+        }
+    }
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<String, Error> {
     let start = Instant::now();
-    let pipeline = Pipeline { stages: *stages, max_bytes: max_bytes.map(|size| size.as_u64()) };
-    let cut = if request.request.backends.is_empty() { Cut::Pipeline(pipeline) } else { Cut::Partitions };
-    let Split { manifest, notes, .. } = request.load(model)?.split(cut, output, Some(model))?;
+    let Arguments { model, output, request, .. } = arguments;
+    let Split { manifest, notes, .. } = request.load(model)?.split(arguments.cut(), output, Some(model))?;
 
     let (listed, rest) = manifest.stages.split_at(manifest.stages.len().min(MOST_LISTED));
     let width = listed.iter().map(|stage| stage.file.len()).max().unwrap_or(0);
