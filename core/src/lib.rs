@@ -65,4 +65,4 @@ pub use property::{
     FusedNode, Gain, Grouping, Hook, HookError, InputWiring, LazyGraph, Limits, Operand, OutputWiring,
     Pattern, Reason, ReasonKind, Step, Style, Subgraph, SubgraphProperty, SubgraphSelector, Unit, Verdict,
 };
-pub use stages::{CutError, Pipeline, PipelineError, Stage, stage_between, stages, stages_at};
+pub use stages::{Balance, CutError, Pipeline, PipelineError, Stage, stage_between, stages, stages_at};

@@ -21,7 +21,7 @@ pub struct Rule {
     pub backend: Option<String>,
 }
 
-/// Some nodes of a model, written `GLOB`, `op:OPERATOR` or `after:GLOB`.
+/// Some nodes of a model, written `GLOB`, `op:OPERATOR` or `after:NODES`.
 ///
 /// A glob is matched against a node's name and the names of its results. `*` stands for any text, `?` for
 /// one character. `name:GLOB` is for a name that starts with one of the prefixes.
@@ -32,15 +32,24 @@ pub enum NodeSet {
     Named(String),
     /// The nodes of an operator.
     Op(Op),
-    /// The nodes that depend on one that matches a glob.
+    /// The nodes that depend on one of another set, which is given as its text.
     After(String),
+}
+
+impl NodeSet {
+    /// The set inside every `after:`, and how many of those there are.
+    fn innermost(&self) -> (Self, usize) {
+        let Self::After(text) = self else { return (self.clone(), 0) };
+        let inner = text.trim_start_matches("after:");
+        (inner.into(), 1 + (text.len() - inner.len()) / "after:".len())
+    }
 }
 
 impl From<&str> for NodeSet {
     fn from(text: &str) -> Self {
         match text.split_once(':') {
             Some(("op", op)) => Self::Op(op.trim().into()),
-            Some(("after", glob)) => Self::After(glob.into()),
+            Some(("after", nodes)) => Self::After(nodes.into()),
             Some(("name", glob)) => Self::Named(glob.into()),
             _ => Self::Named(text.into()),
         }
@@ -52,7 +61,7 @@ impl fmt::Display for NodeSet {
         match self {
             Self::Named(glob) => f.write_str(glob),
             Self::Op(op) => write!(f, "op:{op}"),
-            Self::After(glob) => write!(f, "after:{glob}"),
+            Self::After(nodes) => write!(f, "after:{nodes}"),
         }
     }
 }
@@ -97,21 +106,23 @@ impl Rulings {
     ) -> Self {
         let mut rulings = graph.node_table(inherited);
         for ((rule, has_matched), index) in rules.iter().zip(&mut *has_matched).zip(0..) {
-            let glob = match &rule.nodes {
-                NodeSet::Named(glob) | NodeSet::After(glob) => WildMatch::new(glob),
-                NodeSet::Op(_) => WildMatch::default(),
+            let (origins, steps) = rule.nodes.innermost();
+            let glob = WildMatch::new(if let NodeSet::Named(glob) = &origins { glob } else { "" });
+            let matches = |node: NodeView<'_>| match &origins {
+                NodeSet::Op(op) => node.op() == op,
+                _ => is_named(node, &glob),
             };
-            let mut is_upstream = graph.node_table(false);
+            // The steps of the longest path from a match.
+            let mut distances = graph.node_table(None);
             for node in graph.nodes() {
-                let is_match =
-                    if let NodeSet::Op(op) = &rule.nodes { node.op() == op } else { is_named(node, &glob) };
-                let mut is_covered = is_match;
-                if let NodeSet::After(_) = rule.nodes {
-                    is_covered = node.predecessors().any(|earlier| is_upstream[earlier.id()]);
-                    let holds_a_match = || node.inner_nodes().any(|inner| is_named(inner, &glob));
-                    is_upstream[node.id()] = is_match || is_covered || holds_a_match();
+                let mut is_covered = matches(node);
+                *has_matched |= is_covered;
+                if steps > 0 {
+                    let earlier = node.predecessors().filter_map(|earlier| distances[earlier.id()]).max();
+                    let is_origin = is_covered || node.inner_nodes().any(matches);
+                    distances[node.id()] = earlier.map(|distance| distance + 1).or(is_origin.then_some(0));
+                    is_covered = distances[node.id()] >= Some(steps);
                 }
-                *has_matched |= is_match;
                 rulings[node.id()] = rulings[node.id()].max(is_covered.then_some(index));
             }
         }

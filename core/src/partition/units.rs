@@ -57,6 +57,19 @@ pub(super) fn atoms(
     dag.contracted(&contraction.groups())
 }
 
+/// Makes an atom of each unit without its leading nodes, which stay as they are.
+pub(crate) fn cores(graph: &Graph, units: &[Unit]) -> Dag {
+    let dead = graph.live_nodes().values().map(|is_live| !is_live).collect();
+    let dag = Dag::new(graph);
+    let mut contraction = Contraction::new(&dag.predecessors);
+    for Found { rest, .. } in find(graph, units, &dead) {
+        let mut atoms: Vec<Atom> = rest.iter().map(|&node| dag.atom(node)).collect();
+        atoms.sort_unstable();
+        contraction.merge_all(&atoms);
+    }
+    dag.contracted(&contraction.groups())
+}
+
 /// Takes the support from those of `nodes` that still have it.
 fn refuse(nodes: &[NodeId], text: String, Selection { supported, refused }: &mut Selection) {
     let reason = Reason::detailed(ReasonKind::Unit, text);

@@ -7,7 +7,7 @@ mod quantized;
 
 pub(crate) use named::is_constant;
 pub use named::{CutError, stage_between, stages_at};
-pub use pipeline::{Pipeline, PipelineError};
+pub use pipeline::{Balance, Pipeline, PipelineError};
 
 use crate::graph::{Graph, NodeId, NodeView, ValueId};
 use crate::levels::{self, Dag};

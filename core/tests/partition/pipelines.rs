@@ -24,7 +24,7 @@ fn chain(links: &[(u64, u64)]) -> Graph {
 }
 
 fn lengths(links: &[(u64, u64)], stages: usize, max_bytes: Option<u64>) -> Result<Vec<usize>, PipelineError> {
-    let pipeline = Pipeline { stages: NonZeroUsize::new(stages), max_bytes };
+    let pipeline = Pipeline { stages: NonZeroUsize::new(stages), max_bytes, ..Pipeline::default() };
     Ok(pipeline.cut(&chain(links).into(), &Sizes::default())?.iter().map(|stage| stage.nodes.len()).collect())
 }
 

@@ -42,6 +42,14 @@ fn nodes_are_excluded_by_name_glob_operator_or_place() {
 }
 
 #[test]
+fn after_takes_any_selector() {
+    assert_eq!(under(&["after:op:B"], CHAIN), under(&["after:b1"], CHAIN));
+    assert_eq!(under(&["after:name:b1"], CHAIN), under(&["after:b1"], CHAIN));
+    assert_eq!(under(&["after:after:b1"], CHAIN), "npu[first b1 b2 z]");
+    assert!(under(&["after:op:Absent"], CHAIN).contains("after:op:Absent"));
+}
+
+#[test]
 fn a_pin_keeps_other_backends_off_but_forces_none() {
     assert_eq!(under(&["after:b1=gpu"], CHAIN), "npu[first b1 z] gpu[b2]");
 }

@@ -55,7 +55,7 @@ struct SharedFlags {
     #[arg(long, value_name = "KEY=VALUE", value_parser = values::option)]
     option: Vec<(String, String)>,
 
-    /// Keep nodes on the host: GLOB, op:OPERATOR or after:GLOB. Repeatable
+    /// Keep nodes on the host: GLOB, op:OPERATOR or after:NODES. Repeatable
     #[arg(long, value_name = "NODES")]
     exclude: Vec<String>,
 

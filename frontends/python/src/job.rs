@@ -11,7 +11,7 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyDict;
 use subgraft::format::{Sources, onnx};
 use subgraft::infer::Sizes;
-use subgraft::{Model, Pipeline, Rule, Settings};
+use subgraft::{Balance, Model, Pipeline, Rule, Settings};
 use subgraft_driver::frontend::{add_samples, require_onnx};
 use subgraft_driver::split::Cut;
 use subgraft_driver::verify::{Finding, Outcome, generate_inputs};
@@ -171,11 +171,22 @@ impl Job {
         &self,
         py: Python<'_>,
         folder: PathBuf,
-        stages: Option<NonZeroUsize>,
-        max_bytes: Option<u64>,
+        pipeline: (Option<NonZeroUsize>, Option<u64>, bool),
+        cuts: Vec<Vec<String>>,
+        ends: (Vec<String>, Vec<String>),
     ) -> PyResult<(String, Vec<String>)> {
-        let has_backends = !self.request.backends.is_empty();
-        let cut = if has_backends { Cut::Partitions } else { Cut::Pipeline(Pipeline { stages, max_bytes }) };
+        let (stages, max_bytes, by_arithmetic) = pipeline;
+        let (inputs, outputs) = ends;
+        let cut = if !self.request.backends.is_empty() {
+            Cut::Partitions
+        } else if !cuts.is_empty() {
+            Cut::At(cuts)
+        } else if !inputs.is_empty() || !outputs.is_empty() {
+            Cut::Between { inputs, outputs }
+        } else {
+            let balance = if by_arithmetic { Balance::Arithmetic } else { Balance::Weights };
+            Cut::Pipeline(Pipeline { stages, max_bytes, balance })
+        };
         let split = self.work(py, |job| job.split(cut, &folder, self.path()))?;
         Ok((serde_json::to_string(&split.manifest).expect("a manifest is plain data"), split.notes))
     }

@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack
 
 from . import _arguments, _native, _onnxruntime
 from ._answers import Refuse
@@ -118,16 +118,27 @@ def split(
     folder: StrPath,
     stages: int | None = None,
     max_bytes: int | None = None,
+    balance: Literal["weights", "arithmetic"] = "weights",
+    cuts: Iterable[str | Iterable[str]] = (),
+    from_values: str | Iterable[str] = (),
+    to_values: str | Iterable[str] = (),
     inputs: Inputs = None,
     **settings: Unpack[Settings],
 ) -> Split:
-    """Writes each partition and host stretch, or balanced pipeline stages, as models of their own."""
-    if bool(backends) == (stages is not None or max_bytes is not None):
-        raise UsageError("give either backends, or stages or max_bytes")
+    """Writes partitions and host stretches, a pipeline, or the parts between named values, as models."""
+    cuts = [cuts] if isinstance(cuts, str) or not isinstance(cuts, Iterable) else cuts
+    names = [_arguments.texts("cuts", cut) for cut in cuts]
+    ends = _arguments.texts("from_values", from_values), _arguments.texts("to_values", to_values)
+    is_pipeline = stages is not None or max_bytes is not None
+    if [bool(backends), is_pipeline, bool(names), any(ends)].count(True) != 1:
+        raise UsageError("give either backends, or stages or max_bytes, or cuts, or from_values or to_values")
+    if balance != "weights" and not (balance == "arithmetic" and is_pipeline):
+        raise UsageError('balance is "weights" or "arithmetic", and goes with stages or max_bytes')
     folder = _arguments.path("folder", folder)
     stages = _arguments.limit("stages", stages, least=1)
     max_bytes = _arguments.limit("max_bytes", max_bytes)
-    manifest, notes = _job(model, backends, inputs, settings).split(folder, stages, max_bytes)
+    pipeline = stages, max_bytes, balance == "arithmetic"
+    manifest, notes = _job(model, backends, inputs, settings).split(folder, pipeline, names, ends)
     return Split(Path(folder), json.loads(manifest), notes)
 
 

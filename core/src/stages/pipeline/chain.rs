@@ -1,41 +1,58 @@
 //! A graph as one line of links, each with its weights, and the cost of a cut before each.
 
-use crate::graph::{Graph, Id, Lists, Model, NodeId, ValueView};
+use super::Balance;
+use super::layers::{Mark, favor_boundaries};
+use crate::graph::{Graph, Id, Lists, Model, NodeId, NodeView, Table, ValueView};
 use crate::infer::Sizes;
-use crate::partition::bytes_within;
+use crate::partition::{Workload, bytes_within, units};
+use crate::stages::quantized;
 
 /// The cost of cutting through a value that no file can declare: more than all others together.
 pub(super) const UNDECLARABLE: i128 = 1 << 90;
 
-/// A link for each node, and a last one if some outputs are stored in the model.
+/// A link for each node or quantized group, and a last one if some outputs are stored in the model.
 pub(super) struct Chain {
-    pub(super) nodes: Vec<NodeId>,
-    /// For each link, the positions in `bytes` of its distinct weights.
+    /// The nodes of each link. Its [leaders](quantized::leaders) come last, and may be in other links too.
+    pub(super) links: Lists<NodeId>,
+    /// For each link, the positions in `burdens` of its distinct weights, and of its arithmetic.
     weights: Lists<usize>,
-    bytes: Vec<u64>,
+    burdens: Vec<Burden>,
     /// For each link and for the end, the bytes that are computed before it and read from it on.
     pub(super) costs: Vec<i128>,
+}
+
+/// What a weight or some arithmetic adds to a stage, however many of its links share it.
+#[derive(Clone, Copy)]
+struct Burden {
+    bytes: u64,
+    /// The amount that is balanced.
+    load: u64,
 }
 
 /// What a range of links must keep within.
 #[derive(Clone, Copy)]
 pub(super) struct Room {
-    /// The most load: bytes of weights, and one for each link, so that a graph without weights divides too.
+    /// The most load: that of the burdens, and one for each link, so that a graph without weights divides too.
     pub(super) load: u128,
-    /// No weight adds more than this to the load. So one huge weight does not excuse uneven other stages.
+    /// No burden adds more than this to the load. So one huge burden does not excuse uneven other stages.
     pub(super) share: u128,
     /// The most bytes of weights.
     pub(super) bytes: u64,
 }
 
 impl Chain {
-    pub(super) fn new(model: &Model, sizes: &Sizes) -> Self {
+    pub(super) fn new(model: &Model, sizes: &Sizes, balance: Balance) -> Self {
         let graph = model.graph();
         let functions = &model.functions;
-        let nodes = order(graph);
-        let mut bytes: Vec<_> = graph.all_values().map(stored_bytes).collect();
-        let first_function = bytes.len();
-        bytes.extend(functions.list.iter().map(|function| bytes_within([&function.graph], stored_bytes)));
+        let leaders = quantized::leaders(graph);
+        let links = links(graph, &leaders);
+        let workload = (balance == Balance::Arithmetic).then(|| Workload::of(graph, sizes));
+        let weight = |bytes| Burden { bytes, load: if balance == Balance::Weights { bytes } else { 0 } };
+        let mut burdens: Vec<_> = graph.all_values().map(stored_bytes).map(weight).collect();
+        let first_function = burdens.len();
+        burdens.extend(
+            functions.list.iter().map(|function| weight(bytes_within([&function.graph], stored_bytes))),
+        );
         let stored = |value: ValueView<'_>| value.stored().map(|_| value.id().index());
         let mut weights = Lists::default();
         let mut add_link = |mut own: Vec<usize>| {
@@ -43,20 +60,24 @@ impl Chain {
             own.dedup();
             weights.push(own);
         };
-        for node in graph.node_views(&nodes) {
-            let mut own: Vec<_> = node.reads().filter_map(stored).collect();
-            own.extend(functions.called_by([node]).iter().map(|position| first_function + position));
-            if node.has_bodies() {
-                own.push(bytes.len());
-                bytes.push(bytes_within(node.bodies().map(|body| body.graph), stored_bytes));
-            }
+        for link in links.iter() {
+            let nodes = graph.node_views(link);
+            let mut own: Vec<_> = nodes.clone().flat_map(NodeView::reads).filter_map(stored).collect();
+            own.extend(functions.called_by(nodes.clone()).iter().map(|position| first_function + position));
+            let bodies = nodes.clone().flat_map(NodeView::bodies).map(|body| body.graph);
+            let mut burden = weight(bytes_within(bodies, stored_bytes));
+            burden.load += workload.as_ref().map_or(0, |workload| workload.sum(nodes));
+            own.push(burdens.len());
+            burdens.push(burden);
             add_link(own);
         }
         let outputs: Vec<_> = graph.outputs().filter_map(stored).collect();
         if !outputs.is_empty() {
             add_link(outputs);
         }
-        Self { costs: costs(graph, &nodes, sizes), nodes, weights, bytes }
+        let mut costs = costs(graph, &links, &leaders, sizes);
+        favor_boundaries(&marks(graph, &links), &mut costs);
+        Self { links, weights, burdens, costs }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -64,12 +85,12 @@ impl Chain {
     }
 
     pub(super) fn bytes_of(&self, link: usize) -> u64 {
-        self.weights[link].iter().map(|&weight| self.bytes[weight]).fold(0, u64::saturating_add)
+        self.weights[link].iter().map(|&weight| self.burdens[weight].bytes).fold(0, u64::saturating_add)
     }
 
     /// A load that no range passes.
     pub(super) fn total_load(&self) -> u128 {
-        self.bytes.iter().map(|&bytes| u128::from(bytes)).sum::<u128>() + self.len() as u128
+        self.burdens.iter().map(|burden| u128::from(burden.load)).sum::<u128>() + self.len() as u128
     }
 
     /// Like [`Self::strict_starts`], except that a single link always fits.
@@ -80,7 +101,7 @@ impl Chain {
 
     /// For each end of a range, from 0 to the chain's length, the earliest start that `room` allows.
     pub(super) fn strict_starts(&self, room: Room) -> Vec<usize> {
-        let mut readers = vec![0u32; self.bytes.len()];
+        let mut readers = vec![0u32; self.burdens.len()];
         let mut start = 0;
         let mut load = 0;
         let mut bytes = 0;
@@ -88,15 +109,19 @@ impl Chain {
         for link in 0..self.len() {
             for &weight in &self.weights[link] {
                 readers[weight] += 1;
-                let added = if readers[weight] == 1 { u128::from(self.bytes[weight]) } else { 0 };
-                (load, bytes) = (load + added.min(room.share), bytes + added);
+                if readers[weight] == 1 {
+                    load += u128::from(self.burdens[weight].load).min(room.share);
+                    bytes += u128::from(self.burdens[weight].bytes);
+                }
             }
             load += 1;
             while start <= link && (load > room.load || bytes > room.bytes.into()) {
                 for &weight in &self.weights[start] {
                     readers[weight] -= 1;
-                    let freed = if readers[weight] == 0 { u128::from(self.bytes[weight]) } else { 0 };
-                    (load, bytes) = (load - freed.min(room.share), bytes - freed);
+                    if readers[weight] == 0 {
+                        load -= u128::from(self.burdens[weight].load).min(room.share);
+                        bytes -= u128::from(self.burdens[weight].bytes);
+                    }
                 }
                 (load, start) = (load - 1, start + 1);
             }
@@ -106,39 +131,58 @@ impl Chain {
     }
 }
 
-/// The schedule, except that a node that only prepares weights waits for its first reader.
-fn order(graph: &Graph) -> Vec<NodeId> {
+/// The schedule, except that a group is together, and a node that only prepares weights waits for its first reader.
+fn links(graph: &Graph, leaders: &Table<NodeId, bool>) -> Lists<NodeId> {
     let live = graph.live_nodes();
-    let runs = graph.nodes().filter(|node| live[node.id()] && !node.is_constant());
-    let mut nodes: Vec<_> = runs.map(NodeId::from).collect();
-    let mut places = graph.node_table(usize::MAX);
-    for (position, node) in graph.node_views(&nodes).enumerate() {
+    let dag = units::cores(graph, &quantized::units());
+    let runs = |node: NodeView<'_>| live[node.id()] && !node.is_constant();
+    let mut atoms: Vec<_> = dag.all().filter(|&atom| dag.views(graph, atom).all(runs)).collect();
+    let mut places: Table<_, _> = dag.all().map(|_| usize::MAX).collect();
+    for &atom in &atoms {
         let varies = |value: ValueView<'_>| {
-            value.producer().map_or(value.stored().is_none(), |producer| places[producer.id()] != usize::MAX)
+            value.producer().map_or(value.stored().is_none(), |node| places[dag.atom(node)] != usize::MAX)
         };
-        if node.reads().any(varies) || node.after().next().is_some() {
-            places[node.id()] = position;
+        if dag.views(graph, atom).any(|node| node.reads().any(varies) || node.after().next().is_some()) {
+            places[atom] = atom.index();
         }
     }
-    for node in graph.node_views(&nodes).rev() {
-        for earlier in node.predecessors() {
-            places[earlier.id()] = places[earlier.id()].min(places[node.id()]);
+    for &atom in atoms.iter().rev() {
+        for &earlier in &dag.predecessors[atom] {
+            places[earlier] = places[earlier].min(places[atom]);
         }
     }
-    nodes.sort_by_key(|&node| places[node]);
-    nodes
+    atoms.sort_by_key(|&atom| places[atom]);
+
+    let mut links = Lists::default();
+    for atom in atoms {
+        let own: Vec<_> = dag.members(atom).iter().copied().filter(|&node| !leaders[node]).collect();
+        if !own.is_empty() {
+            links.push(quantized::with_leaders(graph, &own, leaders));
+        }
+    }
+    links
 }
 
-fn costs(graph: &Graph, nodes: &[NodeId], sizes: &Sizes) -> Vec<i128> {
+fn marks<'g>(graph: &'g Graph, links: &'g Lists<NodeId>) -> Vec<Mark<'g>> {
+    let is_matrix = |shape: &&[i64]| shape.iter().filter(|&&length| length > 1).count() > 1;
+    let marks = links.iter().enumerate().map(|(link, nodes)| {
+        let weights = graph.node_views(nodes).flat_map(NodeView::reads).filter_map(ValueView::stored);
+        let mut shapes: Vec<_> = weights.map(|weight| weight.dims()).filter(is_matrix).collect();
+        shapes.sort_unstable();
+        Mark { link, shapes }
+    });
+    marks.filter(|mark| !mark.shapes.is_empty()).collect()
+}
+
+fn costs(graph: &Graph, links: &Lists<NodeId>, leaders: &Table<NodeId, bool>, sizes: &Sizes) -> Vec<i128> {
     let mut last_reader = graph.value_table(0);
-    for (link, node) in graph.node_views(nodes).enumerate() {
-        for value in node.reads() {
-            last_reader[value.id()] = link;
-        }
+    for (link, nodes) in links.iter().enumerate() {
+        last_reader.set_each(graph.node_views(nodes).flat_map(NodeView::reads), link);
     }
-    let mut costs = vec![0; nodes.len() + 2];
-    for (link, node) in graph.node_views(nodes).enumerate() {
-        for value in node.results().filter(|value| last_reader[value.id()] > link) {
+    let mut costs = vec![0; links.len() + 2];
+    for (link, nodes) in links.iter().enumerate() {
+        let results = graph.node_views(nodes).filter(|node| !leaders[node.id()]).flat_map(NodeView::results);
+        for value in results.filter(|value| last_reader[value.id()] > link) {
             let cost = if value.ty().is_declarable() { sizes.bytes(value.ty()).into() } else { UNDECLARABLE };
             costs[link + 1] += cost;
             costs[last_reader[value.id()] + 1] -= cost;

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use bytesize::ByteSize;
 use clap::ArgGroup;
-use subgraft::Pipeline;
+use subgraft::{Balance, Pipeline};
 use subgraft_driver::Error;
 use subgraft_driver::frontend::count;
 use subgraft_driver::split::{Cut, Manifest, Split, StageEntry};
@@ -35,7 +35,7 @@ const BACKEND_FLAGS: [&str; 10] = [
 #[command(
     mut_group(backend_args::GROUP, |group| group.required(false)),
     group = ArgGroup::new("way").args(["backend", "ops", "provider", "stages", "max_bytes", "cut", "from", "to"]).multiple(true).required(true),
-    group = ArgGroup::new("pipeline").args(["stages", "max_bytes"]).multiple(true).conflicts_with_all(BACKEND_FLAGS),
+    group = ArgGroup::new("pipeline").args(["stages", "max_bytes", "balance"]).multiple(true).conflicts_with_all(BACKEND_FLAGS),
     group = ArgGroup::new("piece").args(["from", "to"]).multiple(true).conflicts_with_all(BACKEND_FLAGS).conflicts_with("pipeline"),
 )]
 pub(crate) struct Arguments {
@@ -53,6 +53,10 @@ pub(crate) struct Arguments {
     /// Cut into pipeline stages with at most this much weight in each, such as 500MB or 2GiB
     #[arg(long, value_name = "SIZE")]
     max_bytes: Option<ByteSize>,
+
+    /// What pipeline stages get equal shares of
+    #[arg(long, value_name = "WHAT", value_parser = ["weights", "arithmetic"], default_value = "weights")]
+    balance: String,
 
     /// End a stage at these values, with commas between. Repeatable, in running order
     #[arg(long, value_name = "VALUES", conflicts_with_all = BACKEND_FLAGS, conflicts_with_all = ["pipeline", "piece"])]
@@ -80,7 +84,8 @@ impl Arguments {
             Cut::Between { inputs: self.from.clone(), outputs: self.to.clone() }
         } else {
             let max_bytes = self.max_bytes.map(|size| size.as_u64());
-            Cut::Pipeline(Pipeline { stages: self.stages, max_bytes })
+            let balance = if self.balance == "arithmetic" { Balance::Arithmetic } else { Balance::Weights };
+            Cut::Pipeline(Pipeline { stages: self.stages, max_bytes, balance })
         }
     }
 }
