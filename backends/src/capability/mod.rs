@@ -92,8 +92,12 @@ impl Backend for Capability {
         let missing = listed.is_none().then(|| Cause::Operator(node.op().clone()));
         let found = RefCell::new(BTreeSet::from_iter(missing));
         let note = |cause: Option<Cause>, fault: fmt::Arguments<'_>| {
-            let own = || Cause::Condition(format!("{} where {fault}", node.op()));
-            found.borrow_mut().insert(cause.unwrap_or_else(own));
+            let cause = cause.unwrap_or_else(|| {
+                let fault = fault.to_string();
+                let fact = fault.rsplit_once(" (needs ").map_or(&*fault, |(fact, _)| fact);
+                Cause::Condition(format!("{} where {fact}", node.op()))
+            });
+            found.borrow_mut().insert(cause);
             None
         };
         let alternatives = listed.map_or(&unconditional[..], Vec::as_slice);

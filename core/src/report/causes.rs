@@ -21,16 +21,24 @@ pub(super) struct Diagnosis {
     backend: Arc<dyn Backend>,
     /// For each operator that the backend takes, the [`features`] of the nodes that it takes.
     taken: HashMap<Op, HashSet<Cause>>,
+    /// Whether it is a provider that refuses most dynamic nodes. The others may only have been optimised away.
+    shuns_dynamic: bool,
 }
 
 impl Diagnosis {
     pub(super) fn new(partitioned: &Partitioned, backends: &[Arc<dyn Backend>], backend: usize) -> Self {
         let mut taken: HashMap<Op, HashSet<Cause>> = HashMap::new();
         let is_own = |node: &NodeView<'_>| node.fusion().is_some_and(|fusion| fusion.backend() == backend);
+        let mut dynamic_taken = 0;
         for node in partitioned.partitions().filter(is_own).flat_map(NodeView::leaves) {
             taken.entry(node.op().clone()).or_default().extend(features(node));
+            dynamic_taken += usize::from(is_dynamic(node));
         }
-        Self { backend: backends[backend].clone(), taken }
+        let refusals = partitioned.scopes().flat_map(Scope::refusals);
+        let dynamic_refused = refusals.filter(|no| no.backend == backend && is_dynamic(no.node));
+        let backend = backends[backend].clone();
+        let shuns_dynamic = backend.gives_only_verdicts() && dynamic_refused.count() > dynamic_taken;
+        Self { backend, taken, shuns_dynamic }
     }
 
     /// For each node of `paths`, the fewest causes that would have to go for the backend to take it.
@@ -61,7 +69,7 @@ impl Diagnosis {
     fn ways(&self, node: NodeView<'_>, reason: &Reason) -> Vec<Vec<Cause>> {
         let cause = match reason.kind() {
             ReasonKind::Operator | ReasonKind::Backend => {
-                let only_way = || vec![self.stated_or_inferred(node, reason)];
+                let only_way = || vec![vec![self.stated_or_inferred(node, reason)]];
                 return self.backend.unmet_conditions(node).unwrap_or_else(only_way);
             }
             ReasonKind::Unit => UNIT,
@@ -79,22 +87,19 @@ impl Diagnosis {
         vec![vec![cause]]
     }
 
-    fn stated_or_inferred(&self, node: NodeView<'_>, reason: &Reason) -> Vec<Cause> {
-        let is_verdict = self.backend.gives_only_verdicts();
-        if reason.kind() == ReasonKind::Backend && !is_verdict {
-            return vec![Cause::Stated(without_name(&reason.to_string(), node.name()))];
+    fn stated_or_inferred(&self, node: NodeView<'_>, reason: &Reason) -> Cause {
+        if reason.kind() == ReasonKind::Backend && !self.backend.gives_only_verdicts() {
+            return Cause::Stated(without_name(&reason.to_string(), node.name()));
         }
-        let Some(taken) = self.taken.get(node.op()) else {
-            // A provider that wants static shapes takes no operator at all of a dynamic model.
-            let blames_shape = is_verdict && is_dynamic(node);
-            return vec![if blames_shape { Cause::DynamicShape } else { Cause::Operator(node.op().clone()) }];
-        };
+        if self.shuns_dynamic && is_dynamic(node) {
+            return Cause::DynamicShape;
+        }
+        let Some(taken) = self.taken.get(node.op()) else { return Cause::Operator(node.op().clone()) };
         let is_new = |feature: &Cause| match feature {
             Cause::Rank(rank) => !taken.iter().any(|it| matches!(it, Cause::Rank(known) if known >= rank)),
             _ => !taken.contains(feature),
         };
-        let first_new = features(node).find(is_new);
-        vec![first_new.unwrap_or_else(|| Cause::Condition(format!("every {}", node.op())))]
+        features(node).find(is_new).unwrap_or_else(|| Cause::Condition(format!("every {}", node.op())))
     }
 }
 

@@ -4,7 +4,7 @@ use subgraft::report::{CutAdvice, Length};
 
 use crate::words::{and_more, line, share, shell_word};
 
-const MOST_LENGTHS: usize = 4;
+const MOST_LENGTHS: usize = 3;
 
 /// The lengths that sizes and shares rest on, and what the symbols among them mean.
 pub(crate) fn assumptions<'a>(lengths: impl IntoIterator<Item = &'a Length>) -> Vec<String> {
@@ -15,7 +15,7 @@ pub(crate) fn assumptions<'a>(lengths: impl IntoIterator<Item = &'a Length>) -> 
         let sizes: Vec<_> = shown.iter().map(|it| format!("{}={}", it.symbol, it.length)).collect();
         let others = and_more(assumed.len() - shown.len());
         let is_of_input = shown.iter().any(|length| length.node.is_none());
-        let remedy = if is_of_input { "; --dim or --inputs sets those of inputs" } else { "" };
+        let remedy = if is_of_input { " (see --dim)" } else { "" };
         lines.push(format!("sizes and shares assume {}{others}{remedy}", sizes.join(", ")));
     }
     let explained = shown.iter().chain(derived.iter().take(MOST_LENGTHS - shown.len()));
@@ -24,7 +24,7 @@ pub(crate) fn assumptions<'a>(lengths: impl IntoIterator<Item = &'a Length>) -> 
 }
 
 /// The model's own names need none.
-pub(crate) fn meaning(Length { symbol, value, node, assumed, .. }: &Length) -> Option<String> {
+fn meaning(Length { symbol, value, node, assumed, .. }: &Length) -> Option<String> {
     Some(match node {
         _ if symbol == Length::UNRANKED => {
             format!("? counts the elements of a value of unknown shape: `{value}`")

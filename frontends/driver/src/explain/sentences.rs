@@ -9,6 +9,9 @@ use super::Report;
 use crate::shapes::cut_lines;
 use crate::words::{count, share, shell_word};
 
+/// A cause with more is about the model, and their names add nothing.
+const MOST_OPERATORS: usize = 6;
+
 /// What a backend's lower bound takes as given.
 pub(super) fn premises_of_proof(report: &Report, backend: usize) -> String {
     let mut refusals = report.nodes.iter().flat_map(|node| &node.refusals);
@@ -29,10 +32,14 @@ pub(super) fn condition(report: &Report, Advice { backend, causes, support, .. }
     }
     match &causes[..] {
         [only] if !support.iter().all(|op| only.contains(op)) => {
-            format!("if {backend} took {only} in {}", listed(support, "operator"))
+            format!("if {backend} took {only} in {}", operators(support))
         }
         _ => format!("if {backend} took {}", listed(causes, "thing")),
     }
+}
+
+fn operators(ops: &[String]) -> String {
+    if ops.len() > MOST_OPERATORS { count(ops.len(), "operator") } else { listed(ops, "operator") }
 }
 
 fn listed(items: &[String], noun: &str) -> String {
@@ -54,7 +61,7 @@ pub(super) fn cause(report: &Report, cause: &CauseReport) -> String {
     }
     if !matches!(&*cause.kind, "operator" | "condition") {
         let ops: BTreeSet<_> = cause.nodes.iter().map(|&node| report.nodes[node].op.clone()).collect();
-        text += &format!(", in {}", listed(&Vec::from_iter(ops), "operator"));
+        text += &format!(", in {}", operators(&Vec::from_iter(ops)));
     }
     text
 }
