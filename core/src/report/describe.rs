@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use super::paths::Paths;
 use super::{BackendReport, HostGroup, NodeReport, Part, RefusalReport, Report, RewriteReport, ValueReport};
 use crate::backend::Backend;
-use crate::graph::{Attr, Graph, NodeId, NodeView, Table, ValueId, ValueView};
+use crate::graph::{Attr, Graph, Model, NodeId, NodeView, Table, ValueId, ValueView};
 use crate::infer::Sizes;
 use crate::partition::{Partitioned, Scope, Workload};
 use crate::stages::{Stage, stages};
@@ -26,6 +26,7 @@ pub fn describe(partitioned: &Partitioned, backends: &[Arc<dyn Backend>], sizes:
     let mut report = Report {
         version: Report::VERSION,
         model: partitioned.model().graph().name().into(),
+        file: file_name(partitioned.model()),
         backends: backends.iter().map(named).collect(),
         unbridged_partitions: partitioned.unbridged_count(),
         ..Report::default()
@@ -33,7 +34,9 @@ pub fn describe(partitioned: &Partitioned, backends: &[Arc<dyn Backend>], sizes:
     let mut owners = HashMap::new();
     for scope in partitioned.scopes() {
         let graph = scope.graph();
-        report.scopes.push(owners.get(&std::ptr::from_ref(graph)).copied());
+        let (owner, attribute) = owners.get(&std::ptr::from_ref(graph)).copied().unwrap_or((None, ""));
+        report.scopes.push(owner);
+        report.scope_names.push(attribute.into());
         let nodes = graph.node_table(None);
         let values = graph.value_table(None);
         let workload = Workload::of(graph, sizes);
@@ -48,14 +51,19 @@ pub fn describe(partitioned: &Partitioned, backends: &[Arc<dyn Backend>], sizes:
         };
         describer.scope(scope);
         for node in graph.nodes().filter(|node| node.has_bodies()) {
-            owners.extend(
-                node.bodies()
-                    .filter_map(|body| Some((std::ptr::from_ref(body.graph), describer.nodes[node.id()]?))),
-            );
+            for body in node.bodies() {
+                owners.insert(std::ptr::from_ref(body.graph), (describer.nodes[node.id()], body.attribute));
+            }
         }
     }
     report.host_groups = host_groups(&report.nodes);
     report
+}
+
+/// A link into a cache leads to a file that is named by a hash, with no extension. That name tells nothing.
+fn file_name(model: &Model) -> Option<String> {
+    let path = &model.file.as_ref()?.path;
+    path.extension().and(path.file_name()).map(|name| name.to_string_lossy().into())
 }
 
 struct Describer<'a> {
@@ -83,18 +91,7 @@ impl Describer<'_> {
             self.part(stage);
         }
         self.refusals(scope);
-        for rewrite in scope.rewrites() {
-            let (node, nodes) = (
-                graph.node(rewrite.node),
-                rewrite.replacements.iter().filter_map(|&id| self.nodes[id]).collect(),
-            );
-            self.report.rewrites.push(RewriteReport {
-                name: node.label().into(),
-                op: node.op().to_string(),
-                kind: rewrite.kind,
-                nodes,
-            });
-        }
+        self.rewrites(scope);
         for (backend, described) in self.report.backends.iter_mut().enumerate() {
             let path = Paths::new(graph, backend).forcing();
             described.lower_bound += path.len().div_ceil(2);
@@ -200,6 +197,32 @@ impl Describer<'_> {
         });
     }
 
+    fn rewrites(&mut self, scope: Scope<'_>) {
+        let mut is_told = self.graph.node_table(false);
+        for rewrite in scope.rewrites() {
+            is_told[rewrite.node] = true;
+        }
+        for rewrite in scope.rewrites() {
+            let node = self.graph.node(rewrite.node);
+            let mut absorbed = Vec::new();
+            let mut pending = Vec::from_iter(node.predecessors());
+            while let Some(earlier) = pending.pop() {
+                let is_gone = self.nodes[earlier.id()].is_none() && !earlier.is_constant();
+                if is_gone && !std::mem::replace(&mut is_told[earlier.id()], true) {
+                    absorbed.push((earlier.label().into(), earlier.op().to_string()));
+                    pending.extend(earlier.predecessors());
+                }
+            }
+            self.report.rewrites.push(RewriteReport {
+                name: node.label().into(),
+                op: node.op().to_string(),
+                kind: rewrite.kind,
+                nodes: rewrite.replacements.iter().filter_map(|&id| self.nodes[id]).collect(),
+                absorbed,
+            });
+        }
+    }
+
     fn refusals(&mut self, scope: Scope<'_>) {
         // A copy is the same node to its reader, so what was said of one holds for all.
         let mut said: HashMap<NodeId, Vec<RefusalReport>> = HashMap::new();
@@ -257,7 +280,10 @@ fn in_short(value: &Attr) -> String {
         format!("[{}]", Vec::from_iter(items.iter().take(SHOWN_ITEMS).map(show).chain(rest)).join(", "))
     }
     let text = |bytes: &bytes::Bytes| String::from_utf8_lossy(bytes).chars().take(SHOWN_CHARACTERS).collect();
-    let body = |graph: &Graph| format!("a graph of {} nodes", graph.nodes().len());
+    let body = |graph: &Graph| match graph.nodes().len() {
+        1 => "a graph of 1 node".to_owned(),
+        nodes => format!("a graph of {nodes} nodes"),
+    };
     match value {
         Attr::Int(int) => int.to_string(),
         Attr::Float(float) => format!("{float:?}"),

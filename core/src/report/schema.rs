@@ -15,6 +15,9 @@ pub struct Report {
     pub version: u32,
     /// The name of the model's graph.
     pub model: String,
+    /// The name of the file that it was read from. JSON leaves it out, and so depends on contents alone.
+    #[serde(skip)]
+    pub file: Option<String>,
     /// The nodes on offer and their arithmetic.
     pub total: Coverage,
     /// The backends, in priority order.
@@ -35,6 +38,9 @@ pub struct Report {
     pub rewrites: Vec<RewriteReport>,
     /// For each graph, the control-flow node whose body it is. The first is the main graph, with none.
     pub scopes: Vec<Option<usize>>,
+    /// For each graph, the attribute that holds it, such as `then_branch`. The main graph's is empty.
+    #[serde(default)]
+    pub scope_names: Vec<String>,
     /// Every node but the constants, in running order within each scope.
     pub nodes: Vec<NodeReport>,
     /// Every value that a node or a scope uses.
@@ -153,6 +159,9 @@ pub struct RewriteReport {
     pub kind: RewriteKind,
     /// The nodes that stand in for it.
     pub nodes: Vec<usize>,
+    /// The name and operator of each node that only served it, and so went with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub absorbed: Vec<(String, String)>,
 }
 
 /// One node.

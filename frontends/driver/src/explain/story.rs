@@ -17,7 +17,8 @@ const MOST_EDITS: usize = 3;
 /// runs, and its types and attributes. The node may be one that bridging replaced, or one inside
 /// control flow that a backend took whole.
 pub fn story(report: &Report, name: &str) -> Result<String, Error> {
-    let rewrites = report.rewrites.iter().filter(|rewrite| rewrite.name == name);
+    let concerns = |it: &&RewriteReport| it.name == name || it.absorbed.iter().any(|(gone, _)| gone == name);
+    let rewrites = report.rewrites.iter().filter(concerns);
     let nodes = (0..report.nodes.len()).filter(|&node| report.nodes[node].name == name);
     let mut stories: Vec<_> = rewrites
         .map(|rewrite| replaced(report, rewrite))
@@ -101,7 +102,9 @@ fn replaced(report: &Report, rewrite: &RewriteReport) -> Vec<String> {
     };
     let placed = |&node: &usize| format!("  {} runs {}", mention(&report.nodes[node]), place(report, node));
     let title = format!("`{}` ({}) is replaced: bridging {fate}", rewrite.name, rewrite.op);
-    [vec![title], at_most(MOST_ITEMS, rewrite.nodes.iter().map(placed))].concat()
+    let absorbed = rewrite.absorbed.iter().map(|(name, op)| format!("  `{name}` ({op}) went with it"));
+    [vec![title], at_most(MOST_ITEMS, absorbed), at_most(MOST_ITEMS, rewrite.nodes.iter().map(placed))]
+        .concat()
 }
 
 fn place(report: &Report, node: usize) -> String {
