@@ -1,44 +1,6 @@
-// Drawing a picture, and moving around in it.
+// Drawing a picture.
 
 const [boxWidth, boxHeight] = data.box_size;
-const MARGIN = 36;
-const camera = { x: 0, y: 0, scale: 1 };
-
-function look(x, y, scale = camera.scale) {
-  Object.assign(camera, { x, y, scale });
-  $("scene").setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
-}
-
-// Shows the whole picture or, if that would take a scale below `least`, its start.
-function fit(least) {
-  const view = $("canvas").getBoundingClientRect();
-  const all = $("scene").getBBox();
-  const room = { width: view.width - 2 * MARGIN, height: view.height - 2 * MARGIN };
-  const scale = Math.max(least, Math.min(1.1, room.width / all.width, room.height / all.height));
-  const boxes = [...$("scene").querySelectorAll(".box")].map((box) => box.getBBox());
-  const lefts = boxes.filter(({ y }) => (y - all.y) * scale < view.height).map(({ x }) => x);
-  const [left, right] = [Math.min(...lefts), Math.max(...lefts)];
-  const middle = ((right - left) * scale > view.width ? lefts[0] : (left + right) / 2) + boxWidth / 2;
-  const top = Math.max(MARGIN, (view.height - all.height * scale) / 2);
-  look(view.width / 2 - middle * scale, top - all.y * scale, scale);
-}
-
-function zoom(factor, x = $("canvas").clientWidth / 2, y = $("canvas").clientHeight / 2) {
-  const ratio = Math.min(4, Math.max(0.02, camera.scale * factor)) / camera.scale;
-  look(x - (x - camera.x) * ratio, y - (y - camera.y) * ratio, camera.scale * ratio);
-}
-
-// Marks the box that links to `href`, and brings it into view.
-function choose(href) {
-  const view = $("canvas").getBoundingClientRect();
-  for (const box of $("scene").querySelectorAll(".box")) {
-    if (!box.classList.toggle("chosen", box.getAttribute("href") === href)) continue;
-    const { left, right, top, bottom } = box.getBoundingClientRect();
-    if (left < view.left || right > view.right || top < view.top || bottom > view.bottom) {
-      look(camera.x + (view.left + view.right - left - right) / 2, camera.y + (view.top + view.bottom - top - bottom) / 2);
-    }
-  }
-}
 
 // An edge runs straight through each layer that it crosses, and bends between layers.
 function edgePath(route, [endX, endY]) {
@@ -53,17 +15,16 @@ function edgePath(route, [endX, endY]) {
   return path;
 }
 
-function drawBox({ href, title, detail, colour, solid }, [x, y]) {
+function drawBox({ href, title, detail, note, colour, solid }, [x, y]) {
   const [left, top] = [x - boxWidth / 2, y - boxHeight / 2];
-  const head = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
-  const tail = (text, most) => (text.length > most ? `…${text.slice(1 - most)}` : text);
   return svg(
     "a",
     { href, class: solid ? "box solid" : "box", style: `--colour: ${colour}` },
-    svg("title", {}, `${title}\n${detail}`),
+    svg("title", {}, [title, detail, note].filter(Boolean).join("\n")),
     svg("rect", { x: left, y: top, width: boxWidth, height: boxHeight, rx: 9 }),
     svg("text", { x: left + 13, y: top + 21, class: "title" }, head(title, 24)),
     svg("text", { x: left + 13, y: top + 38, class: "detail" }, tail(detail, 32)),
+    note && svg("text", { x: left + 4, y: top + boxHeight + 13, class: "note" }, head(note, 38)),
   );
 }
 
@@ -99,27 +60,8 @@ function draw(picture, describe) {
     };
     return box;
   });
-  $("scene").replaceChildren(svg("g", {}, paths), ...marks, ...boxes);
-  fit(0.8);
+  // Keys visit the boxes in reading order.
+  const position = (index) => routes[index][0];
+  const order = [...boxes.keys()].sort((a, b) => position(a)[1] - position(b)[1] || position(a)[0] - position(b)[0]);
+  put("scene", svg("g", {}, paths), marks, order.map((index) => boxes[index]));
 }
-
-$("canvas").onpointerdown = (down) => {
-  const start = { ...camera };
-  $("canvas").onpointermove = (move) => {
-    const [dx, dy] = [move.clientX - down.clientX, move.clientY - down.clientY];
-    if (!move.buttons) $("canvas").onpointermove = null;
-    // Capturing the pointer keeps the end of a drag from being a click on a box.
-    else if (Math.hypot(dx, dy) > 4) $("canvas").setPointerCapture(move.pointerId);
-    if (move.buttons && $("canvas").hasPointerCapture(move.pointerId)) look(start.x + dx, start.y + dy);
-  };
-};
-$("canvas").ondragstart = () => false;
-$("canvas").onwheel = (wheel) => {
-  wheel.preventDefault();
-  const view = $("canvas").getBoundingClientRect();
-  if (wheel.ctrlKey || wheel.metaKey) zoom(Math.exp(-wheel.deltaY / 300), wheel.clientX - view.left, wheel.clientY - view.top);
-  else look(camera.x - wheel.deltaX, camera.y - wheel.deltaY);
-};
-$("zoom-in").onclick = () => zoom(1.3);
-$("zoom-out").onclick = () => zoom(1 / 1.3);
-$("fit").onclick = () => fit(0.02);

@@ -2,10 +2,11 @@
 
 mod layout;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, Write};
 
 use serde::Serialize;
+use subgraft::report::Part;
 
 use super::{Report, colour, json};
 use layout::{BOX, Layout, Shape};
@@ -19,8 +20,13 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     json::write(&Data::new(report), out)?;
     let scripts = [
         include_str!("dom.js"),
+        include_str!("camera.js"),
         include_str!("canvas.js"),
+        include_str!("boxes.js"),
+        include_str!("rows.js"),
+        include_str!("summary.js"),
         include_str!("panel.js"),
+        include_str!("search.js"),
         include_str!("main.js"),
     ];
     write!(out, "</script>\n<script type=\"module\">\n{}</script>", scripts.join("\n"))
@@ -29,13 +35,18 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 #[derive(Serialize)]
 struct Data<'a> {
     report: &'a Report,
+    name: &'a str,
     colours: Vec<&'static str>,
     host_colour: &'static str,
     box_size: [i32; 2],
+    /// The steps of the parts in running order, where those of a body follow the part that holds it.
+    order: Vec<usize>,
     /// Pictures of the model's inputs, each part in running order, and the model's outputs.
     overview: Vec<Picture>,
     /// For each part in running order, pictures of its nodes.
     insides: Vec<Vec<Picture>>,
+    /// For each rewrite, pictures of its new nodes.
+    rewrites: Vec<Vec<Picture>>,
     layouts: Vec<Layout>,
 }
 
@@ -50,41 +61,35 @@ struct Picture {
 
 impl<'a> Data<'a> {
     fn new(report: &'a Report) -> Self {
-        let mut parts = Vec::from_iter(report.partitions.iter().chain(&report.host_stretches));
-        parts.sort_by_key(|part| part.step);
+        let parts = running_order(report);
         let mut painter = Painter { report, known: HashMap::new(), layouts: Vec::new() };
-
-        let mut owners = vec![None; report.nodes.len()];
-        for part in &parts {
-            part.nodes.iter().for_each(|&node| owners[node] = Some(part.step + 1));
-        }
-        let inputs: HashSet<_> = report.inputs.iter().collect();
-        let reads = parts.iter().map(|part| &part.inputs).chain([&report.outputs]);
-        let reads = [BTreeSet::new()].into_iter().chain(reads.map(|values| values.iter().copied().collect()));
-        let overview =
-            painter.pictures(&Vec::from_iter(reads), |value| match report.values[value].producer {
-                Some(node) => owners[node],
-                None => inputs.contains(&value).then_some(0),
-            });
-
-        let insides = parts.iter().map(|part| {
-            let places: HashMap<_, _> = part.nodes.iter().copied().zip(0..).collect();
-            let reads =
-                part.nodes.iter().map(|&node| report.nodes[node].inputs.iter().flatten().copied().collect());
-            painter.pictures(&Vec::from_iter(reads), |value| {
-                places.get(&report.values[value].producer?).copied()
-            })
-        });
         Self {
             report,
+            name: report.file.as_deref().unwrap_or(&report.model),
             colours: (0..report.backends.len()).map(Some).map(colour).collect(),
             host_colour: colour(None),
             box_size: BOX,
-            overview,
-            insides: insides.collect(),
+            order: parts.iter().map(|part| part.step).collect(),
+            overview: painter.overview(&parts),
+            insides: parts.iter().map(|part| painter.nodes(&part.nodes)).collect(),
+            rewrites: report.rewrites.iter().map(|rewrite| painter.nodes(&rewrite.nodes)).collect(),
             layouts: painter.layouts,
         }
     }
+}
+
+fn running_order(report: &Report) -> Vec<&Part> {
+    let holder = |part: &&Part| {
+        let owner = &report.nodes[report.scopes[part.scope]?];
+        Some(&report.host_stretches[owner.host_stretch?])
+    };
+    let mut parts = Vec::from_iter(report.partitions.iter().chain(&report.host_stretches));
+    parts.sort_by_cached_key(|&part| {
+        let mut steps = Vec::from_iter(std::iter::successors(Some(part), holder).map(|part| part.step));
+        steps.reverse();
+        steps
+    });
+    parts
 }
 
 /// Models repeat themselves, so each shape is laid out and stored once.
@@ -95,6 +100,40 @@ struct Painter<'a> {
 }
 
 impl Painter<'_> {
+    /// The first item is the model's inputs, and the last its outputs.
+    fn overview(&mut self, parts: &[&Part]) -> Vec<Picture> {
+        let report = self.report;
+        let mut holders = vec![None; report.nodes.len()];
+        let mut sources = vec![None; report.values.len()];
+        for &value in &report.inputs {
+            sources[value] = Some(0);
+        }
+        let mut reads = vec![BTreeSet::new()];
+        for (part, item) in parts.iter().zip(1..) {
+            for &node in &part.nodes {
+                holders[node] = Some(item);
+            }
+            // What a body does not compute itself comes from the node that holds it.
+            let holder = report.scopes[part.scope].and_then(|owner| holders[owner]);
+            for &value in part.inputs.iter().filter(|&&value| !report.values[value].constant) {
+                sources[value] = sources[value].or(holder);
+            }
+            for &value in &part.outputs {
+                sources[value] = Some(item);
+            }
+            reads.push(part.inputs.iter().copied().collect());
+        }
+        reads.push(report.outputs.iter().copied().collect());
+        self.pictures(&reads, |value| sources[value])
+    }
+
+    fn nodes(&mut self, nodes: &[usize]) -> Vec<Picture> {
+        let report = self.report;
+        let places: HashMap<_, _> = nodes.iter().copied().zip(0..).collect();
+        let reads = nodes.iter().map(|&node| report.nodes[node].inputs.iter().flatten().copied().collect());
+        self.pictures(&Vec::from_iter(reads), |value| places.get(&report.values[value].producer?).copied())
+    }
+
     /// Pictures of items in running order, given the values that each reads and the item that gives a value.
     fn pictures(
         &mut self,
