@@ -24,7 +24,7 @@ pub(crate) fn assumptions<'a>(lengths: impl IntoIterator<Item = &'a Length>) -> 
 }
 
 /// The model's own names need none.
-fn meaning(Length { symbol, value, node, assumed, .. }: &Length) -> Option<String> {
+pub(crate) fn meaning(Length { symbol, value, node, assumed, .. }: &Length) -> Option<String> {
     Some(match node {
         _ if symbol == Length::UNRANKED => {
             format!("? counts the elements of a value of unknown shape: `{value}`")

@@ -1,16 +1,42 @@
 //! What the text and the page both say of proofs, causes and advice.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Serialize;
 use subgraft::ReasonKind;
 use subgraft::report::{Advice, CauseReport, Length, ShapeAdvice, ShapeTrial};
 
 use super::Report;
-use crate::shapes::cut_lines;
+use crate::shapes::{assumptions, cut_lines, meaning};
 use crate::words::{count, share, shell_word};
 
 /// A cause with more is about the model, and their names add nothing.
 const MOST_OPERATORS: usize = 6;
+
+/// The sentences of a report, in the order of its lists, for the page.
+#[derive(Serialize)]
+pub(super) struct Sentences<'a> {
+    premises: Vec<String>,
+    conditions: Vec<String>,
+    causes: Vec<String>,
+    shapes: Vec<String>,
+    assumptions: Vec<String>,
+    /// By symbol.
+    meanings: BTreeMap<&'a str, String>,
+}
+
+impl<'a> Sentences<'a> {
+    pub(super) fn of(report: &'a Report) -> Self {
+        Self {
+            premises: (0..report.backends.len()).map(|backend| premises_of_proof(report, backend)).collect(),
+            conditions: report.advice.iter().map(|advice| condition(report, advice)).collect(),
+            causes: report.causes.iter().map(|it| cause(report, it)).collect(),
+            shapes: shapes(report),
+            assumptions: assumptions(&report.lengths),
+            meanings: report.lengths.iter().filter_map(|it| Some((&*it.symbol, meaning(it)?))).collect(),
+        }
+    }
+}
 
 /// What a backend's lower bound takes as given.
 pub(super) fn premises_of_proof(report: &Report, backend: usize) -> String {

@@ -11,10 +11,12 @@ pub use manifest::{Fingerprint, Manifest, StageEntry};
 use subgraft::format::onnx::{self, Splitter};
 use subgraft::graph::{Graph, Shape, Type, ValueId, ValueView};
 use subgraft::infer::{Sizes, infer};
+use subgraft::report::open_lengths;
 use subgraft::{Model, Pipeline, Stage};
 
 use crate::files::require_onnx;
 use crate::notes::control_flow_note;
+use crate::shapes::assumptions;
 use crate::words::{and_more, at_most, line};
 use crate::{Error, Job};
 use folder::Folder;
@@ -77,6 +79,10 @@ impl Job {
         let graph = splitter.model().graph();
         let stages = cut.stages(splitter.model(), &sizes)?;
         notes.extend(unranked_note(graph, &stages));
+        // Sizes decide where these cuts fall.
+        if matches!(cut, Cut::Partitions | Cut::Pipeline(_)) {
+            notes.extend(assumptions(&open_lengths(graph, &sizes)));
+        }
         let (inputs, outputs) = match cut {
             Cut::Between { .. } => (stages[0].inputs.clone(), stages[0].outputs.clone()),
             _ => (graph.inputs().map(ValueId::from).collect(), graph.outputs().map(ValueId::from).collect()),

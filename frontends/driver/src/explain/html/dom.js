@@ -2,7 +2,7 @@
 
 const $ = (id) => document.getElementById(id);
 const data = JSON.parse($("data").textContent);
-const { report } = data;
+const { report, sentences } = data;
 const modelName = data.name || "Model";
 
 // A part's `step` is its address, and its `place` is its position in running order.

@@ -133,7 +133,7 @@ function show() {
   drawRibbon(view.inView);
   put("pager", pager(view, known ? query : {}));
   put("crumbs", view.crumbs);
-  put("panel", visit?.panel ?? view.panel());
+  put("panel", visit?.panel ?? [view.panel(), assumptions()]);
   $("panel").scrollTop = visit?.scroll ?? 0;
   const backends = report.backends.map(({ name }) => name).join(", ");
   document.title = [...view.crumbs.map((crumb) => crumb.textContent).reverse(), backends, "Subgraft"].filter(Boolean).join(" · ");

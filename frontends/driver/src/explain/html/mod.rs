@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use subgraft::report::Part;
 
+use super::sentences::Sentences;
 use super::{Report, colour, json};
 use layout::{BOX, Layout, Shape};
 
@@ -35,6 +36,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 #[derive(Serialize)]
 struct Data<'a> {
     report: &'a Report,
+    sentences: Sentences<'a>,
     name: &'a str,
     colours: Vec<&'static str>,
     host_colour: &'static str,
@@ -65,6 +67,7 @@ impl<'a> Data<'a> {
         let mut painter = Painter { report, known: HashMap::new(), layouts: Vec::new() };
         Self {
             report,
+            sentences: Sentences::of(report),
             name: report.file.as_deref().unwrap_or(&report.model),
             colours: (0..report.backends.len()).map(Some).map(colour).collect(),
             host_colour: colour(None),

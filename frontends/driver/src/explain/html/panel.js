@@ -67,6 +67,7 @@ function valuePanel(index) {
     heading(roleOf(index)),
     html("p", {}, name),
     soft(html("code", {}, type), ` · ${size(bytes)}`),
+    symbolsIn(type),
     section("Computed by", producer === null ? [] : [producer], nodeRow),
     section("Read by", readersOf([index]), nodeRow),
   ];

@@ -35,11 +35,19 @@ function nodeRow(index) {
   return row(nodeLink(index), soft(`${node.op} · `, part ? partLink(part) : "on the host"));
 }
 
+// Every panel shows sizes or shares.
+const assumptions = () => sentences.assumptions.map((note) => html("p", { class: "soft note" }, "Note: ", prose(note)));
+
+function symbolsIn(type) {
+  const meanings = [...new Set(type.match(/\$\d+/g))].map((symbol) => sentences.meanings[symbol]);
+  return meanings.filter(Boolean).map((meaning) => soft(prose(meaning)));
+}
+
 function valueRow(index, showsOrigin) {
   const value = report.values[index];
   if (!value) return row(soft("omitted"));
   const origin = value.constant ? " · constant" : showsOrigin && value.producer !== null && [" · from ", nodeLink(value.producer)];
-  return row(link(`#value=${index}`, value.name), soft(html("code", {}, value.type), ` · ${size(value.bytes)}`, origin));
+  return row(link(`#value=${index}`, value.name), soft(html("code", {}, value.type), ` · ${size(value.bytes)}`, origin), symbolsIn(value.type));
 }
 
 const portRow = (index) => valueRow(index, true);

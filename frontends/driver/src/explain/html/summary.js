@@ -34,6 +34,11 @@ function adviceRow({ partitions, words }) {
   return html("div", { class: "row advice" }, gain, html("span", {}, words));
 }
 
+function causeRow({ breaks, nodes }, index) {
+  const title = [prose(sentences.causes[index]), soft(`${count(breaks, "break")}, ${count(nodes.length, "node")}`)];
+  return row(folded(title, nodes, (node) => row(nodeLink(node))));
+}
+
 // The bound is the sum of the main graph's, which a path proves, and those of the bodies.
 function proof({ partitions, lower_bound: bound, forcing_path: path }, backend) {
   const verdict = bound === partitions ? "Provably minimal" : `Not proven minimal, but at least ${number(bound)}`;
@@ -45,7 +50,7 @@ function proof({ partitions, lower_bound: bound, forcing_path: path }, backend) 
   return html(
     "div",
     { class: "proof soft" },
-    `${verdict} for the nodes that it takes:`,
+    `${verdict} ${sentences.premises[backend]}:`,
     inMain > 0 && folded(inMain > 1 ? leaves : "the main graph needs 1", path, step),
     inBodies.length > 0 && folded(`bodies of control flow need ${number(bound - inMain)}`, inBodies, inBody),
   );
@@ -64,17 +69,16 @@ function backendRow(backend, index) {
 
 function summary() {
   const covered = (field) => share(report.backends.reduce((sum, { taken }) => sum + taken[field], 0), report.total[field]);
-  const advice = report.advice.map(({ backend, support, partitions }) => ({
-    partitions,
-    words: ["Support ", html("b", {}, new Intl.ListFormat("en-GB").format(support)), report.backends.length > 1 && ` in ${report.backends[backend].name}`],
-  }));
+  const advice = report.advice.map(({ partitions }, index) => ({ partitions, words: prose(sentences.conditions[index]) }));
   if ((report.bridged_partitions ?? Infinity) < report.partitions.length) {
-    advice.push({ partitions: report.bridged_partitions, words: ["Partition with ", html("b", {}, "--bridge")] });
+    advice.push({ partitions: report.bridged_partitions, words: ["with ", html("b", {}, "--bridge")] });
   }
   return [
     figures(tally(report.partitions.length, "partition"), [covered("nodes"), "of nodes"], [covered("arithmetic"), "of arithmetic"]),
     section("Backends", report.backends, backendRow),
     section("Advice for fewer partitions", advice, adviceRow),
+    section("Shapes", sentences.shapes, (line) => row(line.startsWith(" ") ? html("code", {}, line.trim()) : prose(line))),
+    section("Breaks by cause", report.causes, causeRow),
     section("On the host", report.host_groups, hostRow),
   ];
 }
