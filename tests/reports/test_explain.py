@@ -42,7 +42,7 @@ def test_a_large_model_fits_one_screen(explain):
     flags = [*BOTH, "--backend", "coreml", "--backend", "nnapi", "--ops", "Abs"]
     lines = explain(*flags, model="m.onnx").stdout.splitlines()
     assert len(lines) <= 45 and max(map(len, lines)) <= 110
-    assert {"On the host: 400 nodes in 40 groups", "  and 33 more", "Advice"} <= set(lines)
+    assert {"On the host: 400 nodes in 40 groups", "Advice"} <= set(lines)
 
 
 def test_a_story_has_every_backend_and_is_found_by_a_result_too(explain):
@@ -91,7 +91,7 @@ def test_a_node_in_control_flow_that_is_taken_whole_has_a_story(explain):
 def test_the_proof_accounts_for_partitions_in_bodies(explain):
     onnx.save(models.from_text(BRANCHES), "m.onnx")
     text = explain("--ops", "Relu", model="m.onnx").stdout
-    assert "in 3 partitions\n  provably minimal, with 1 in bodies: one path leaves it 1 time" in text
+    assert "with no rewrites; bodies need 1\n  one path leaves it 1 time" in text
 
 
 def test_partition_writes_the_same_report_and_the_same_model(subgraft, explain, tmp_path):

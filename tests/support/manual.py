@@ -33,6 +33,7 @@ NEEDS = {
         "docs/writing-a-backend.md",
     ],
     "mxnet": ["docs/mxnet.md"],
+    "voice": ["docs/deploying.md"],
     "torch": ["docs/torch-fx.md"],
 }
 TIME = re.compile(r" *\b\d+(\.\d+)? ?(ns|µs|ms|s)\b")
