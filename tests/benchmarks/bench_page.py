@@ -7,28 +7,23 @@ from pathlib import Path
 
 from tests.benchmarks import awkward_graphs
 from tests.support import command
-from tests.support.browser import chromium
+from tests.support.browser import launch
 from tests.support.operator_tables import table
 
 OPS = ",".join(sorted(table("nnapi") - {"Neg"}))
-PAINTED = "() => new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
 def main(models: list[Path], scratch: Path) -> None:
     subgraft, path = command.given_or_built("release"), scratch / "page.html"
     models += [awkward_graphs.write(shape, 100_000, scratch) for shape in ("partitions", "braid")]
-    with chromium() as browser:
+    with launch("chromium") as browser:
         for model in models:
             subgraft("explain", model, "--ops", OPS, "--html", path)
             times = []
             for _ in range(3):
-                page = browser.new_page()
                 start = time.perf_counter()
-                page.goto(path.resolve().as_uri())
-                page.wait_for_selector(".box")
-                page.evaluate(PAINTED)
+                browser.open(path.resolve())
                 times.append(time.perf_counter() - start)
-                page.close()
             print(f"{model.stem}: {path.stat().st_size / 1e6:.1f} MB, usable in {min(times):.2f} s")
 
 

@@ -1,109 +1,311 @@
-"""The page that `explain --html` writes, in headless Chromium."""
+"""The page that `explain --html` writes, in headless Chromium and Firefox."""
+
+import html
+import re
 
 import onnx
 import pytest
-from playwright.sync_api import expect
 
 from tests.support import ROOT, models
-from tests.support.browser import chromium
+from tests.support.browser import BROWSERS, PAINTED, launch
 
-RESIDUAL = ROOT / "examples/residual.onnx"
+PHONE = (360, 640)
+HOSTILE = '</script><!--<script><img src=x onerror="alert(1)">&amp;'
+BODIES = """g (bool c, float[4] x) => (float[4] z) {
+    [unused] u = Relu(x)
+    a = Relu(x) b = Neg(a) d = Relu(b)
+    [choice] y = If(c) <
+        then_branch = t () => (float[4] r) { [inner] p = Relu(d) q = Neg(p) r = Relu(q) },
+        else_branch = e () => (float[4] s) { s = Neg(d) }>
+    z = Relu(y)
+}"""
+# Each measure has another partition on top. 249,990 floats are just under 1 MB.
+UNEVEN = """g (float[2] small, float[249990] large, float[128, 128] square) => (float[249990] y) {
+    a = Relu(small) b = Relu(a) c = Relu(b) d = Relu(c) e = ReduceSum(d)
+    f = Add(e, square) g = MatMul(f, f) h = ReduceSum<keepdims = 0>(g)
+    y = Add(h, large)
+}"""
+FOLDING = """g (float[4] x) => (float[4] y) <float[4] weight = {1, 2, 3, 4}> {
+    a = Relu(x) [measure] n = Size(a) [widen] f = Cast<to = 1>(n) b = Mul(a, f) y = Mul(b, weight)
+}"""
+
+
+def long_model():
+    ops = ["Neg" if n < 200 and n % 2 else "Relu" for n in range(1000)]
+    steps = " ".join(f"[node{n}] v{n + 1} = {op}(v{n})" for n, op in enumerate(ops))
+    return models.from_text(f"main_graph (float[4] v0) => (float[4] v1000) {{ {steps} }}")
+
+
+def wide_model():
+    """One partition, whose first layer is far wider than a window."""
+    branches = " ".join(f"a{n} = Relu(x) b{n} = Add(a{n}, b{n - 1})" for n in range(1, 12))
+    leaves = " ".join(f"c{n} = Relu(x)" for n in range(20))
+    ends = ", ".join(f"c{n}" for n in range(20))
+    return models.from_text(
+        f"g (float[4] x) => (float[4] y) {{ b0 = Relu(x) {branches} {leaves} y = Sum(b11, {ends}) }}"
+    )
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
+def pages(subgraft, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pages")
+    residual, hostile = (onnx.load(ROOT / "examples/residual.onnx") for _ in range(2))
+    hostile.graph.node[1].name = HOSTILE
+    cases = {
+        "residual": (residual, "Conv,Relu"),
+        "lowered": (residual, "Relu,Mul,Add", "--bridge"),
+        "absorbed": (residual, "Conv,Relu", "--bridge"),
+        "excluded": (residual, "Conv,Relu", "--exclude", "op:Conv"),
+        "<img>": (hostile, "Conv,Relu"),
+        "folded": (models.from_text(FOLDING), "Relu,Mul", "--bridge"),
+        "bodies": (models.from_text(BODIES), "Relu"),
+        "whole": (models.from_text(BODIES), "Relu,Neg,If"),
+        "uneven": (models.from_text(UNEVEN), "Relu,Add,MatMul"),
+        "long": (long_model(), "Relu"),
+        "wide": (wide_model(), "Relu,Add,Sum"),
+    }
+    for name, (model, *options) in cases.items():
+        onnx.save(model, folder / f"{name}.onnx")
+        subgraft("explain", folder / f"{name}.onnx", "--html", folder / f"{name}.html", "--ops", *options)
+    return folder
+
+
+@pytest.fixture(scope="module", params=BROWSERS)
+def browser(request):
+    with launch(request.param) as browser:
         yield browser
 
 
 @pytest.fixture
-def visit(subgraft, browser, tmp_path):
+def visit(browser, pages):
     """Opens a model's page, which must raise no error and ask for no other file."""
-    page, faults, path = browser.new_page(offline=True), [], tmp_path / "page.html"
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
 
-    def visit(model, ops):
-        onnx.save(model, tmp_path / "m.onnx")
-        subgraft("explain", tmp_path / "m.onnx", "--ops", ops, "--html", path)
-        page.goto(path.as_uri())
-        return page
+    def visit(name, fragment="", **options):
+        browser.open(pages / f"{name}.html", fragment, **options)
+        return browser
 
+    browser.messages.clear()
+    browser.requests.clear()
     yield visit
-    page.close()
-    assert not faults
+    assert not browser.messages
+    assert all(re.fullmatch(r"(about|data):.*|file:.*\.html(#.*)?", url) for url in browser.requests), (
+        browser.requests
+    )
 
 
-def box(page, text):
-    return page.locator(".box", has_text=text)
+def search(page, words):
+    page.press("/", *words)
+    return page.texts("#results a")
+
+
+def camera(page):
+    return page.each("#scene", "it.getAttribute('transform')")[0]
 
 
 def test_from_the_partitions_down_to_a_node_and_back(visit):
-    page = visit(onnx.load(RESIDUAL), "Conv,Relu")
+    page = visit("residual")
     overview = ["Inputs", "ops#0", "host#0", "ops#1", "host#1", "ops#2", "Outputs"]
-    expect(page.locator(".box .title")).to_have_text(overview)
-    expect(page.locator(".advice", has_text="Support Add").first).to_contain_text("3 → 2")
-    widths = [float(edge.get_attribute("stroke-width")) for edge in page.locator(".edge").all()]
+    assert page.texts(".box .title") == overview
+    assert any("3 → 2" in advice and "Add" in advice for advice in page.texts(".advice"))
+    widths = page.each(".edge", "Number(it.getAttribute('stroke-width'))")
     assert widths[0] < widths[1] < widths[3], "3, 8 and 16 channels cross these edges"
-    box(page, "ops#1").click()
-    expect(page.locator(".box")).to_have_count(4)
-    box(page, "main_conv").click()
+    page.click(".box rect + .title", "ops#1")
+    assert len(page.texts(".box")) == 4
+    page.click(".box", "main_conv")
     for fact in ("ops: takes it", "f32[batch, 8, 16, 16]", "pads = [1, 1, 1, 1]", "main_relu"):
-        expect(page.locator("#panel")).to_contain_text(fact)
-    page.go_back()
-    page.go_back()
-    expect(page.locator(".box .title")).to_have_text(overview)
+        assert fact in page.text("#panel")
+    page.travel(-2)
+    assert page.texts(".box .title") == overview
 
 
-def test_pan_and_zoom(visit):
-    page = visit(onnx.load(RESIDUAL), "Conv,Relu")
-    before = box(page, "ops#0").bounding_box()
-    page.mouse.move(before["x"] + 20, before["y"] + 20)
-    page.mouse.down()
-    page.mouse.move(before["x"] + 120, before["y"] + 70, steps=4)
-    page.mouse.up()
-    assert box(page, "ops#0").bounding_box()["x"] == pytest.approx(before["x"] + 100, abs=2)
-    assert "#" not in page.url, "a drag is no click"
+def test_a_rewrite_is_listed_and_shown_whole(visit):
+    page = visit("lowered")
+    page.click(".tabs a", "Rewrites")
+    assert "BatchNormalization, lowered to 2 nodes: Mul, Add" in page.text("#panel")
+    page.click("#panel a", "stem_norm")
+    assert page.texts(".box .title") == ["Mul", "Add"]
+    page.click(".box", "normed")
+    assert page.texts(".box .note") == ["added for stem_norm"] * 2
+    assert "Bridging added it forstem_norm" in page.text("#panel")
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "said"),
+    [
+        ("lowered", "stem_norm", "lowered to 2 nodes"),
+        ("lowered", "batchnormalization", "lowered to 2 nodes"),
+        ("absorbed", "stem_conv", "Replaced with itstem_convConv"),
+        ("folded", "measure", "folded into constants"),
+        ("folded", "weight", "Constantweightf32[4]"),
+        ("folded", "x", "Model inputx"),
+        ("residual", "ops#1", "4nodes"),
+        ("residual", "skip", "skip_conv"),
+        ("bodies", "unused", "it reaches no output"),
+        ("bodies", "inner", "In a body of choice"),
+        ("whole", "inner", "Taken whole"),
+    ],
+)
+def test_search_finds(visit, name, words, said):
+    page = visit(name)
+    page.press("/", *words, "Enter")
+    assert said in page.text("#panel")
+    assert page.texts("h1:focus")
+
+
+def test_arrow_keys_reach_every_result(visit):
+    page = visit("long")
+    search(page, "NEG")
+    assert page.text("#results [role=status]") == "100 results"
+    page.press(*["Down"] * 33, "Up")
+    assert page.is_exposed("#results a:focus", "node63")
+    page.press("Enter")
+    assert page.text(".chosen .detail") == "node63"
+    search(page, "node876")
+    page.press("Escape")
+    assert page.each("#results", "it.hidden") == [True]
+    page.press("Down", "Enter")
+    assert page.is_exposed(".chosen", "node876")
+    assert len(page.texts(".box")) <= 64
+
+
+def test_partitions_and_their_inputs_are_sorted(visit):
+    page = visit("uneven", size=PHONE)
+    page.click(".tabs a", "Partitions", by="touch")
+    for column, order in [("nodes", "012"), ("arithmetic", "120"), ("boundary", "210")]:
+        page.click("nav.columns a", column, by="touch")
+        assert page.texts(".row.columns a") == [f"ops#{n}" for n in order]
+    page.click("#panel a", "ops#2", by="touch")
+    assert page.texts("#panel a[href^='#value']") == ["large", "h", "y"]
+
+
+def test_back_restores_the_lists_the_scroll_and_the_picture(visit):
+    page = visit("long")
+    page.click("summary", "Neg")
+    page.click("details[open] .more")
+    page.drag([(200, 500), (230, 400), (260, 300)])
     page.click("#zoom-in")
-    assert box(page, "ops#0").bounding_box()["width"] > 1.2 * before["width"]
+    page.each("#panel a", "it.closest('details').open && it.scrollIntoView()", "node41")
+
+    def state():
+        return camera(page), page.each("#panel", "[it.scrollTop, it.innerText]")[0]
+
+    before = state()
+    assert before[1][0] > 0
+    page.click("details[open] a", "node41")
+    assert state() != before
+    page.travel(-1)
+    assert state() == before
+    assert page.text("a:focus") == "node41"
 
 
-def test_search_reaches_any_page_of_a_long_model(visit):
-    ops = ["Neg" if n < 200 and n % 2 else "Relu" for n in range(5000)]
-    steps = " ".join(f"[node{n}] v{n + 1} = {op}(v{n})" for n, op in enumerate(ops))
-    page = visit(models.from_text(f"g (float[4] v0) => (float[4] v5000) {{ {steps} }}"), "Relu")
-    page.get_by_text("Later").click()
-    expect(page.locator("#pager")).to_contain_text("Page 2 of 4")
-    for name, said in [("node4321", "takes it"), ("node19", "the operator is not supported")]:
-        page.fill("#search", name.upper())
-        page.press("#search", "Enter")
-        expect(page.locator(".chosen .detail")).to_have_text(name)
-        expect(page.locator(".chosen")).to_be_in_viewport()
-        expect(page.locator("#panel")).to_contain_text(said)
-        assert page.locator(".box").count() <= 64
+@pytest.mark.parametrize("size", [(1280, 720), PHONE])
+def test_an_open_part_starts_on_screen(visit, size):
+    assert visit("wide", "#part=0", size=size).is_exposed(".box")
+    page = visit("long", "#part=90", size=size)
+    page.click("#crumbs a", "long.onnx")
+    assert page.is_exposed(".chosen", "ops#45")
 
 
-def test_bodies_and_nodes_that_reach_no_output_can_be_found(visit):
-    graph = """g (bool c, float[4] x) => (float[4] y) {
-        [unused] u = Relu(x)
-        [choice] y = If(c) <
-            then_branch = t () => (float[4] a) { [inner] a = Relu(x) },
-            else_branch = e () => (float[4] b) { b = Neg(x) }>
-    }"""
-    page = visit(models.from_text(graph), "Relu")
-    for name, said in [("unused", "it reaches no output"), ("inner", "In a body of choice")]:
-        page.fill("#search", name)
-        page.press("#search", "Enter")
-        expect(page.locator("#panel")).to_contain_text(said)
+def test_an_unknown_address_is_named(visit):
+    page = visit("residual")
+    for fragment in [
+        "#node=99",
+        "#part=-1",
+        "#node=1x",
+        "#page=1",
+        "#part=0&page=3",
+        "#list=length",
+        "#nonsense",
+    ]:
+        page.run(f"(location.hash = '{fragment}', {PAINTED})")
+        assert fragment in page.text("[role=alert]")
+    page.click(".box", "ops#0")
+    assert not page.texts("[role=alert]")
+
+
+def test_the_keyboard_reaches_everything_and_stays_on_screen(visit):
+    page = visit("long")
+    page.each("#search", "it.focus()")
+    page.press("Tab", *["Down"] * 21)
+    assert page.is_exposed(".box:focus", "ops#10")
+    page.press("Enter")
+    assert page.is_exposed(".box:focus", "node20")
+    page.travel(-1)
+    assert page.is_exposed(".box:focus", "ops#10")
+    page.press("End")
+    assert page.is_exposed(".box:focus")
+    page.press("Tab", "Enter")
+    assert "2 of 4" in page.text("#pager")
+    assert page.text("#pager a:focus") == "Later ›"
+    page.press(*["Tab"] * 5, "Enter")
+    assert page.text("#panel a:focus") == "Partitions"
+    assert page.texts(".row.columns")
+
+
+def test_a_drag_pans_and_is_no_click(visit):
+    page = visit("residual")
+    for by in ("mouse", "touch"):
+        x, y = page.middle(".box", "ops#0")
+        page.drag([(x + step, y) for step in (0, 30, 60, 100)], by=by)
+        assert page.middle(".box", "ops#0") == pytest.approx((x + 100, y), abs=2)
+        assert page.run("location.hash") == ""
+
+
+def test_a_pinch_zooms_about_the_fingers(visit):
+    page = visit("residual", size=PHONE)
+    width, (x, y) = page.bounds(".box", "ops#0")["width"], page.middle(".box", "ops#0")
+    page.drag(*([(x + side * reach, y) for reach in (40, 60, 80)] for side in (-1, 1)), by="touch")
+    assert page.bounds(".box", "ops#0")["width"] == pytest.approx(2 * width, rel=0.05)
+    assert page.middle(".box", "ops#0") == pytest.approx((x, y), abs=3)
+    page.click(".box", "ops#0", by="touch")
+    assert page.text("h1") == "ops#0"
+
+
+def test_nothing_covers_a_control_on_a_phone(visit):
+    page = visit("long", "#page=1", size=PHONE)
+    assert page.bounds("#pager")["right"] < page.bounds("#zoom")["left"]
+    page.click("#pager a", "Later", by="touch")
+    assert "3 of 4" in page.text("#pager")
+    assert page.each("html, aside", "it.scrollWidth <= it.clientWidth") == [True, True]
+
+
+def test_partitions_in_bodies_are_labelled_and_counted(visit):
+    page = visit("bodies")
+    assert sorted(page.texts(".box .note")) == ["in else_branch of choice"] + ["in then_branch of choice"] * 3
+    assert any(edge.startswith("host#1 → ops#3") for edge in page.texts(".edge"))
+    assert "in 5 partitions" in page.text("#panel")
+    assert page.texts(".proof summary") == [
+        "a path leaves it 2 times, which forces 3",
+        "bodies of control flow need 2",
+    ]
+
+
+def test_wording(visit):
+    assert visit("wide").texts(".figures div")[0] == "1partition"
+    assert "1.0 MB" in visit("uneven", "#list=ports").text("#panel")
+    page = visit("excluded")
+    assert "`" not in page.text("#panel")
+    assert "op:Conv" in page.text("#panel code")
+    assert visit("long").run("document.title") == "long.onnx · ops · Subgraft"
+    assert visit("long", "#part=2").run("document.title") == "ops#1 · long.onnx · ops · Subgraft"
 
 
 def test_names_stay_text(visit):
-    model, name = onnx.load(RESIDUAL), '</script><!--<script><img src=x onerror="alert(1)">&amp;'
-    model.graph.name = model.graph.node[1].name = name
-    page = visit(model, "Conv,Relu")
-    expect(page.locator("h1")).to_have_text(name)
-    page.fill("#search", "<img")
-    page.locator("#results a").click()
-    expect(page.locator("#panel p")).to_have_text(name)
-    expect(page.locator("img")).to_have_count(0)
+    page = visit("<img>")
+    assert page.text("h1") == "<img>.onnx"
+    search(page, "<img")
+    page.click("#results a")
+    assert page.text("#panel p") == HOSTILE
+    assert not page.texts("img")
+
+
+def test_links_work_in_a_notebook_s_frame(visit, pages):
+    source = html.escape((pages / "residual.html").read_text())
+    style = "position: fixed; inset: 0; width: 100%; height: 100%; border: 0"
+    (pages / "notebook.html").write_text(
+        f'<meta charset="utf-8"><iframe style="{style}" srcdoc="{source}"></iframe>'
+    )
+    where = visit("residual").middle(".box", "ops#1")
+    page = visit("notebook")
+    page.drag([where])
+    assert page.each("iframe", "it.contentDocument.querySelector('h1').textContent") == ["ops#1"]

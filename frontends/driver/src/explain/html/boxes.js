@@ -19,12 +19,12 @@ function overviewBox(item) {
   const part = parts[item - 1];
   const solid = part.backend !== null;
   const ops = [...new Set(part.nodes.map((node) => report.nodes[node].op))].join(", ");
-  const work = `${share(part.arithmetic, report.total.arithmetic)} of the work`;
+  const work = `${share(part.arithmetic, report.total.arithmetic)} of work`;
   const owner = report.nodes[report.scopes[part.scope]];
   return {
     href: `#part=${part.step}`,
     title: part.name,
-    detail: `${count(part.nodes.length, "node")} · ${solid ? work : head(ops, 20)}`,
+    detail: `${count(part.nodes.length, "node")} · ${solid ? work : head(ops, 18)}`,
     note: owner && `in ${bodyName(part.scope)} of ${tail(owner.name, 20)}`,
     colour: colourOf(part.backend),
     solid,

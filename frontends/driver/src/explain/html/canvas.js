@@ -23,7 +23,7 @@ function drawBox({ href, title, detail, note, colour, solid }, [x, y]) {
     svg("title", {}, [title, detail, note].filter(Boolean).join("\n")),
     svg("rect", { x: left, y: top, width: boxWidth, height: boxHeight, rx: 9 }),
     svg("text", { x: left + 13, y: top + 21, class: "title" }, head(title, 24)),
-    svg("text", { x: left + 13, y: top + 38, class: "detail" }, tail(detail, 32)),
+    svg("text", { x: left + 13, y: top + 38, class: "detail" }, tail(detail, 31)),
     note && svg("text", { x: left + 4, y: top + boxHeight + 13, class: "note" }, head(note, 38)),
   );
 }

@@ -50,7 +50,7 @@ const count = (n, noun) => `${number(n)} ${plural(n, noun)}`;
 
 function share(part, whole) {
   const percent = Math.floor((1000 * part) / Math.max(whole, 1)) / 10;
-  return part && !percent ? "<0.1%" : `${percent}%`;
+  return part && !percent ? "<0.1%" : `${percent.toFixed(percent < 100 ? 1 : 0)}%`;
 }
 
 function size(bytes) {

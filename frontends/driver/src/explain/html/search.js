@@ -69,6 +69,7 @@ $("finder").onkeydown = (event) => {
     event.preventDefault();
     moveAmongResults(event.key === "ArrowDown" ? 1 : -1);
   } else if (event.key === "Escape") {
+    event.preventDefault();
     $("search").focus();
     $("results").hidden = true;
   } else if (event.key === "Enter" && isTyping && !$("results").hidden) {

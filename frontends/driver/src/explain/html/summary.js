@@ -14,7 +14,7 @@ const LISTS = new Map([
   ["summary", ["Summary", summary]],
   ["partitions", ["Partitions", partitionList]],
   ["rewrites", ["Rewrites", rewriteList]],
-  ["ports", ["Inputs and outputs", portList]],
+  ["ports", ["Ports", portList]],
 ]);
 
 function modelPanel({ list = "summary", sort = "arithmetic" }, page) {
