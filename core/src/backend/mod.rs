@@ -5,6 +5,8 @@ mod lower;
 mod plan;
 mod rewrite;
 mod run;
+mod saved_kernel;
+mod whole;
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,10 +16,11 @@ pub use lower::{LowerError, compile, lower};
 pub(crate) use plan::{Forecast, Plan, Planner};
 pub use rewrite::{Rewritten, rewrite};
 pub(crate) use run::Goal;
+pub use saved_kernel::{Compatibility, KernelCodec, Layout, SavedKernel};
 
-use crate::graph::Model;
+use crate::graph::{Model, NodeView};
 use crate::partition::{Error, Options, Partitioned, Settings};
-use crate::property::{FusedNode, HookError, Subgraph, SubgraphProperty};
+use crate::property::{Cause, FusedNode, HookError, Subgraph, SubgraphProperty};
 use crate::runtime::Kernel;
 
 /// Cuts `model` into the parts that `backends` take, in priority order, and fuses each into one node.
@@ -43,6 +46,18 @@ pub trait Backend: Send + Sync {
         None
     }
 
+    /// For each way in which `node` could be supported, all the conditions that it fails, if they are known.
+    #[doc(hidden)]
+    fn unmet_conditions(&self, _node: NodeView<'_>) -> Option<Vec<Vec<Cause>>> {
+        None
+    }
+
+    /// Whether its answers are about one model as it is, and its reasons name no cause.
+    #[doc(hidden)]
+    fn gives_only_verdicts(&self) -> bool {
+        false
+    }
+
     /// Fresh properties, for one plan or for the commit. Each is a pass over the result of the one before.
     fn properties(&self, options: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError>;
 
@@ -57,6 +72,19 @@ pub trait Backend: Send + Sync {
     ) -> Result<Option<Box<dyn Kernel>>, HookError> {
         let _ = (subgraph, node, options);
         Ok(None)
+    }
+
+    /// The kernel whose [`save`](Kernel::save) gave `saved`, when a compiled model is to be run. The bytes are
+    /// whole, at any alignment, and from a [compatible](Self::compatibility) backend.
+    fn load(&self, saved: &[u8], options: &Options) -> Result<Box<dyn Kernel>, HookError> {
+        let _ = (saved, options);
+        Err("it cannot load a saved kernel".into())
+    }
+
+    /// What its saved kernels depend on. By default: no version, and every option that it reads.
+    fn compatibility(&self, options: &Options) -> Result<Compatibility, HookError> {
+        let _ = options;
+        Ok(Compatibility::default())
     }
 }
 
