@@ -149,6 +149,7 @@ def test_patterns(partition):
     ("flags", "npu", "other"),
     [
         ("--exclude after:stem_conv", {"stem_conv"}, set()),
+        ("--exclude after:op:Conv", {"stem_conv"}, set()),
         (
             "--exclude * --pin main_*=npu --pin op:Relu=ops",
             {"main_conv"},

@@ -3,28 +3,19 @@
 use super::{Stage, chained, quantized};
 use crate::graph::{Graph, NodeId, Table, ValueId, ValueView};
 
-/// Why a graph cannot be cut at the values that are given. Each case holds the names at fault.
+/// Why a graph cannot be cut at the values that are given.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum CutError {
-    /// A cut has only inputs and constants.
-    #[error("the stage before the cut at {0} would be empty: no node computes an input or a constant")]
-    NothingBefore(String),
-    /// A cut has only values that earlier cuts need.
-    #[error("an earlier cut already needs {0}; give each cut once, in running order")]
-    OutOfOrder(String),
-    /// The cuts need all that the outputs do.
-    #[error("the stage after the cut at {0} would be empty: every output is computed by then")]
-    NothingAfter(String),
-    /// A piece would start at a constant.
-    #[error("a piece cannot start at {0}: it is a constant, and a piece holds those that it reads")]
-    Constant(String),
-    /// A piece would start at one result of a node, and need another.
-    #[error("a piece cannot start at {0}: it needs another result of the same node; start at that too")]
-    Sibling(String),
-    /// A piece depends on inputs of the model that it does not start at.
-    #[error("the piece also depends on {0}; start at that too, or at what is computed from it")]
-    Missing(String),
+#[error("cannot cut at {values}: {why}")]
+pub struct CutError {
+    values: String,
+    why: String,
+}
+
+impl CutError {
+    fn new(graph: &Graph, values: &[ValueId], why: &str) -> Self {
+        let values = Vec::from_iter(graph.value_views(values).map(|value| value.to_string())).join(", ");
+        Self { values, why: why.into() }
+    }
 }
 
 /// One stage for each of `cuts`, with only the nodes that its values need, and a last one for the rest.
@@ -43,7 +34,15 @@ pub fn stages_at(graph: &Graph, cuts: &[Vec<ValueId>]) -> Result<Vec<Stage>, Cut
     for (index, wanted) in cuts.iter().chain([&outputs]).enumerate() {
         let nodes = needed(graph, wanted, &mut is_known, &positions);
         if nodes.is_empty() && !cuts.is_empty() {
-            return Err(why_empty(graph, cuts, index));
+            let is_computed = |value: ValueView<'_>| value.producer().is_some() && !is_constant(value);
+            let why = if index == cuts.len() {
+                "every output is computed by then, so the last stage would be empty"
+            } else if graph.value_views(wanted).any(is_computed) {
+                "an earlier cut already needs that; give each cut once, in running order"
+            } else {
+                "no node computes an input or a constant, so the stage before would be empty"
+            };
+            return Err(CutError::new(graph, &cuts[index.min(cuts.len() - 1)], why));
         }
         for node in graph.node_views(&nodes).filter(|node| is_repeated[node.id()]) {
             is_known.set_each(node.results(), false);
@@ -58,24 +57,25 @@ pub fn stages_at(graph: &Graph, cuts: &[Vec<ValueId>]) -> Result<Vec<Stage>, Cut
 /// With no `inputs`, it has those of the graph that it needs. An input with a default may be left out.
 pub fn stage_between(graph: &Graph, inputs: &[ValueId], outputs: &[ValueId]) -> Result<Stage, CutError> {
     if let Some(constant) = graph.value_views(inputs).find(|&input| is_constant(input)) {
-        return Err(CutError::Constant(constant.to_string()));
+        return Err(CutError::new(graph, &[constant.id()], "a piece holds the constants that it reads"));
     }
     let mut is_given = graph.value_table(false);
     is_given.set_each(inputs.iter().copied(), true);
     let nodes = needed(graph, outputs, &mut is_given.clone(), &graph.positions());
-    let twice = graph.node_views(&nodes).flat_map(|node| node.results()).find(|result| is_given[result.id()]);
-    if let Some(twice) = twice {
-        return Err(CutError::Sibling(twice.to_string()));
-    }
-
     let mut is_read = graph.value_table(false);
-    is_read.set_each(graph.node_views(&nodes).flat_map(|node| node.reads()), true);
     is_read.set_each(outputs.iter().copied(), true);
+    for node in graph.node_views(&nodes) {
+        is_read.set_each(node.reads(), true);
+        if let Some(twice) = node.results().find(|result| is_given[result.id()]) {
+            let why = format!("the piece needs another result of {node}; start at that too");
+            return Err(CutError::new(graph, &[twice.id()], &why));
+        }
+    }
     let others: Vec<_> =
         graph.inputs().filter(|input| is_read[input.id()] && !is_given[input.id()]).collect();
-    let missing: Vec<_> = others.iter().filter(|input| input.stored().is_none()).map(|it| it.id()).collect();
-    if !inputs.is_empty() && !missing.is_empty() {
-        return Err(CutError::Missing(list(graph, &missing)));
+    if let Some(missing) = others.iter().find(|input| input.stored().is_none() && !inputs.is_empty()) {
+        let why = format!("the piece also depends on {missing}; start at that too, or at what comes of it");
+        return Err(CutError::new(graph, inputs, &why));
     }
     let inputs = inputs.iter().copied().chain(others.into_iter().map(ValueId::from)).collect();
     Ok(Stage { backend: None, nodes, inputs, outputs: outputs.to_vec() })
@@ -101,18 +101,6 @@ fn needed(
     nodes
 }
 
-fn why_empty(graph: &Graph, cuts: &[Vec<ValueId>], stage: usize) -> CutError {
-    let Some(cut) = cuts.get(stage) else { return CutError::NothingAfter(list(graph, &cuts[stage - 1])) };
-    match graph.value_views(cut).find(|&value| value.producer().is_some() && !is_constant(value)) {
-        Some(computed) => CutError::OutOfOrder(computed.to_string()),
-        None => CutError::NothingBefore(list(graph, cut)),
-    }
-}
-
 pub(crate) fn is_constant(value: ValueView<'_>) -> bool {
     value.constant().is_some() || value.producer().is_some_and(|node| node.is_constant())
-}
-
-fn list(graph: &Graph, values: &[ValueId]) -> String {
-    Vec::from_iter(graph.value_views(values).map(|value| value.to_string())).join(", ")
 }

@@ -91,17 +91,6 @@ pub enum Error {
     /// A model cannot be cut into the pipeline that is wanted.
     #[error(transparent)]
     Pipeline(#[from] subgraft::PipelineError),
-    /// A value to cut at is not in the main graph.
-    #[error(
-        "the main graph has no value `{name}`; {}",
-        hint(similar, "those inside control flow and functions cannot be cut at")
-    )]
-    UnknownValue {
-        /// The name that was given.
-        name: String,
-        /// The nearest names of values.
-        similar: Vec<String>,
-    },
     /// A model cannot be cut at the values that are given.
     #[error(transparent)]
     Cut(#[from] subgraft::CutError),
@@ -140,7 +129,7 @@ fn builtins() -> String {
     BUILTINS.iter().map(|builtin| format!("`{}` or ", builtin.name)).collect()
 }
 
-fn hint(similar: &[String], otherwise: &str) -> String {
+pub(crate) fn hint(similar: &[String], otherwise: &str) -> String {
     match similar {
         [] => otherwise.into(),
         _ => format!("did you mean `{}`?", similar.join("` or `")),
@@ -166,7 +155,6 @@ impl Error {
                 | Self::Dim(_)
                 | Self::WouldReplace(_)
                 | Self::UnknownNode { .. }
-                | Self::UnknownValue { .. }
                 | Self::Cut(_)
                 | Self::Worded { is_usage: true, .. }
                 | Self::UnknownOption(_)

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use subgraft::graph::{Graph, ValueId};
 
 use crate::Error;
+use crate::error::hint;
 use crate::words::{line, nearest};
 
 /// The values of a main graph, by name.
@@ -52,6 +53,8 @@ impl<'g> Names<'g> {
             Some(node) => node.results().map(|value| line(value.name(), usize::MAX)).collect(),
             None => nearest(name, self.values.keys().copied()),
         };
-        Error::UnknownValue { name: line(name, usize::MAX), similar }
+        let hint = hint(&similar, "a cut cannot be inside control flow or a function");
+        let message = format!("the main graph has no value `{}`; {hint}", line(name, usize::MAX));
+        Error::Worded { message, is_usage: true }
     }
 }
