@@ -5,9 +5,9 @@ import random
 import numpy as np
 import onnx
 import pytest
-import subgraft as sg
 from onnx import numpy_helper
 
+import subgraft as sg
 from tests.support import judge, models, random_models
 from tests.support.stages import judge_split, manifest_of
 
@@ -175,7 +175,8 @@ def test_random_cuts_run_as_the_whole_and_names_of_axes_hold(tmp_path):
 
 
 def test_axes_share_a_name_only_if_they_are_equal(split, subgraft, tmp_path):
-    model = models.from_text("""g (float[dim_1, 4] x, float[dim_1, 4] time) => (float[?, ?] y, float[?, 4] z) {
+    model = models.from_text("""g (float[dim_1, 4] x, float[dim_1, 4] time)
+        => (float[?, ?] y, float[?, 4] z) {
         i = NonZero(x) j = NonZero(time) a = Cast<to = 1>(i) b = Neg(a) c = Cast<to = 1>(j)
         p = Neg(x) q = Neg(time) y = Concat<axis = 1>(a, b, c) z = Concat<axis = 0>(p, q) }""")
     feeds = {"x": np.ones((1, 4), np.float32), "time": np.ones((3, 4), np.float32)}
@@ -213,7 +214,8 @@ def test_only_integers_cross_between_quantized_groups(split, flags):
 def test_a_dynamically_quantized_product_stays_whole(split):
     product = "k# = Mul(scale, s) i# = MatMulInteger(q, w, zero) f# = Cast<to = 1>(i#) y# = Mul(f#, k#)"
     text = f"""g (float[1, 4] x) => (float[1, 4] y1, float[1, 4] y2) {{
-        q, scale, zero = DynamicQuantizeLinear(x) {product.replace("#", "1")} {product.replace("#", "2")} }}"""
+        q, scale, zero = DynamicQuantizeLinear(x)
+        {product.replace("#", "1")} {product.replace("#", "2")} }}"""
     model = with_weights(text, s=np.float32(0.1), w=np.eye(4, dtype=np.uint8))
     stages = split(model, "--stages", 2, feeds={"x": FEEDS["x"]})
     assert [(names(stage.graph.input), len(stage.graph.node)) for stage in stages] == [(["x"], 5)] * 2
@@ -236,7 +238,8 @@ def test_cuts_favour_the_boundaries_of_layers(split):
 def test_arithmetic_is_balanced_apart_from_weights(tmp_path):
     """The first two products have the rows, and the last two the weights."""
     text = """g (float[256, 8] x) => (float[1, 64] y) {
-        a = MatMul(x, small) b = MatMul(a, other) m = ReduceMax(b, zero) c = MatMul(m, wide) y = MatMul(c, big) }"""
+        a = MatMul(x, small) b = MatMul(a, other) m = ReduceMax(b, zero)
+        c = MatMul(m, wide) y = MatMul(c, big) }"""
     shapes = {"small": (8, 8), "other": (8, 8), "wide": (8, 64), "big": (64, 64)}
     model = with_weights(text, zero=[0], **{name: np.ones(it, np.float32) for name, it in shapes.items()})
     for balance, crossing in (("weights", "c"), ("arithmetic", "a")):

@@ -63,7 +63,7 @@ impl Splitter {
         let whole = self.model.graph();
         let inputs: Vec<_> =
             inputs.iter().copied().filter(|&input| !is_constant(whole.value(input))).collect();
-        let extract = self.model.extract_with(whole, &inputs, nodes, outputs);
+        let extract = self.model.extract_between(whole, &inputs, nodes, outputs);
         let mut piece = extract.model;
         let mut record = Record::new();
         record.text(NAME, if whole.name().is_empty() { "graph" } else { whole.name() });
