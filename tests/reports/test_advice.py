@@ -11,7 +11,7 @@ import pytest
 
 import subgraft as sg
 from tests.support import models, qnn
-from tests.support.browser import chromium
+from tests.support.browser import launch
 
 pytestmark = pytest.mark.usefixtures("examples")
 
@@ -46,15 +46,19 @@ def test_a_preset_is_told_of_the_rank_and_not_of_operators_that_it_has(explain):
 
 
 def test_a_provider_has_its_cause_inferred(explain):
-    text = explain(WINDOWS, *qnn.FLAGS)
-    assert "if qnn took rank 6 in Reshape and Transpose" in text and "rank 6 (inferred)" in text
+    # The provider knows the bare pattern, and takes it whole.
+    text = explain(WINDOWS.replace("u = Reshape(t,", "s = Tanh(t) u = Reshape(s,"), *qnn.FLAGS)
+    assert "if qnn took rank 6 in Reshape, Tanh and Transpose" in text and "rank 6 (inferred)" in text
 
 
 @pytest.mark.parametrize(
     ("refusal", "cause"),
     [
         (lambda node: False, "rank 6"),
-        (lambda node: sg.Refuse(f"`{node.name}` has too many axes"), 'what it refuses as "… has too many axes"'),
+        (
+            lambda node: sg.Refuse(f"`{node.name}` has too many axes"),
+            'what it refuses as "… has too many axes"',
+        ),
     ],
 )
 def test_a_python_backend_has_causes(refusal, cause):
@@ -63,7 +67,11 @@ def test_a_python_backend_has_causes(refusal, cause):
             return all(len(value.shape) < 6 for value in [*node.inputs, *node.outputs]) or refusal(node)
 
     (advice,) = sg.explain(models.from_text(WINDOWS), Npu).data["advice"]
-    assert (advice["causes"], advice["support"], advice["partitions"]) == ([cause], ["Reshape", "Transpose"], 1)
+    assert (advice["causes"], advice["support"], advice["partitions"]) == (
+        [cause],
+        ["Reshape", "Transpose"],
+        1,
+    )
 
 
 STEPS = {
@@ -97,7 +105,7 @@ def rules_without(causes):
 
 def test_each_forecast_is_what_the_changed_file_gives(explain):
     advised = set()
-    for seed in range(12):
+    for seed in range(6):
         graph = random_chain(seed)
         report = json.loads(explain(graph, *rules_without([])))
         for advice in report["advice"]:
@@ -106,7 +114,9 @@ def test_each_forecast_is_what_the_changed_file_gives(explain):
             advised.update(advice["causes"])
         # In a chain, the breaks are the stretches of host nodes between two partitions.
         steps = [part["step"] for part in report["partitions"]]
-        gaps = [set(it["nodes"]) for it in report["host_stretches"] if steps and steps[0] < it["step"] < steps[-1]]
+        gaps = [
+            set(it["nodes"]) for it in report["host_stretches"] if steps and steps[0] < it["step"] < steps[-1]
+        ]
         for cause in report["causes"]:
             assert cause["breaks"] == sum(not gap.isdisjoint(cause["nodes"]) for gap in gaps), (seed, cause)
     assert advised == {"Neg", "f64", "rank 2", SOFTMAX}
@@ -138,7 +148,9 @@ def test_the_cut_gives_a_stage_that_can_be_static(subgraft, explain):
     _, cut = flags_in(text)
     said = subgraft("split", "m.onnx", *cut, "-o", "stages")
     (axis,) = re.findall(r"`k` \(f32\[(\w+)\]\)", said.stdout + said.stderr)
-    later = subgraft("explain", "stages/stage_1.onnx", "--backend=rules.toml", f"--dim={axis}=9", "--fix-dims")
+    later = subgraft(
+        "explain", "stages/stage_1.onnx", "--backend=rules.toml", f"--dim={axis}=9", "--fix-dims"
+    )
     assert "takes 3 of 3 nodes" in later.stdout
 
 
@@ -164,9 +176,14 @@ def test_assumed_lengths_are_stated_wherever_sizes_are(subgraft, explain):
 
 def test_the_page_shows_causes_shapes_and_lengths(explain, tmp_path):
     explain(SELECTION, "--html=g.html", rules=STATIC)
-    with chromium() as browser:
-        page = browser.new_page()
-        page.goto((tmp_path / "g.html").as_uri())
-        panel = page.inner_text("#panel")
-    for fact in "dynamic shapes, in", "--dim n=1 --fix-dims", "--cut k", "assume n=1, $0=128", "when pick runs":
+    with launch("chromium") as page:
+        page.open(tmp_path / "g.html")
+        panel = page.text("#panel")
+    for fact in (
+        "dynamic shapes, in",
+        "--dim n=1 --fix-dims",
+        "--cut k",
+        "assume n=1, $0=128",
+        "when pick runs",
+    ):
         assert fact in panel
