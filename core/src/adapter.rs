@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 pub use macro_rules_attribute::apply;
 pub use snapshots::{Snapshot, Snapshots, operands};
 
+pub use crate::backend::{ContextNode, has_saved_cut, hold_saved_cut, open_calls};
 pub use crate::backend::{
     KernelCodec, Layout, Rewritten, SavedKernel, check_backend_name, compile, inline_functions, rewrite,
 };
@@ -17,7 +18,7 @@ pub use crate::bridge::{Aim, is_trained_layer};
 pub use crate::every_hook;
 pub use crate::graph::mirror::{Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, excerpt, revision};
 pub use crate::graph::tensor::Loan;
-use crate::graph::{Arithmetic, Dim, ElemType, Tensor, Type};
+use crate::graph::{Arithmetic, Attr, Dim, ElemType, Op, Tensor, Type, schema};
 pub use crate::graph::{InnerShapes, attributes_text};
 use crate::infer::Sizes;
 pub use crate::partition::units::is_in_unit;
@@ -26,11 +27,15 @@ pub use crate::runtime::array::byte_len;
 pub use crate::runtime::kernel::{Kernels, Sink};
 pub use crate::runtime::opaque::{Container, Contents};
 use crate::runtime::{Output, RunError};
-use crate::{Backend, Error, HookError, Model, Settings};
+use crate::{Backend, Error, HookError, Model, Partitioned, Settings};
 
-/// Finds the mistakes that a plan for `model` shows, and asks only the hooks that may be repeated.
-pub fn rehearse(model: Model, backends: &[Arc<dyn Backend>], settings: &Settings) -> Result<(), Error> {
-    Planner::new(model, backends, settings)?.rehearse(&mut Plan::default(), settings).map(drop)
+/// What a plan for `model` would give. It asks only the hooks that may be repeated.
+pub fn rehearse(
+    model: Model,
+    backends: &[Arc<dyn Backend>],
+    settings: &Settings,
+) -> Result<Partitioned, Error> {
+    Planner::new(model, backends, settings)?.rehearse(&mut Plan::default(), settings)
 }
 
 /// Refuses a sample in `sizes` that no input of `model` could take.
@@ -48,6 +53,11 @@ pub fn check_samples(sizes: &Sizes, model: &Model) -> Result<(), RunError> {
 /// An output that writes to `sink`. `planned` is what [`Output::planned_type`] says.
 pub fn foreign_output<'a>(sink: &'a mut dyn Sink, planned: Option<(ElemType, &'a [i64])>) -> Output<'a> {
     Output::foreign(sink, planned)
+}
+
+/// ONNX's default for the attribute `name` of `op`, at `opset`.
+pub fn default_attribute(op: &Op, opset: i64, name: &str) -> Option<&'static Attr> {
+    schema::default(op, opset, name)
 }
 
 /// The error's message, followed by those of its causes.

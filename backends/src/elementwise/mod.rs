@@ -17,20 +17,25 @@ use std::num::NonZeroUsize;
 
 use subgraft::runtime::Kernel;
 use subgraft::{
-    Backend, FusedNode, Grouping, HookError, NodeView, Options, Reason, Subgraph, SubgraphProperty,
+    Backend, Compatibility, FusedNode, Grouping, HookError, NodeView, Options, Reason, Subgraph,
+    SubgraphProperty,
 };
 
 use circuit::Circuit;
 use kernel::FusedKernel;
 
-/// The `elementwise` backend. Without its option `threads`, it runs on the threads that the caller lends,
-/// or else on one for each processor.
+/// The `elementwise` backend. It runs on the threads that the caller lends, or else on its own. The option
+/// `threads` limits both, by default to one for each processor.
 #[derive(Clone, Copy, Debug)]
 pub struct Elementwise;
 
 impl Backend for Elementwise {
     fn name(&self) -> &str {
         "elementwise"
+    }
+
+    fn yields_to_host(&self) -> bool {
+        true
     }
 
     fn properties(&self, options: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError> {
@@ -44,7 +49,15 @@ impl Backend for Elementwise {
         _: &FusedNode,
         options: &Options,
     ) -> Result<Option<Box<dyn Kernel>>, HookError> {
-        Ok(Some(Box::new(FusedKernel::new(subgraph, threads(options)?)?)))
+        Ok(Some(Box::new(FusedKernel::new(Circuit::of(subgraph)?, threads(options)?))))
+    }
+
+    fn load(&self, saved: &[u8], options: &Options) -> Result<Box<dyn Kernel>, HookError> {
+        Ok(Box::new(FusedKernel::new(Circuit::load(saved)?, threads(options)?)))
+    }
+
+    fn compatibility(&self, _: &Options) -> Result<Compatibility, HookError> {
+        Ok(Compatibility { version: env!("CARGO_PKG_VERSION").into(), ..Compatibility::default() })
     }
 }
 

@@ -70,6 +70,11 @@ impl Sizes {
         }
     }
 
+    /// The names that were given a size, sorted, each with its size.
+    pub fn named(&self) -> impl ExactSizeIterator<Item = (&str, u64)> {
+        self.lengths.iter().map(|(name, &length)| (name.as_str(), length.max(0).unsigned_abs()))
+    }
+
     pub(crate) fn samples(&self) -> &[(String, Type)] {
         &self.samples
     }
@@ -154,5 +159,8 @@ pub fn fix_dims(model: &mut Model, sizes: &Sizes) {
         let ty = input.ty().map_dims(&mut fixed);
         model.graph.set_type(id, ty);
     }
+    let fix = |ty: &Type| ty.map_dims(&mut |dim| model.fixed_dim(dim).unwrap_or_else(|| dim.clone()));
+    let stated = model.graph.stated_types.iter().map(|(name, ty)| (name.clone(), fix(ty)));
+    model.graph.stated_types = std::sync::Arc::new(stated.collect());
     super::infer(model);
 }

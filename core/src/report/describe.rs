@@ -33,6 +33,7 @@ pub fn describe(partitioned: &Partitioned, backends: &[Arc<dyn Backend>], sizes:
         model: partitioned.model().graph().name().into(),
         file: file_name(partitioned.model()),
         backends: backends.iter().map(named).collect(),
+        saved_cut_notes: partitioned.saved_cut_notes().to_vec(),
         unbridged_partitions: partitioned.unbridged_count(),
         lengths: open_lengths(partitioned.model().graph(), sizes),
         ..Report::default()

@@ -15,7 +15,7 @@ pub(crate) struct LowerArgs {
     #[command(flatten)]
     pub(crate) request: RequestArgs,
 
-    /// Fail if a partition does not compile, instead of offering it to the next backend
+    /// Fail if a partition does not compile, a saved cut does not hold, or `compile` cannot save a kernel
     #[arg(long)]
     strict: bool,
 }
@@ -27,7 +27,7 @@ pub(crate) struct RunArgs {
 
     /// The most threads to compute on [default: one for each core]
     #[arg(long, value_name = "N")]
-    threads: Option<NonZeroUsize>,
+    pub(crate) threads: Option<NonZeroUsize>,
 }
 
 impl LowerArgs {

@@ -18,8 +18,9 @@ pub fn summary_lines(partitioned: &Partitioned, caveats: &[String]) -> Vec<Strin
     lines.extend(bridging(partitioned));
     let model = partitioned.model();
     let flat = model.is_onnx().then(|| why_flat(model)).flatten();
-    let lengths = open_lengths(model.graph(), partitioned.sizes());
-    let notes = assumptions(&lengths).into_iter().chain(missed_pins(partitioned)).chain(flat);
+    let assumed = assumptions(&open_lengths(model.graph(), partitioned.sizes()));
+    let saved = partitioned.saved_cut_notes().iter().cloned();
+    let notes = assumed.into_iter().chain(saved).chain(missed_pins(partitioned)).chain(flat);
     lines.extend(notes.chain(caveats.iter().cloned()).map(|note| format!("note: {note}")));
     lines
 }

@@ -73,8 +73,8 @@ struct Choices {
 /// A subject, an outcome's name, the error if there is one, and details.
 pub(crate) type Found = (String, &'static str, Option<f64>, String);
 
-/// What was found of the calls, the rewrites and the outputs, the notes, and where a fault was saved.
-type Verified = ([Vec<Found>; 3], Vec<String>, Option<PathBuf>);
+/// What was found of the calls, the rewrites and the outputs, the notes, the wrong nodes, and where they were saved.
+type Verified = ([Vec<Found>; 3], Vec<String>, Option<String>, Option<PathBuf>);
 
 impl Job {
     fn path(&self) -> Option<&Path> {
@@ -86,8 +86,17 @@ impl Job {
         py: Python<'_>,
         work: impl FnOnce(subgraft_driver::Job) -> Result<T, Error> + Send,
     ) -> PyResult<T> {
+        self.work_on(&self.request, py, work)
+    }
+
+    fn work_on<T: Send>(
+        &self,
+        request: &Request,
+        py: Python<'_>,
+        work: impl FnOnce(subgraft_driver::Job) -> Result<T, Error> + Send,
+    ) -> PyResult<T> {
         self.failure.watch(py, || {
-            let job = self.request.prepare(self.source.read()?)?;
+            let job = request.prepare(self.source.read()?)?;
             let sources = Sources::of(&job.model);
             let result = work(job);
             require_unchanged(self.files.get_or_init(|| sources))?;
@@ -141,12 +150,12 @@ impl Job {
         settings.sizes = sizes(choices.dims);
         let inputs = inputs.map(arrays::named).transpose()?;
         add_samples(&mut settings.sizes, inputs.as_deref().unwrap_or_default()).map_err(raise)?;
-        let request = Request { backends, settings, fix_dims: choices.fix_dims };
+        let request = Request { backends, settings, fix_dims: choices.fix_dims, ..Request::default() };
         Ok(Self { request, source: Source::of(model)?, failure, files, inputs })
     }
 
     fn partition(&self, py: Python<'_>, flat: bool) -> PyResult<Partitioned> {
-        self.work(py, |job| {
+        self.work_on(&Request { recut: true, ..self.request.clone() }, py, |job| {
             if flat {
                 require_onnx(&job.model, "flat=True")?;
             }
@@ -222,11 +231,12 @@ impl Job {
                 .map_or_else(|| generate_inputs(&job.model, &job.settings.sizes, seed), Ok)?;
             job.verify(&OnnxRuntime { library, ..OnnxRuntime::default() }, &inputs, tolerance)
         })?;
+        let narrowed = found.fault.as_ref().and_then(|fault| fault.narrowed.clone());
         let saved = found.fault.zip(faults).map(|(fault, folder)| fault.save(&folder)).transpose();
         let findings = [found.calls, found.rewrites, found.outputs]
             .map(|findings| findings.into_iter().map(flatten).collect());
         let saved = saved.map_err(raise)?.map(|[model, _]| model);
-        Ok((findings, found.notes, saved))
+        Ok((findings, found.notes, narrowed, saved))
     }
 }
 

@@ -1,10 +1,5 @@
 //! The functions that a plugin's kernel calls on its outputs while it runs.
 
-#![allow(
-    unsafe_op_in_unsafe_fn,
-    reason = "every function reads a plugin's pointers, as the header describes them"
-)]
-
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
@@ -36,6 +31,10 @@ answers! {
 
     fn write_handle(output: usize, handle: *const c_void) -> bool where Answer::Run(outputs, _) => {
         write_opaque(nth(outputs, output)?, value::behind(handle)?.clone())?
+    }
+
+    fn may_be_private(output: usize) -> bool where Answer::Run(outputs, _) => {
+        nth(outputs, output)?.may_be_private()
     }
 
     fn run_job(output: usize, threads: usize, job: Option<Job>, data: *mut c_void) -> bool where

@@ -19,6 +19,7 @@
 
 mod attribute;
 mod axes;
+mod context;
 mod error;
 mod external;
 mod flat;
@@ -55,6 +56,9 @@ use std::path::Path;
 
 use bytes::Bytes;
 
+pub(crate) use context::mark_compiled;
+#[doc(hidden)]
+pub use context::{COMPILED_KEY, embedded, in_file, read_kernel};
 pub use error::Error;
 pub use flat::why_flat;
 #[doc(hidden)]

@@ -82,6 +82,7 @@ fn coverage(report: &Report, most: usize) -> Vec<String> {
         lines.extend(proof(report, position));
         lines.extend(backend.caveat.iter().map(|caveat| format!("  note: {caveat}")));
     }
+    lines.extend(report.saved_cut_notes.iter().map(|note| format!("note: {note}")));
     lines
 }
 

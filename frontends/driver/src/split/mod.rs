@@ -69,7 +69,9 @@ impl Job {
         let splitter = if let Cut::Partitions = cut {
             self.settings.bodies = false;
             notes = self.caveats();
-            let model = self.partition()?.into_model();
+            let partitioned = self.partition()?;
+            notes.extend_from_slice(partitioned.saved_cut_notes());
+            let model = partitioned.into_model();
             notes.extend(control_flow_note(model.graph()));
             Splitter::new(model)?
         } else {
