@@ -295,7 +295,7 @@ def test_names_stay_text(visit):
     assert page.text("h1") == "<img>.onnx"
     search(page, "<img")
     page.click("#results a")
-    assert page.text("#panel p") == HOSTILE
+    assert page.text("#panel p:not(.note)") == HOSTILE
     assert not page.texts("img")
 
 
