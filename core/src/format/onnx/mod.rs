@@ -18,6 +18,7 @@
 //! ```
 
 mod attribute;
+mod axes;
 mod context;
 mod error;
 mod external;

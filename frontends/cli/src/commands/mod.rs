@@ -32,7 +32,7 @@ pub(crate) enum Command {
     /// Say why nodes stay on the host, and what would give fewer partitions
     #[command(after_help = "Example:\n  subgraft explain model.onnx --backend coreml --html report.html")]
     Explain(explain::Arguments),
-    /// Write each partition and host stretch, or balanced pipeline stages, as models of their own
+    /// Write partitions, pipeline stages or the parts between named values as models of their own
     #[command(after_help = "Examples:\n  subgraft split model.onnx --ops Conv,Relu -o stages\n  \
                             subgraft split model.onnx --stages 4 -o stages")]
     Split(split::Arguments),
