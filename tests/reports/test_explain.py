@@ -152,3 +152,8 @@ def test_names_stay_text(explain):
     assert json.loads(printed)["nodes"][1]["name"] == name
     drawn = [text for item in drawn_by_graphviz("g.dot")["objects"] for text in texts(item)]
     assert printable + r"\u{1b}[2J\u{9b}\n\u{202e}" in drawn
+
+
+def test_a_node_that_a_rewrite_absorbs_has_a_story(subgraft, examples):
+    options = ["residual.onnx", "--backend", "npu.json", "--bridge"]
+    assert "`stem_conv` (Conv) went with it" in subgraft("explain", *options, "--node", "stem_conv").stdout

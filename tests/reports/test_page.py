@@ -290,6 +290,12 @@ def test_wording(visit):
     assert visit("long", "#part=2").run("document.title") == "ops#1 · long.onnx · ops · Subgraft"
 
 
+def test_assumed_lengths_are_owned_up_to_in_every_panel(visit):
+    for fragment in ("", "#part=2"):
+        assert visit("residual", fragment, size=PHONE).is_exposed("footer", "batch")
+    assert not visit("long").texts("footer")
+
+
 def test_names_stay_text(visit):
     page = visit("<img>")
     assert page.text("h1") == "<img>.onnx"

@@ -28,6 +28,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         include_str!("summary.js"),
         include_str!("panel.js"),
         include_str!("search.js"),
+        include_str!("views.js"),
         include_str!("main.js"),
     ];
     write!(out, "</script>\n<script type=\"module\">\n{}</script>", scripts.join("\n"))

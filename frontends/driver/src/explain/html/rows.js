@@ -35,8 +35,11 @@ function nodeRow(index) {
   return row(nodeLink(index), soft(`${node.op} · `, part ? partLink(part) : "on the host"));
 }
 
-// Every panel shows sizes or shares.
-const assumptions = () => sentences.assumptions.map((note) => html("p", { class: "soft note" }, "Note: ", prose(note)));
+// Every panel shows sizes or shares, so this stays in view at its foot.
+function assumptions() {
+  const notes = folded("Sizes and shares rest on assumed lengths", sentences.assumptions, (note) => row(prose(note)));
+  return sentences.assumptions.length > 0 && html("footer", { class: "soft" }, notes);
+}
 
 function symbolsIn(type) {
   const meanings = [...new Set(type.match(/\$\d+/g))].map((symbol) => sentences.meanings[symbol]);
