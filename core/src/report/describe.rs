@@ -253,8 +253,11 @@ impl Describer<'_> {
             while let Some(earlier) = pending.pop() {
                 let is_gone = self.nodes[earlier.id()].is_none() && !earlier.is_constant();
                 if is_gone && !std::mem::replace(&mut is_told[earlier.id()], true) {
-                    absorbed.push((earlier.label().into(), earlier.op().to_string()));
                     pending.extend(earlier.predecessors());
+                    // A higher id is that of a node which bridging itself added, and then did without.
+                    if earlier.id() < node.id() {
+                        absorbed.push((earlier.label().into(), earlier.op().to_string()));
+                    }
                 }
             }
             self.report.rewrites.push(RewriteReport {
