@@ -101,7 +101,7 @@ def test_a_stage_gives_no_name_to_two_lengths(subgraft, tmp_path, has_value_info
         tmp_path / "model.onnx", tmp_path / "stages", {"x": ones(2, 4), "z": ones(2, 4)}
     )
     assert sorted(first.graph.input, key=str) == sorted(onnx.load("model.onnx").graph.input, key=str)
-    assert sorted(port.type.tensor_type.shape.dim[0].dim_param for port in second.graph.input) == ["", "n"]
+    assert sorted(port.type.tensor_type.shape.dim[0].dim_param for port in second.graph.input) == ["n", "n_1"]
     session = onnxruntime.InferenceSession(second.SerializeToString())
     for rows in (1, 9), (9, 1):
         results = session.run(["x5", "z5"], {"x1": ones(rows[0], 4), "z1": ones(rows[1], 4)})
