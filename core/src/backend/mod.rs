@@ -27,9 +27,9 @@ pub(crate) use saved_cut::GUARD;
 pub use saved_cut::{has_saved_cut, hold_saved_cut};
 pub use saved_kernel::{Compatibility, KernelCodec, Layout, SavedKernel};
 
-use crate::graph::Model;
+use crate::graph::{Model, NodeView};
 use crate::partition::{Error, Options, Partitioned, Settings};
-use crate::property::{FusedNode, HookError, Subgraph, SubgraphProperty};
+use crate::property::{Cause, FusedNode, HookError, Subgraph, SubgraphProperty};
 use crate::runtime::Kernel;
 
 /// Cuts `model` into the parts that `backends` take, in priority order, and fuses each into one node.
@@ -58,6 +58,18 @@ pub trait Backend: Send + Sync {
     /// Whether its kernels gain only by fusing. Inside ONNX Runtime, it then leaves the nodes that ONNX Runtime
     /// fuses itself, or runs as fast alone. By default, it gets all that it supports.
     fn yields_to_host(&self) -> bool {
+        false
+    }
+
+    /// For each way in which `node` could be supported, all the conditions that it fails, if they are known.
+    #[doc(hidden)]
+    fn unmet_conditions(&self, _node: NodeView<'_>) -> Option<Vec<Vec<Cause>>> {
+        None
+    }
+
+    /// Whether its answers are about one model as it is, and its reasons name no cause.
+    #[doc(hidden)]
+    fn gives_only_verdicts(&self) -> bool {
         false
     }
 
