@@ -11,7 +11,8 @@ pub use snapshots::{Snapshot, Snapshots, operands};
 
 pub use crate::backend::{ContextNode, has_saved_cut, hold_saved_cut, open_calls};
 pub use crate::backend::{
-    KernelCodec, Layout, Rewritten, SavedKernel, check_backend_name, compile, inline_functions, rewrite,
+    KernelCodec, Layout, Rewritten, SavedKernel, check_backend_name, compile, inline_functions,
+    piece_for_provider, rewrite,
 };
 use crate::backend::{Plan, Planner};
 pub use crate::bridge::{Aim, is_trained_layer};
@@ -22,7 +23,7 @@ use crate::graph::{Arithmetic, Attr, Dim, ElemType, Op, Tensor, Type, schema};
 pub use crate::graph::{InnerShapes, attributes_text};
 use crate::infer::Sizes;
 pub use crate::partition::units::is_in_unit;
-pub use crate::property::{EveryHook, InputWire, LimitField, Match, OutputWire, Surroundings};
+pub use crate::property::{Cause, EveryHook, InputWire, LimitField, Match, OutputWire, Surroundings};
 pub use crate::runtime::array::byte_len;
 pub use crate::runtime::kernel::{Kernels, Sink};
 pub use crate::runtime::opaque::{Container, Contents};

@@ -30,7 +30,10 @@ SELECTION = """g (float[n, 4] x) => (float[?] y) <int64[1] flat = {-1}, float ze
 
 def save(folder, text, batch=2):
     """The model with random weights, and a file of inputs."""
-    model, random = models.from_text(text), np.random.default_rng(0)
+    model, random = (
+        models.from_text(text, {"local": 1} if "local." in text else None),
+        np.random.default_rng(0),
+    )
     shape = [dim.dim_value or batch for dim in model.graph.input[0].type.tensor_type.shape.dim]
     for name, dims in {"w": [shape[-1]] * 2, "gain": shape[-1:]}.items():
         if any(name in node.input for node in model.graph.node):

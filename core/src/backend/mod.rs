@@ -3,6 +3,7 @@
 mod calls;
 mod compiled;
 mod expansion;
+mod foreign;
 mod lower;
 mod plan;
 mod rewrite;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 pub use calls::open_calls;
 pub use compiled::{Compiled, ContextNode, compile_ahead};
 pub use expansion::inline_functions;
+pub use foreign::piece_for_provider;
 pub use lower::{LowerError, compile, lower};
 pub(crate) use plan::{Forecast, Plan, Planner};
 pub use rewrite::{Rewritten, rewrite};
@@ -25,9 +27,9 @@ pub(crate) use saved_cut::GUARD;
 pub use saved_cut::{has_saved_cut, hold_saved_cut};
 pub use saved_kernel::{Compatibility, KernelCodec, Layout, SavedKernel};
 
-use crate::graph::Model;
+use crate::graph::{Model, NodeView};
 use crate::partition::{Error, Options, Partitioned, Settings};
-use crate::property::{FusedNode, HookError, Subgraph, SubgraphProperty};
+use crate::property::{Cause, FusedNode, HookError, Subgraph, SubgraphProperty};
 use crate::runtime::Kernel;
 
 /// Cuts `model` into the parts that `backends` take, in priority order, and fuses each into one node.
@@ -59,6 +61,18 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    /// For each way in which `node` could be supported, all the conditions that it fails, if they are known.
+    #[doc(hidden)]
+    fn unmet_conditions(&self, _node: NodeView<'_>) -> Option<Vec<Vec<Cause>>> {
+        None
+    }
+
+    /// Whether its answers are about one model as it is, and its reasons name no cause.
+    #[doc(hidden)]
+    fn gives_only_verdicts(&self) -> bool {
+        false
+    }
+
     /// Fresh properties, for one plan or for the commit. Each is a pass over the result of the one before.
     fn properties(&self, options: &Options) -> Result<Vec<Box<dyn SubgraphProperty>>, HookError>;
 
@@ -87,6 +101,13 @@ pub trait Backend: Send + Sync {
     fn compatibility(&self, options: &Options) -> Result<Compatibility, HookError> {
         let _ = options;
         Ok(Compatibility::default())
+    }
+
+    /// For a provider: fails if it cannot load the `compiled` model.
+    #[doc(hidden)]
+    fn check_compiled(&self, compiled: &Model) -> Result<(), HookError> {
+        let _ = compiled;
+        Ok(())
     }
 }
 
