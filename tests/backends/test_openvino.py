@@ -151,3 +151,10 @@ def test_a_compiled_model_keeps_to_its_precision(subgraft, backend):
 def test_a_bad_option_is_named(subgraft, backend, option, words):
     flags = backend[:2] if option.startswith("library") else backend
     assert words in subgraft("explain", RESIDUAL, *flags, "--option", option, status=1).stderr
+
+
+def test_an_integer_that_it_would_cut_short_is_an_error(subgraft, backend):
+    onnx.save(models.from_text("g (int64[2] x) => (int64[2] y) { y = Add(x, x) }"), "model.onnx")
+    assert run(subgraft, "model.onnx", backend, {"x": np.int64([3, -4])})[0].tolist() == [6, -8]
+    with pytest.raises(AssertionError, match="beyond 32 bits"):
+        run(subgraft, "model.onnx", backend, {"x": np.int64([3, 1 << 40])})

@@ -2,7 +2,8 @@
 
 use std::sync::Mutex;
 
-use subgraft::runtime::{Input, Kernel, Output};
+use subgraft::graph::ElemType;
+use subgraft::runtime::{ArrayView, Input, Kernel, Output};
 
 use crate::Result;
 use crate::ffi::{Model, Request, Tensor};
@@ -27,12 +28,21 @@ impl Compiled {
     }
 }
 
+/// Exporters write the extremes of `i64` for "to the end", and those keep their meaning.
+fn has_wide_integer(array: ArrayView<'_>) -> bool {
+    let is_wide = |&number: &i64| i32::try_from(number).is_err() && number.unsigned_abs() < i64::MAX as u64;
+    array.elem() == ElemType::I64 && array.elements().is_ok_and(|numbers| numbers.iter().any(is_wide))
+}
+
 impl Kernel for Compiled {
     fn run(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
         // The weights are omitted, which leaves the inputs of the ONNX model, in order.
         let arrays = inputs.iter().filter_map(|input| input.array().ok());
         if self.has_pooling && arrays.clone().any(|array| array.dims().contains(&0)) {
             return Err("an input is empty, which OpenVINO's pooling cannot take".into());
+        }
+        if arrays.clone().any(has_wide_integer) {
+            return Err("an input has an integer beyond 32 bits, which OpenVINO would cut short".into());
         }
         let planned = Vec::from_iter(outputs.iter().map(|output| output.planned_type().is_some()));
         let idle = self.idle.lock().unwrap().pop().filter(|idle| idle.planned == planned);
