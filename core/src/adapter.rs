@@ -11,8 +11,8 @@ pub use snapshots::{Snapshot, Snapshots, operands};
 
 pub use crate::backend::{ContextNode, has_saved_cut, hold_saved_cut, open_calls};
 pub use crate::backend::{
-    KernelCodec, Layout, Rewritten, SavedKernel, check_backend_name, compile, inline_functions,
-    piece_for_provider, rewrite,
+    KernelCodec, Rewritten, SavedKernel, check_backend_name, compile, inline_functions, piece_for_provider,
+    rewrite,
 };
 use crate::backend::{Plan, Planner};
 pub use crate::bridge::{Aim, is_trained_layer};
@@ -25,7 +25,7 @@ use crate::infer::Sizes;
 pub use crate::partition::units::is_in_unit;
 pub use crate::property::{Cause, EveryHook, InputWire, LimitField, Match, OutputWire, Surroundings};
 pub use crate::runtime::array::byte_len;
-pub use crate::runtime::kernel::{Kernels, Sink};
+pub use crate::runtime::kernel::{Kernels, Layout, Sink};
 pub use crate::runtime::opaque::{Container, Contents};
 use crate::runtime::{Output, RunError};
 use crate::{Backend, Error, HookError, Model, Partitioned, Settings};

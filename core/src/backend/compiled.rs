@@ -7,13 +7,13 @@ use bytes::Bytes;
 use hashbrown::{HashMap, HashSet};
 
 use super::lower::compile_held;
-use super::{Backend, KernelCodec, Layout, LowerError, foreign};
+use super::{Backend, KernelCodec, LowerError, foreign};
 use crate::format::onnx;
 use crate::graph::{Attribute, CONTEXT, CONTEXT_SOURCE};
 use crate::graph::{ElemType, Graph, Model, NewNode, NodeId, NodeView, Op, Type, ValueId};
 use crate::partition::{Error, Partitioned, Settings, drop_unused};
 use crate::property::HookError;
-use crate::runtime::Kernel;
+use crate::runtime::kernel::{Kernel, Layout};
 
 /// A model whose kernels need not be compiled again.
 #[derive(Clone, Debug)]

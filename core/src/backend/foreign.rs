@@ -5,9 +5,9 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use crate::graph::known_integers;
 use crate::graph::{
-    CONTEXT, Extract, Function, Graph, Id, Model, NewNode, NodeId, NodeView, ValueId, ValueView,
+    CONTEXT, ElemType, Extract, Function, Graph, Id, Model, NewNode, NodeId, NodeView, ValueId, ValueView,
+    known_integers,
 };
 use crate::partition::Error;
 use crate::property::{HookError, Subgraph};
@@ -67,6 +67,11 @@ pub(super) fn add_nodes(
         let values = Vec::from_iter(ports(graph.node(copy)).map(ValueId::from));
         for (named, value) in ports(original).zip(values) {
             graph.set_name(value, named.name());
+            // The provider may leave nodes of the piece on the host, and only it has typed what those read.
+            let is_untyped = graph.value(value).ty().elem() == ElemType::Unknown;
+            if let Some(ty) = function.graph.stated_types.get(named.name()).filter(|_| is_untyped) {
+                graph.set_type(value, ty.clone());
+            }
         }
     }
     Ok(copies)

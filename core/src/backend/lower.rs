@@ -43,11 +43,10 @@ pub(super) fn compile_held(
     let mut backends = backends.to_vec();
     hold_saved_cut(&mut model, &mut backends)?;
     for node in model.graph().nodes().filter(|node| node.saved_kernel().is_some()) {
-        if let Some(home) =
-            node.saved_partition().filter(|home| model.absent_backends.contains(&home.backend))
-        {
-            let backend = home.backend.escape_debug();
-            let cause = format!("{node} was compiled for the backend `{backend}`, which is not given");
+        let backend = node.saved_partition().map(|home| &home.backend);
+        if let Some(name) = backend.filter(|&name| model.absent_backends.contains(name)) {
+            let cause =
+                format!("{node} was compiled for the backend `{}`, which is not given", name.escape_debug());
             return Err(Error::Saved(cause).into());
         }
     }

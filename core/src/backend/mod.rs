@@ -25,7 +25,7 @@ pub use rewrite::{Rewritten, rewrite};
 pub(crate) use run::Goal;
 pub(crate) use saved_cut::GUARD;
 pub use saved_cut::{has_saved_cut, hold_saved_cut};
-pub use saved_kernel::{Compatibility, KernelCodec, Layout, SavedKernel};
+pub use saved_kernel::{Compatibility, KernelCodec, SavedKernel};
 
 use crate::graph::{Model, NodeView};
 use crate::partition::{Error, Options, Partitioned, Settings};

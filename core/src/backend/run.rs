@@ -183,7 +183,7 @@ impl Run<'_> {
         let layout = saved.layout(node.inputs().len(), node.outputs().len())?;
         let codec = KernelCodec::new(&*self.backends[pass.backend], &self.settings.options)?;
         kernels.insert(subgraph, Some(codec.load(&saved)?));
-        kernels.layouts.insert(node.id(), (layout.operands.clone(), layout.ports.clone()));
+        kernels.layouts.insert(node.id(), layout.clone());
         Ok(())
     }
 
@@ -199,12 +199,8 @@ impl Run<'_> {
                 properties.into_iter().map(|property| Pass::new(position, name, property, whole.clone())),
             );
             if model.graph.saved.holds {
-                passes.push(Pass::adopting(
-                    position,
-                    name,
-                    model.absent_backends.contains(name),
-                    whole.clone(),
-                ));
+                let is_absent = model.absent_backends.contains(name);
+                passes.push(Pass::adopting(position, name, is_absent, whole.clone()));
             }
         }
         let mut ledger = Ledger::new(Exactness::of_main_graph());

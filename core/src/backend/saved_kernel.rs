@@ -16,6 +16,7 @@ use twox_hash::XxHash3_128;
 use super::Backend;
 use crate::partition::Options;
 use crate::property::HookError;
+use crate::runtime::kernel::Layout;
 use crate::runtime::{Input, Kernel, Output};
 
 const MAGIC: &[u8; 8] = b"SUBGRAFT";
@@ -31,15 +32,6 @@ pub struct Compatibility {
     /// The options that may differ between saving and loading, such as the path of a library. `threads`
     /// always may. Each other option that the backend reads must be the same.
     pub free_options: Vec<String>,
-}
-
-/// How a kernel's operands and ports lie among the inputs and outputs of its node.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Layout {
-    /// For each operand, the node's input. None if the operand is skipped, or a weight that the kernel owns.
-    pub operands: Vec<Option<usize>>,
-    /// For each port, the node's output. None if it carries nothing.
-    pub ports: Vec<Option<usize>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -130,7 +122,7 @@ impl<'a> KernelCodec<'a> {
 
     /// The blob of `kernel`, if it can save itself.
     pub fn save(&self, kernel: &dyn Kernel, layout: Layout) -> Result<Option<Bytes>, HookError> {
-        let Some(payload) = kernel.save()? else { return Ok(None) };
+        let Some(mut blob) = kernel.save()? else { return Ok(None) };
         let header = Header {
             format: FORMAT,
             backend: self.backend.name().into(),
@@ -138,8 +130,10 @@ impl<'a> KernelCodec<'a> {
             options: self.binding_options.clone(),
             layout,
         };
-        let header = serde_json::to_vec(&header)?;
-        let mut blob = [&MAGIC[..], &[0; HASH_BYTES], &header, b"\n", &payload].concat();
+        let prefix = [&MAGIC[..], &[0; HASH_BYTES], &serde_json::to_vec(&header)?, b"\n"].concat();
+        // The kernel may be as large as the model, so it grows in place.
+        blob.reserve_exact(prefix.len());
+        blob.splice(..0, prefix);
         let (hash, hashed) = blob[MAGIC.len()..].split_at_mut(HASH_BYTES);
         hash.copy_from_slice(&XxHash3_128::oneshot(hashed).to_le_bytes());
         Ok(Some(blob.into()))

@@ -49,17 +49,16 @@ impl Graph {
         self.set_schedule(schedule);
     }
 
-    /// Adds unscheduled nodes that compute the results of `call`, and returns them in running order.
+    /// Adds unscheduled nodes that compute the results of `caller`, and returns them in running order.
     pub(crate) fn copy_function(
         &mut self,
-        call: NodeId,
+        caller: NodeId,
         Function { graph: inner, defaults, .. }: &Function,
     ) -> Vec<NodeId> {
         let mut outer: Outer = inner.value_table(None);
         for (value, tensor) in inner.initializers().filter_map(|value| Some((value, value.constant()?))) {
             outer[value.id()] = Some(self.add_initializer(value.name(), tensor.clone()));
         }
-        let caller = call;
         let call = self.node(caller);
         // The nodes and values of a partition have kept the names that they had outside it.
         let is_partition = call.op().is_partition();

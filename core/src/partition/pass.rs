@@ -39,10 +39,8 @@ impl Pass {
 
     /// The last pass of a backend, where a saved cut holds.
     pub(crate) fn adopting(backend: usize, name: &str, is_absent: bool, whole: Rc<dyn Surroundings>) -> Self {
-        Self {
-            adopts: true,
-            ..Self::new(backend, name, Box::new(Adoption { takes_nodes: is_absent }), whole)
-        }
+        let property = Box::new(Adoption { takes_nodes: is_absent });
+        Self { adopts: true, ..Self::new(backend, name, property, whole) }
     }
 
     /// A pass of the same backend that gives every hook's default answer, and has no side effects.

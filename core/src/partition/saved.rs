@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use super::{Partitioned, Pass, Scope};
-use crate::graph::{Graph, Id, NodeView};
+use crate::graph::{Id, NodeView};
 use crate::property::{
     FusedNode, HookError, InputWiring, OutputWiring, Reason, ReasonKind, Subgraph, SubgraphProperty,
 };
@@ -92,11 +92,8 @@ pub(super) fn restore_attributes(subgraph: &Subgraph<'_>, node: &mut FusedNode) 
 impl Partitioned {
     /// How the result differs from the cut that the model was saved with.
     pub(crate) fn departures(&self) -> Vec<String> {
-        let absent = self.model().absent_backends.iter();
-        let mut notes =
-            Vec::from_iter(absent.map(|name| {
-                format!("the model has partitions for the backend `{name}`, which is not given")
-            }));
+        let absence = |name| format!("the model has partitions for the backend `{name}`, which is not given");
+        let mut notes = Vec::from_iter(self.model().absent_backends.iter().map(absence));
         let mut changes = self.scopes().filter(|scope| scope.graph().saved.holds).flat_map(changes);
         if let Some(first) = changes.next() {
             notes.push(match changes.count() {
@@ -110,7 +107,7 @@ impl Partitioned {
 
 /// A sentence for each saved partition that has not become exactly one partition.
 fn changes(scope: Scope<'_>) -> impl Iterator<Item = String> {
-    let graph: &Graph = scope.graph();
+    let graph = scope.graph();
     // Only its own backend has a better reason than the saved cut, and its last one counts.
     let mut reasons = HashMap::new();
     for refusal in scope.refusals() {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::array::{byte_len, describe};
 use super::{Array, ArrayView, Opaque, RunError};
@@ -218,11 +219,18 @@ impl<'a> From<&'a mut Array> for Output<'a> {
 pub struct Kernels {
     /// A partition is compiled before it has a node, so its first member stands for it.
     by_first_member: HashMap<NodeId, Arc<dyn Kernel>>,
-    /// For a kernel that was loaded, the slots of its node that are its operands, and those that are its ports.
-    pub(crate) layouts: HashMap<NodeId, (Slots, Slots)>,
+    /// For each compiled node whose kernel was loaded.
+    pub(crate) layouts: HashMap<NodeId, Layout>,
 }
 
-type Slots = Vec<Option<usize>>;
+/// How a kernel's operands and ports lie among the inputs and outputs of its node.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Layout {
+    /// For each operand, the node's input. None if the operand is skipped, or a weight that the kernel owns.
+    pub operands: Vec<Option<usize>>,
+    /// For each port, the node's output. None if it carries nothing.
+    pub ports: Vec<Option<usize>>,
+}
 
 impl Kernels {
     pub(crate) fn insert(&mut self, subgraph: &Subgraph<'_>, kernel: Option<Box<dyn Kernel>>) {

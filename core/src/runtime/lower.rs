@@ -3,6 +3,7 @@
 use hashbrown::HashMap;
 
 use super::array::byte_len;
+use super::kernel::Layout;
 use super::program::Code;
 use super::{
     Access, Buffer, BufferId, BufferKind, Call, Instruction, Kernels, MemoryPlan, Program, RunError, verify,
@@ -89,7 +90,7 @@ fn call(
     let first = graph.node(nodes[0]);
     let kernel = kernels.of(first).cloned();
     let layout = first.leaves().next().and_then(|member| kernels.layouts.get(&member.id()));
-    let (inputs, outputs) = if let Some((operands, ports)) = layout {
+    let (inputs, outputs) = if let Some(Layout { operands, ports }) = layout {
         let inputs = operands.iter().map(|&slot| first.input(slot?).map(ValueId::from));
         (inputs.collect(), ports.iter().map(|&slot| first.output(slot?).map(ValueId::from)).collect())
     } else if let Some(kernel) = &kernel {

@@ -86,6 +86,13 @@ impl<'m> Writer<'m, '_> {
         bodies: &mut dyn Iterator<Item = Body<'m>>,
         scope: &Scope<'_>,
     ) -> Result<Record> {
+        let write_body = |graph| self.body(graph, bodies.next().into_iter().flat_map(Body::captured), scope);
+        let graphs = attribute.value().graphs().iter().map(write_body).collect::<Result<_>>()?;
+        self.attribute_with(attribute, graphs)
+    }
+
+    /// Writes an attribute whose `graphs`, if it has any, are written already.
+    pub(super) fn attribute_with(&mut self, attribute: &Attribute, graphs: Vec<Record>) -> Result<Record> {
         use field::attribute::{F, FLOATS, G, GRAPHS, I, INTS, KIND, NAME, S, SPARSE_TENSOR, STRINGS, T, TP};
         let carried = &attribute.carried;
         if self.keeps(attribute) {
@@ -121,12 +128,7 @@ impl<'m> Writer<'m, '_> {
             Attr::Floats(floats) => floats.iter().for_each(|&float| record.float(number, float)),
             Attr::Strings(strings) => strings.iter().for_each(|string| record.bytes(number, string)),
             Attr::Tensor(tensor) => record.nest(number, tensor::write(tensor, None, self.placement)?),
-            value => {
-                for graph in value.graphs() {
-                    let captured = bodies.next().into_iter().flat_map(Body::captured);
-                    record.nest(number, self.body(graph, captured, scope)?);
-                }
-            }
+            _ => graphs.into_iter().for_each(|graph| record.nest(number, graph)),
         }
         record.int(KIND, kind as i64);
         Ok(record)

@@ -12,8 +12,7 @@ use bytes::Bytes;
 use super::external::DataFolder;
 use super::reader::Reader;
 use super::record::{Record, view};
-use super::schema::attribute::Kind;
-use super::schema::{self, AttributeView, GraphView, field};
+use super::schema::{self, AttributeView, GraphView};
 use super::writer::Writer;
 use super::{Error, Result};
 use crate::format::segment::Segment;
@@ -21,9 +20,6 @@ use crate::graph::{Attr, Attribute, CONTEXT_BLOB, Graph, Model, NodeId, NodeView
 
 const EMBED_MODE: &str = "embed_mode";
 const NOTES: &str = "notes";
-
-/// The attributes that say where a kernel is.
-pub(super) const PLACE: [&str; 3] = [EMBED_MODE, CONTEXT_BLOB, NOTES];
 
 /// The key in a model's metadata by which the provider knows, even in a body, that the model is compiled.
 pub const COMPILED_KEY: &str = "ep_compatibility_info.SubgraftExecutionProvider";
@@ -38,7 +34,7 @@ pub fn in_file(location: &str, offset: usize, length: usize) -> Vec<Attribute> {
     vec![
         Attribute::new(EMBED_MODE, 0),
         Attribute::new(CONTEXT_BLOB, location),
-        Attribute::new(NOTES, notes(offset, length).as_str()),
+        Attribute::new(NOTES, format!("offset={offset} length={length}").as_str()),
     ]
 }
 
@@ -57,10 +53,6 @@ pub(crate) fn mark_compiled(model: &mut Model) {
         header.entry(METADATA_PROPS, COMPILED_KEY, "compiled");
         model.header = header.into_bytes();
     }
-}
-
-fn notes(offset: usize, length: usize) -> String {
-    format!("offset={offset} length={length}")
 }
 
 /// The part of a file of `size` bytes that holds the kernel of a node with these `notes`.
@@ -114,24 +106,10 @@ impl Reader {
 }
 
 impl Writer<'_, '_> {
-    /// If the kernel of `node` goes to the data file, adds the attributes of its [`PLACE`] to the `record`.
-    pub(super) fn move_kernel(&mut self, node: NodeView<'_>, record: &mut Record) -> bool {
-        use field::attribute::{I, KIND, NAME, S};
-        let Some(blob) = node.saved_kernel().filter(|_| self.placement.moves_weights) else { return false };
-        let Some((location, offset)) = self.placement.append(&Segment::Bytes(blob.clone())) else {
-            return false;
-        };
-        let notes = notes(offset, blob.len());
-        for (name, text) in [(EMBED_MODE, None), (CONTEXT_BLOB, Some(location)), (NOTES, Some(&notes))] {
-            let mut attribute = Record::new();
-            attribute.text(NAME, name);
-            match text {
-                Some(text) => attribute.text(S, text),
-                None => attribute.int(I, 0),
-            }
-            attribute.int(KIND, text.map_or(Kind::INT, |_| Kind::STRING) as i64);
-            record.nest(field::node::ATTRIBUTE, attribute);
-        }
-        true
+    /// If the kernel of `node` goes to the data file, the attributes that say so.
+    pub(super) fn move_kernel(&mut self, node: NodeView<'_>) -> Option<Vec<Attribute>> {
+        let blob = node.saved_kernel().filter(|_| self.placement.moves_weights)?;
+        let (location, offset) = self.placement.append(&Segment::Bytes(blob.clone()))?;
+        Some(in_file(location, offset, blob.len()))
     }
 }

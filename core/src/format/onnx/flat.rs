@@ -106,9 +106,8 @@ impl<'f> Marks<'f> {
         }
         let mut marks = HashMap::new();
         // Exporters write long entries on every node. A key follows its tag and its length.
-        for entry in
-            metadata.iter().filter(|entry| entry.get(2..).is_some_and(|it| it.starts_with(PREFIX.as_bytes())))
-        {
+        let is_mark = |entry: &&&[u8]| entry.get(2..).is_some_and(|key| key.starts_with(PREFIX.as_bytes()));
+        for entry in metadata.iter().filter(is_mark) {
             let entry: EntryView<'f> = view(entry)?;
             marks.extend(entry.key.and_then(|key| key.strip_prefix(PREFIX)).zip(entry.value));
         }

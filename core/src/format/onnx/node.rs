@@ -1,7 +1,5 @@
 //! Writing nodes.
 
-use std::sync::LazyLock;
-
 use bytes::Bytes;
 use hashbrown::HashMap;
 
@@ -12,11 +10,10 @@ use super::schema::field::node::{
 };
 use super::schema::{self, field};
 use super::writer::{Writer, name_in, renamed, write_op};
-use super::{Result, context, flat};
+use super::{Result, flat};
 use crate::graph::{Attribute, ElemType, NodeView, ValueView, Views};
 
 const STASH_TYPE: &str = "stash_type";
-static STASH_F32: LazyLock<Attribute> = LazyLock::new(|| Attribute::new(STASH_TYPE, ElemType::F32 as i64));
 
 impl<'m> Writer<'m, '_> {
     /// Writes `nodes` as the field `number` of a graph or function that starts with the values `given`.
@@ -75,12 +72,12 @@ impl<'m> Writer<'m, '_> {
     /// Whether the node's record can be written back as it is.
     fn keeps_node(&self, node: NodeView<'_>, scope: &Scope<'_>) -> bool {
         let has_kernel_to_move = self.placement.moves_weights && node.saved_kernel().is_some();
-        !node.carried().is_empty()
-            && !node.is_edited()
-            && !has_kernel_to_move
-            && !needs_stash_type(node, scope)
-            && !scope.renames.affect(node)
-            && node.attributes().iter().all(|attribute| self.keeps(attribute))
+        let is_changed = node.carried().is_empty()
+            || node.is_edited()
+            || has_kernel_to_move
+            || needs_stash_type(node, scope)
+            || scope.renames.affect(node);
+        !is_changed && node.attributes().iter().all(|attribute| self.keeps(attribute))
     }
 
     /// Writes `node` anew, with the fields of `carried` that the graph does not model.
@@ -108,12 +105,16 @@ impl<'m> Writer<'m, '_> {
             }
         }
         let mut bodies = node.bodies();
-        let placed: &[_] = if self.move_kernel(node, &mut record) { &context::PLACE } else { &[] };
-        for attribute in node.attributes().iter().filter(|attribute| !placed.contains(&attribute.name())) {
+        let mut overrides = self.move_kernel(node).unwrap_or_default();
+        if needs_stash_type(node, scope) {
+            overrides.push(Attribute::new(STASH_TYPE, ElemType::F32 as i64));
+        }
+        let stays = |old: &&Attribute| overrides.iter().all(|new| new.name() != old.name());
+        for attribute in node.attributes().iter().filter(stays) {
             record.nest(ATTRIBUTE, self.attribute(attribute, &mut bodies, scope)?);
         }
-        if needs_stash_type(node, scope) {
-            record.nest(ATTRIBUTE, self.attribute(&STASH_F32, &mut bodies, scope)?);
+        for attribute in &overrides {
+            record.nest(ATTRIBUTE, self.attribute_with(attribute, Vec::new())?);
         }
         Ok(record)
     }

@@ -171,13 +171,9 @@ impl<'m> Writer<'m, '_> {
             }
         }
         self.declarations(&mut record, graph, renames)?;
-        for value in
-            compiled_results(graph).filter(|value| value.ty().innermost().elem() != ElemType::Unknown)
-        {
-            record.nest(
-                field::graph::VALUE_INFO,
-                types::declare(renames.name(value), &value.ty().only_fixed()),
-            );
+        for value in compiled_results(graph) {
+            let declaration = types::declare(renames.name(value), &value.ty().only_fixed());
+            record.nest(field::graph::VALUE_INFO, declaration);
         }
         let imports_others = graph.opsets().iter().any(|(domain, _)| !STANDARD_DOMAINS.contains(&domain));
         if self.model.inner_shapes == InnerShapes::All && outer.is_none() {
@@ -305,7 +301,9 @@ fn compiled_results(graph: &Graph) -> impl Iterator<Item = ValueView<'_>> {
     let nodes = has_any.then(|| graph.nodes()).into_iter().flatten();
     let is_undeclared =
         |node: &NodeView<'_>| graph.carried.is_empty() || node.carried().is_empty() || node.is_edited();
-    nodes.filter(|node| node.op() == &CONTEXT).filter(is_undeclared).flat_map(NodeView::results)
+    let results =
+        nodes.filter(|node| node.op() == &CONTEXT).filter(is_undeclared).flat_map(NodeView::results);
+    results.filter(|value| value.ty().innermost().elem() != ElemType::Unknown)
 }
 
 fn is_empty(ty: &Type) -> bool {
