@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.deploying.test_fit import FOURIER, SELECTION, WINDOWS, save
+from tests.deploying.test_fit import FOURIER, NORM, SELECTION, WINDOWS, save
 from tests.support import qnn
 from tests.support.sessions import load
 
@@ -12,6 +12,9 @@ CHAIN = """g (float[n, 4] x) => (float[n, 4] y) {
     a = MatMul(x, w) ["kept"] b = Relu(a) c = MatMul(b, w) d = Tanh(c) y = Add(d, a) }"""
 CALLS = """g (float[n, 4] x) => (float[n, 4] y) { ["f"] a = local.F(x) ["g"] y = local.F(a) }
     <domain: "local", opset_import: ["" : 20]> F (p) => (r) { q = Tanh(p) r = Mul(q, p) }"""
+QUANTIZED = """g (float[n, 4] x) => (float[n, 4] y) <float s = {0.01}, uint8 z = {128}> {
+    p = QuantizeLinear(x, s, z) d = DequantizeLinear(p, s, z) a = Relu(d)
+    q = QuantizeLinear(a, s, z) y = DequantizeLinear(q, s, z) }"""
 
 
 def compile_for_qnn(subgraft, folder, text, *flags):
@@ -58,3 +61,15 @@ def test_values_with_no_name_of_their_own_may_cross_between_contexts(subgraft, t
 def test_what_the_provider_refuses_stays_on_the_host(subgraft, tmp_path):
     answer = qnn.ask(compile_for_qnn(subgraft, tmp_path, SELECTION))
     assert answer == {"partitions": 1, "host": ["Compress", "Relu"]}
+
+
+def test_values_between_a_context_and_the_quantizers_that_it_leaves_have_types(subgraft, tmp_path):
+    graph = onnx.load(compile_for_qnn(subgraft, tmp_path, QUANTIZED)).graph
+    context = next(node for node in graph.node if node.op_type == "EPContext")
+    assert set(context.output) <= {value.name for value in graph.value_info}
+
+
+def test_a_model_of_which_nothing_compiles_is_sent_to_fit(subgraft, tmp_path):
+    model, inputs = save(tmp_path, NORM)
+    said = subgraft("compile", model, *qnn.FLAGS, "--inputs", inputs, "-o", tmp_path / "out.onnx", status=1)
+    assert "compiles none of its partitions" in said.stderr and "try `fit`" in said.stderr

@@ -10,6 +10,7 @@ use subgraft::infer::infer;
 use subgraft::runtime::{Input, Kernel, Output};
 use subgraft::{Backend, FusedNode, HookError, Model, Options, Subgraph, SubgraphProperty};
 
+use super::connection::has_contexts;
 use super::protocol::{Layout, Question, Reply, Task};
 use super::{Beliefs, Connection, Verdicts, working_nodes};
 use crate::Error;
@@ -101,12 +102,14 @@ impl Backend for ProviderBackend {
         let connection = &self.beliefs.connection;
         // The kernels of another backend load only with Subgraft's own provider beside this one.
         let is_mixed = compiled.graph().nodes().any(|node| node.saved_kernel().is_some());
-        if connection.compiles && !is_mixed {
-            connection
-                .assign(compiled)
-                .map_err(|cause| format!("it cannot load the compiled model: {cause}"))?;
+        if !connection.compiles || is_mixed {
+            return Ok(());
         }
-        Ok(())
+        let Err(cause) = connection.assign(compiled) else { return Ok(()) };
+        if has_contexts(compiled) {
+            return Err(format!("it cannot load the compiled model: {cause}").into());
+        }
+        Err(format!("it compiles none of its partitions: {cause}; try `fit` first").into())
     }
 }
 

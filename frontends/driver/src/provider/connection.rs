@@ -110,8 +110,7 @@ impl Connection {
             return Ok(None);
         }
         let compiled = onnx::from_bytes(fs::read(path)?.into(), None)?;
-        let has_kernels = compiled.graph().nodes().any(|node| node.op() == &"com.microsoft:EPContext");
-        Ok(has_kernels.then_some(compiled))
+        Ok(Some(compiled).filter(has_contexts))
     }
 
     pub(super) fn ask(&self, model: &Model, question: Question) -> Result<Reply, Refusal> {
@@ -188,6 +187,11 @@ fn without_place(text: &str) -> &str {
         Some((start, length)) if is_place => &rest[start + length..],
         _ => text,
     }
+}
+
+/// Whether any of `model` is compiled.
+pub(super) fn has_contexts(model: &Model) -> bool {
+    model.graph().nodes().any(|node| node.op() == &"com.microsoft:EPContext")
 }
 
 #[cfg(test)]
