@@ -73,3 +73,18 @@ def test_a_model_of_which_nothing_compiles_is_sent_to_fit(subgraft, tmp_path):
     model, inputs = save(tmp_path, NORM)
     said = subgraft("compile", model, *qnn.FLAGS, "--inputs", inputs, "-o", tmp_path / "out.onnx", status=1)
     assert "compiles none of its partitions" in said.stderr and "try `fit`" in said.stderr
+
+
+def test_contexts_run_beside_the_kernels_of_another_backend_and_compile_again(subgraft, tmp_path):
+    model, inputs = save(tmp_path, CHAIN)
+    flags = [*qnn.FLAGS, "--backend", "elementwise", "--inputs", inputs, "--strict"]
+    subgraft("compile", model, *flags, "--pin", "op:Relu=elementwise", "-o", tmp_path / "once.onnx")
+    subgraft("compile", tmp_path / "once.onnx", *flags, "-o", tmp_path / "twice.onnx")
+    subgraft("run", tmp_path / "twice.onnx", *flags, "-o", tmp_path / "out.npz")
+    expected = load(model).run(None, dict(np.load(inputs)))[0]
+    np.testing.assert_allclose(np.load(tmp_path / "out.npz")["y"], expected, atol=0.02)
+
+
+def test_verify_says_why_it_cannot_judge_a_providers_contexts(subgraft, tmp_path):
+    compiled = compile_for_qnn(subgraft, tmp_path, CHAIN)
+    assert "lacks the original nodes" in subgraft("verify", compiled, *qnn.FLAGS, status=1).stderr

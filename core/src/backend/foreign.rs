@@ -6,7 +6,7 @@
 use hashbrown::{HashMap, HashSet};
 
 use crate::graph::{
-    CONTEXT, ElemType, Extract, Function, Graph, Id, Model, NewNode, NodeId, NodeView, ValueId, ValueView,
+    ElemType, Extract, Function, Graph, Id, Model, NewNode, NodeId, NodeView, ValueId, ValueView,
     known_integers,
 };
 use crate::partition::Error;
@@ -63,7 +63,7 @@ pub(super) fn add_nodes(
     let function = Function { op, graph: inner, defaults: Vec::new() };
     let copies = graph.copy_function(call, &function);
 
-    for (original, &copy) in function.graph.nodes().zip(&copies).filter(|(node, _)| node.op() == &CONTEXT) {
+    for (original, &copy) in function.graph.nodes().zip(&copies).filter(|(node, _)| node.is_context()) {
         let values = Vec::from_iter(ports(graph.node(copy)).map(ValueId::from));
         for (named, value) in ports(original).zip(values) {
             graph.set_name(value, named.name());

@@ -29,7 +29,8 @@ pub fn hold_saved_cut(model: &mut Model, backends: &mut Vec<Arc<dyn Backend>>) -
     }
     check_expansion(model)?;
     let functions = model.functions.clone();
-    model.graph.edit_with_bodies(&mut |graph| find_partitions(graph, &functions))?;
+    let provider = backends.iter().find(|backend| backend.gives_only_verdicts()).map(|it| it.name());
+    model.graph.edit_with_bodies(&mut |graph| find_partitions(graph, &functions, provider))?;
     model.inline_calls(&|call| call.op().is_partition());
     model.graph.edit_with_bodies(&mut |graph| {
         graph.saved.holds = true;
@@ -60,8 +61,9 @@ fn is_call(node: NodeView<'_>, functions: &Functions) -> bool {
     node.op().is_partition() && functions.get(node.op()).is_some()
 }
 
-/// Adds the calls and the compiled partitions to the flat ones, which the reader has found.
-fn find_partitions(graph: &mut Graph, functions: &Functions) -> Result<(), Error> {
+/// Adds the calls and the compiled partitions to the flat ones, which the reader has found. A context
+/// that Subgraft did not write names no backend, and only a `provider` can load it.
+fn find_partitions(graph: &mut Graph, functions: &Functions, provider: Option<&str>) -> Result<(), Error> {
     for id in graph.schedule().to_vec() {
         let node = graph.node(id);
         let mut partition = SavedPartition { name: node.label().into(), ..SavedPartition::default() };
@@ -69,6 +71,8 @@ fn find_partitions(graph: &mut Graph, functions: &Functions) -> Result<(), Error
             let kernel = SavedKernel::peek(blob).map_err(|cause| Error::Saved(format!("{node}: {cause}")))?;
             partition.backend = kernel.backend().into();
             partition.is_operator = true;
+        } else if let Some(provider) = provider.filter(|_| node.is_context()) {
+            partition.backend = provider.into();
         } else if is_call(node, functions) && graph.saved.home(id).is_none() {
             partition.backend = node.op().domain()[Op::PARTITION_DOMAIN.len()..].into();
             partition.attributes = node.attributes().to_vec();

@@ -60,10 +60,16 @@ impl<'g> NodeView<'g> {
         Some(&self.graph.saved.partitions[self.home()?])
     }
 
+    /// Whether this is a compiled partition, of Subgraft's or of any provider's.
+    #[doc(hidden)]
+    pub fn is_context(self) -> bool {
+        self.op() == &CONTEXT
+    }
+
     /// The saved kernel, if this is a partition that Subgraft compiled.
     #[doc(hidden)]
     pub fn saved_kernel(self) -> Option<&'g Bytes> {
-        if self.op() != &CONTEXT || self.attr("source")?.text()? != CONTEXT_SOURCE {
+        if !self.is_context() || self.attr("source")?.text()? != CONTEXT_SOURCE {
             return None;
         }
         if let Attr::String(blob) = self.attr(CONTEXT_BLOB)? { Some(blob) } else { None }

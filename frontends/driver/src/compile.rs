@@ -50,7 +50,7 @@ impl Job {
 
     /// Fails if the model has compiled partitions, once it has shown whether they load and run on `inputs`.
     pub(crate) fn require_original_nodes(&self, host: &OnnxRuntime, inputs: &[Named]) -> Result<(), Error> {
-        let compiled = self.model.graph().nodes().filter(|node| node.saved_kernel().is_some()).count();
+        let compiled = self.model.graph().nodes().filter(|node| node.is_context()).count();
         if compiled == 0 {
             return Ok(());
         }

@@ -301,8 +301,7 @@ fn compiled_results(graph: &Graph) -> impl Iterator<Item = ValueView<'_>> {
     let nodes = has_any.then(|| graph.nodes()).into_iter().flatten();
     let is_undeclared =
         |node: &NodeView<'_>| graph.carried.is_empty() || node.carried().is_empty() || node.is_edited();
-    let results =
-        nodes.filter(|node| node.op() == &CONTEXT).filter(is_undeclared).flat_map(NodeView::results);
+    let results = nodes.filter(|node| node.is_context()).filter(is_undeclared).flat_map(NodeView::results);
     results.filter(|value| value.ty().innermost().elem() != ElemType::Unknown)
 }
 

@@ -32,6 +32,9 @@ impl ProviderBackend {
         infer(&mut model);
         model.name_nodes();
         let mut beliefs = Beliefs::new(connection.into(), &model);
+        if has_saved_kernels(&model) {
+            return Ok(Self { beliefs, caveat: None, model, next_key: 0.into() });
+        }
         let caveat = match beliefs.connection.assign(&model) {
             Ok(assignment) => {
                 beliefs.verdicts = Verdicts::of(model.graph(), &assignment).into();
@@ -84,7 +87,7 @@ impl Backend for ProviderBackend {
         piece.model.name_nodes();
         if options.will_save && connection.compiles {
             // With no input, all of it folds, and the provider gets nothing.
-            if !piece.inputs.is_empty() {
+            if !piece.inputs.is_empty() && !has_contexts(&piece.model) {
                 let Some(compiled) = connection.save(&piece.model)? else { return Ok(None) };
                 piece.model = compiled;
             }
@@ -100,9 +103,7 @@ impl Backend for ProviderBackend {
 
     fn check_compiled(&self, compiled: &Model) -> Result<(), HookError> {
         let connection = &self.beliefs.connection;
-        // The kernels of another backend load only with Subgraft's own provider beside this one.
-        let is_mixed = compiled.graph().nodes().any(|node| node.saved_kernel().is_some());
-        if !connection.compiles || is_mixed {
+        if !connection.compiles || has_saved_kernels(compiled) {
             return Ok(());
         }
         let Err(cause) = connection.assign(compiled) else { return Ok(()) };
@@ -111,6 +112,11 @@ impl Backend for ProviderBackend {
         }
         Err(format!("it compiles none of its partitions: {cause}; try `fit` first").into())
     }
+}
+
+/// Such a model cannot be put to the provider whole: the kernels of other backends load only in Subgraft.
+fn has_saved_kernels(model: &Model) -> bool {
+    model.graph().nodes().any(|node| node.saved_kernel().is_some())
 }
 
 /// The provider's own compiled model of a partition.

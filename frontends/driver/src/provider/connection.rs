@@ -191,7 +191,7 @@ fn without_place(text: &str) -> &str {
 
 /// Whether any of `model` is compiled.
 pub(super) fn has_contexts(model: &Model) -> bool {
-    model.graph().nodes().any(|node| node.op() == &"com.microsoft:EPContext")
+    model.graph().nodes().any(|node| node.is_context())
 }
 
 #[cfg(test)]
