@@ -10,7 +10,7 @@ use super::lower::compile_held;
 use super::{Backend, KernelCodec, LowerError, foreign};
 use crate::format::onnx;
 use crate::graph::{Attribute, CONTEXT, CONTEXT_SOURCE};
-use crate::graph::{ElemType, Graph, Model, NewNode, NodeId, NodeView, Op, Type, ValueId};
+use crate::graph::{ElemType, Graph, Model, NewNode, NodeId, NodeView, Op, Table, Type, ValueId};
 use crate::partition::{Error, Partitioned, Settings, drop_unused};
 use crate::property::HookError;
 use crate::runtime::kernel::{Kernel, Layout};
@@ -59,7 +59,7 @@ pub fn compile_ahead(
             context = saved.map_err(|error| Error::hook(backend, "save", error))?;
         }
         match context {
-            Some(context) => drop(contexts.insert(node.id(), context)),
+            Some(context) => contexts.extend([(node.id(), context)]),
             None if settings.strict => {
                 let result = node.results().next().map(|value| value.to_string()).unwrap_or_default();
                 let cause =
@@ -69,7 +69,7 @@ pub fn compile_ahead(
             None => unsaved[fusion.backend()] += 1,
         }
     }
-    replace(&mut model, &contexts);
+    replace(&mut model, &contexts, &partitioned.model().graph().live_nodes());
     foreign::check_names(model.graph())?;
     for backend in backends {
         backend.check_compiled(&model).map_err(|error| Error::hook(backend.name(), "save", error))?;
@@ -162,9 +162,8 @@ impl ContextNode {
 }
 
 /// Runs each context in place of its partition, and drops the nodes, weights and functions that only those needed.
-fn replace(model: &mut Model, contexts: &HashMap<NodeId, Vec<NodeId>>) {
+fn replace(model: &mut Model, contexts: &HashMap<NodeId, Vec<NodeId>>, was_live: &Table<NodeId, bool>) {
     let graph = &mut model.graph;
-    let was_live = graph.live_nodes();
     let operands = Vec::from_iter(graph.nodes().flat_map(NodeView::reads).map(ValueId::from));
     let steps =
         graph.schedule().iter().flat_map(|node| contexts.get(node).map_or(slice::from_ref(node), |it| it));
