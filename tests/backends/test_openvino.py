@@ -158,3 +158,20 @@ def test_an_integer_that_it_would_cut_short_is_an_error(subgraft, backend):
     assert run(subgraft, "model.onnx", backend, {"x": np.int64([3, -4])})[0].tolist() == [6, -8]
     with pytest.raises(AssertionError, match="beyond 32 bits"):
         run(subgraft, "model.onnx", backend, {"x": np.int64([3, 1 << 40])})
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+@pytest.mark.parametrize("width", [32, 1024])
+def test_kernels_are_as_private_as_their_weights(subgraft, plugin, backend, tmp_path, width, is_external):
+    text = f"g (float[1, {width}] x) => (float[1, {width}] y) {{ y = MatMul(x, w) }}"
+    model = models.with_weights(text, w=floats(width, width) / width)
+    onnx.save(model, "model.onnx", save_as_external_data=is_external, location="weights")
+    (tmp_path / ("weights" if is_external else "model.onnx")).chmod(0o600)
+    subgraft("compile", "model.onnx", *backend, "-o", "compiled.onnx")
+
+    assert (tmp_path / "compiled.onnx.data").exists() == (width == 1024)
+    assert all(file.stat().st_mode & 0o077 == 0 for file in tmp_path.glob("compiled.onnx*"))
+    feeds = {"x": floats(1, width)}
+    expected = judge.run(tmp_path / "model.onnx", feeds)
+    require_close(run(subgraft, "compiled.onnx", backend, feeds), expected)
+    require_close(open_session("compiled.onnx", plugin).run(None, feeds), expected)

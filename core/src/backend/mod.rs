@@ -23,7 +23,6 @@ pub use lower::{LowerError, compile, lower};
 pub(crate) use plan::{Forecast, Plan, Planner};
 pub use rewrite::{Rewritten, rewrite};
 pub(crate) use run::Goal;
-pub(crate) use saved_cut::GUARD;
 pub use saved_cut::{has_saved_cut, hold_saved_cut};
 pub use saved_kernel::{Compatibility, KernelCodec, SavedKernel};
 

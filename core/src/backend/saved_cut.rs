@@ -12,14 +12,12 @@ use petgraph::graph::DiGraph;
 
 use super::expansion::check_expansion;
 use super::{Backend, LowerError, SavedKernel};
+use crate::format::onnx::GUARD;
 use crate::graph::{
     Functions, Graph, Id, Model, NodeId, NodeView, Op, SavedId, SavedPartition, ValueId, ValueView,
 };
 use crate::partition::{Error, Options};
 use crate::property::{HookError, SubgraphProperty};
-
-/// What the name of a guard's result starts with.
-pub(crate) const GUARD: &str = "subgraft_guard";
 
 /// If `model` was saved with partitions, makes every later run keep to them. Each backend that they name and
 /// that is not among `backends` gets a stand-in there.

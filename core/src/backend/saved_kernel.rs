@@ -17,7 +17,7 @@ use super::Backend;
 use crate::partition::Options;
 use crate::property::HookError;
 use crate::runtime::kernel::Layout;
-use crate::runtime::{Input, Kernel, Output};
+use crate::runtime::{ALIGNMENT, Input, Kernel, Output};
 
 const MAGIC: &[u8; 8] = b"SUBGRAFT";
 const HASH_BYTES: usize = size_of::<u128>();
@@ -130,7 +130,10 @@ impl<'a> KernelCodec<'a> {
             options: self.binding_options.clone(),
             layout,
         };
-        let prefix = [&MAGIC[..], &[0; HASH_BYTES], &serde_json::to_vec(&header)?, b"\n"].concat();
+        let mut prefix = [&MAGIC[..], &[0; HASH_BYTES], &serde_json::to_vec(&header)?].concat();
+        // A library may compute on its weights where they lie, and in a data file the blob is aligned.
+        prefix.resize((prefix.len() + 1).next_multiple_of(ALIGNMENT) - 1, b' ');
+        prefix.push(b'\n');
         // The kernel may be as large as the model, so it grows in place.
         blob.reserve_exact(prefix.len());
         blob.splice(..0, prefix);

@@ -43,9 +43,7 @@ impl RunArgs {
     /// The job, and the inputs if any are given.
     pub(crate) fn job(&self) -> Result<(Job, Option<Vec<Named>>), Error> {
         let (mut job, inputs) = self.lower.job()?;
-        if let (Some(threads), None) = (self.threads, job.settings.options.get("threads")) {
-            job.settings.options.insert("threads".into(), threads.to_string());
-        }
+        job.set_threads(self.threads);
         Ok((job, inputs))
     }
 

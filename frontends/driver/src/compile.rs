@@ -42,8 +42,7 @@ impl Job {
         }
         notes.extend(compile_failures(&partitioned));
         notes.extend(control_flow_note(model.graph()));
-        notes.extend(caveats);
-        let summary = summary_lines(&partitioned, &notes);
+        let summary = summary_lines(&partitioned, &[&notes[..], &caveats].concat());
         notes.extend_from_slice(partitioned.saved_cut_notes());
         Ok(Compiled { model, summary, notes })
     }

@@ -1,5 +1,6 @@
 //! The first step of every command: load the model, find the backends, apply the settings.
 
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -101,6 +102,13 @@ impl Job {
     #[doc(hidden)]
     pub fn partition_with_hint(self) -> Result<(Partitioned, Option<usize>), Error> {
         Ok(subgraft::report::partition_with_hint(self.model, &self.backends, &self.settings)?)
+    }
+
+    /// Tells the backends the session's number of threads, unless the user has set their option `threads`.
+    pub fn set_threads(&mut self, threads: Option<NonZeroUsize>) {
+        if let (Some(threads), None) = (threads, self.settings.options.get("threads")) {
+            self.settings.options.insert("threads".into(), threads.to_string());
+        }
     }
 
     /// Cuts the model into the parts that the backends take.

@@ -102,10 +102,7 @@ impl Job {
     ) -> PyResult<T> {
         self.failure.watch(py, || {
             let mut job = request.prepare(self.source.read()?)?;
-            // This comes after the check that each option is read, since no backend need read it.
-            if let (Some(threads), None) = (self.threads, job.settings.options.get("threads")) {
-                job.settings.options.insert("threads".into(), threads.to_string());
-            }
+            job.set_threads(self.threads);
             let sources = Sources::of(&job.model);
             let result = work(job);
             require_unchanged(self.files.get_or_init(|| sources))?;

@@ -10,6 +10,7 @@ use std::path::Path;
 use bytes::Bytes;
 
 use super::external::DataFolder;
+use super::placement::LARGE;
 use super::reader::Reader;
 use super::record::{Record, view};
 use super::schema::{self, AttributeView, GraphView};
@@ -106,9 +107,11 @@ impl Reader {
 }
 
 impl Writer<'_, '_> {
-    /// If the kernel of `node` goes to the data file, the attributes that say so.
+    /// If the kernel of `node` goes to the data file, the attributes that say so. A large one does, since ONNX
+    /// Runtime keeps a copy of what is embedded.
     pub(super) fn move_kernel(&mut self, node: NodeView<'_>) -> Option<Vec<Attribute>> {
-        let blob = node.saved_kernel().filter(|_| self.placement.moves_weights)?;
+        self.placement.holds_kernels |= node.is_context();
+        let blob = node.saved_kernel().filter(|blob| self.placement.moves_weights || blob.len() >= LARGE)?;
         let (location, offset) = self.placement.append(&Segment::Bytes(blob.clone()))?;
         Some(in_file(location, offset, blob.len()))
     }

@@ -61,6 +61,7 @@ pub(crate) use context::mark_compiled;
 pub use context::{COMPILED_KEY, embedded, in_file, read_kernel};
 pub use error::Error;
 pub use flat::why_flat;
+pub(crate) use guards::GUARD;
 #[doc(hidden)]
 pub use ownership::without_readers;
 pub use splitter::Splitter;

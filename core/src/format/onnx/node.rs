@@ -71,10 +71,9 @@ impl<'m> Writer<'m, '_> {
 
     /// Whether the node's record can be written back as it is.
     fn keeps_node(&self, node: NodeView<'_>, scope: &Scope<'_>) -> bool {
-        let has_kernel_to_move = self.placement.moves_weights && node.saved_kernel().is_some();
         let is_changed = node.carried().is_empty()
             || node.is_edited()
-            || has_kernel_to_move
+            || node.is_context()
             || needs_stash_type(node, scope)
             || scope.renames.affect(node);
         !is_changed && node.attributes().iter().all(|attribute| self.keeps(attribute))

@@ -159,7 +159,7 @@ impl<'a> Output<'a> {
             return Ok(None);
         }
         let mut access = self.access & self.data_sources().access();
-        if self.placement.moves_weights {
+        if self.placement.moves_weights || self.placement.holds_kernels {
             access = access & own_file(self.model).access();
         }
         // An output that its user has made private stays so.
@@ -181,7 +181,7 @@ impl<'a> Output<'a> {
             }
         };
         let mut access = self.access & own_file(self.model).access();
-        if self.placement.holds_new_tensors {
+        if self.placement.holds_new_tensors || self.placement.holds_kernels {
             access = access & self.data_sources().access();
         }
         let mut draft = Draft::new(self.folder(), access)?;

@@ -20,7 +20,7 @@ use crate::graph::DataFile;
 const SMALLEST_WEIGHT: usize = 1024;
 /// Runtimes map large tensors, and for that they must start on a page of any platform.
 const PAGE: usize = 1 << 16;
-const LARGE: usize = 1 << 20;
+pub(super) const LARGE: usize = 1 << 20;
 const CACHE_LINE: usize = 64;
 static PADDING: [u8; PAGE] = [0; PAGE];
 
@@ -35,6 +35,8 @@ pub(super) struct Placement {
     pub(super) moves_weights: bool,
     /// Whether the model's own file gains tensors, which may be computed from external weights.
     pub(super) holds_new_tensors: bool,
+    /// Whether either file may hold kernels, and so the weights of any source.
+    pub(super) holds_kernels: bool,
     /// The contents of the data file.
     pub(super) segments: Vec<Segment>,
     size: usize,

@@ -7,9 +7,11 @@ mod branches;
 mod quantized;
 mod weights;
 
-use crate::backend::GUARD;
 use crate::graph::{Attr, Attribute, Graph, Model, NewNode, NodeId, NodeView, Op, Type, ValueId};
 use branches::Folding;
+
+/// What the name of a guard's result starts with.
+pub(crate) const GUARD: &str = "subgraft_guard";
 
 /// What one graph needs.
 #[derive(Default)]
