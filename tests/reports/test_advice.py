@@ -66,7 +66,7 @@ def test_a_python_backend_has_causes(refusal, cause):
         def supports(self, node):
             return all(len(value.shape) < 6 for value in [*node.inputs, *node.outputs]) or refusal(node)
 
-    (advice,) = sg.explain(models.from_text(WINDOWS), Npu).data["advice"]
+    (advice,) = sg.explain(models.from_text(WINDOWS), Npu).data["remedies"]
     assert (advice["causes"], advice["support"], advice["partitions"]) == (
         [cause],
         ["Reshape", "Transpose"],
@@ -108,7 +108,7 @@ def test_each_forecast_is_what_the_changed_file_gives(explain):
     for seed in range(6):
         graph = random_chain(seed)
         report = json.loads(explain(graph, *rules_without([])))
-        for advice in report["advice"]:
+        for advice in report["remedies"]:
             changed = json.loads(explain(graph, *rules_without(advice["causes"])))
             assert len(changed["partitions"]) == advice["partitions"], (seed, advice)
             advised.update(advice["causes"])
@@ -120,6 +120,21 @@ def test_each_forecast_is_what_the_changed_file_gives(explain):
         for cause in report["causes"]:
             assert cause["breaks"] == sum(not gap.isdisjoint(cause["nodes"]) for gap in gaps), (seed, cause)
     assert advised == {"Neg", "f64", "rank 2", SOFTMAX}
+
+
+def test_the_advice_on_operators_holds_for_a_backend_that_takes_them_in_every_case(explain):
+    def report(graph, support):
+        ops = {op: {"outputs": {"types": ["f32"]}} for op in ("Relu", "Cast", "Squeeze", "Unsqueeze")}
+        ops["Softmax"] = {"attributes": {"axis": {"one_of": [-1]}}}
+        Path("rules.json").write_text(json.dumps({"name": "npu", "ops": ops | {op: {} for op in support}}))
+        return json.loads(explain(graph, "--backend", "rules.json", "--json"))
+
+    advised = set()
+    for graph in map(random_chain, range(4)):
+        for advice in report(graph, [])["advice"]:
+            assert len(report(graph, advice["support"])["partitions"]) == advice["partitions"]
+            advised.update(advice["support"])
+    assert advised >= {"Neg", "Softmax", "Relu"}
 
 
 def flags_in(text):
@@ -152,6 +167,16 @@ def test_the_cut_gives_a_stage_that_can_be_static(subgraft, explain):
         "explain", "stages/stage_1.onnx", "--backend=rules.toml", f"--dim={axis}=9", "--fix-dims"
     )
     assert "takes 3 of 3 nodes" in later.stdout
+
+
+def test_a_light_tail_gets_no_cut_and_many_symbols_get_two_notes(explain):
+    graph = """g (float[256, 256] x) => (y) { a = MatMul(x, x) ["find"] p = NonZero(a) q = NonZero(p)
+        r = NonZero(q) y = Relu(r) }"""
+    text = explain(graph, rules=STATIC)
+    assert "comes from `find` (NonZero)" in text and "comes before it" in text and not flags_in(text)
+    assert text.count("note:") == 2 and "assume $0=128 and 2 more" in text
+    story = explain(graph, "--node=r", rules=STATIC)
+    assert "assume $1=128, $2=128" in story and story.count("is a length that") == 2
 
 
 def test_a_backend_that_takes_dynamic_shapes_gets_no_advice_on_them(explain):

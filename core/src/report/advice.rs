@@ -22,57 +22,51 @@ const MOST_PAIRED: usize = 16;
 const MOST_SINGLES: usize = 5;
 const MOST_PAIRS: usize = 3;
 
+/// The advice on whole operators, and that on causes.
+///
 /// `expected` is roughly the result of the plan that is to be committed. The caller drops what gains nothing.
 pub(super) fn advise(
     planner: &Planner<'_>,
     backends: &[Arc<dyn Backend>],
     expected: &Partitioned,
-) -> Vec<Advice> {
+) -> (Vec<Advice>, Vec<Advice>) {
     let _span = tracing::info_span!("advise").entered();
-    let mut advice: Vec<Advice> = Vec::new();
+    let mut on_operators = Vec::new();
+    let mut on_causes = Vec::new();
     for backend in 0..backends.len() {
-        let diagnosis = Arc::new(Diagnosis::new(expected, backends, backend));
-        let search = Search::new(expected, &diagnosis, backend);
-        for set in search.promising() {
-            let mut lifted: Vec<_> = set.iter().map(|&cause| search.causes[cause].clone()).collect();
-            lifted.sort();
-            let causes: Vec<_> = lifted.iter().map(Cause::to_string).collect();
-            let diagnosis = diagnosis.clone();
-            let excuse = move |node: NodeView<'_>, no: &Reason| diagnosis.is_excused(node, no, &lifted);
-            // A backend's hooks may well fail on a node that it never claimed.
-            let Ok(Forecast { partitions, .. }) = planner.best_forecast(Some((backend, Arc::new(excuse))))
-            else {
-                continue;
-            };
-            let is_as_good = |other: &Advice| {
-                other.backend == backend
-                    && other.partitions <= partitions
-                    && other.causes.iter().all(|cause| causes.contains(cause))
-            };
-            if !advice.iter().any(is_as_good) {
-                advice.push(Advice { backend, causes, support: search.operators(&set), partitions });
-            }
+        let diagnosis = Diagnosis::new(expected, backends, backend);
+        let coarse = diagnosis.by_operator();
+        let search = Search::new(expected, diagnosis);
+        let advice = search.confirmed(planner);
+        if search.causes.iter().all(|cause| matches!(cause, Cause::Operator(_))) {
+            on_operators.extend(advice.clone());
+        } else {
+            on_operators.extend(Search::new(expected, coarse).confirmed(planner));
         }
+        on_causes.extend(advice);
     }
-    advice.sort_by_key(|advice| (advice.causes.len(), advice.partitions));
-    advice
+    for list in [&mut on_operators, &mut on_causes] {
+        list.sort_by_key(|advice| (advice.causes.len(), advice.partitions));
+    }
+    (on_operators, on_causes)
 }
 
 /// The positions of the causes that must all go for a node to be taken, if that can do it.
 type Needs = Option<Vec<usize>>;
 
 struct Search<'g> {
+    diagnosis: Arc<Diagnosis>,
     /// The causes that support could lift, those with the most nodes first.
     causes: Vec<Cause>,
     scopes: Vec<(Paths<'g>, Table<Atom, Needs>)>,
 }
 
 impl<'g> Search<'g> {
-    fn new(partitioned: &'g Partitioned, diagnosis: &Diagnosis, backend: usize) -> Self {
+    fn new(partitioned: &'g Partitioned, diagnosis: Diagnosis) -> Self {
         let mut counts = BTreeMap::new();
         let mut scopes = Vec::new();
         for scope in partitioned.scopes() {
-            let paths = Paths::new(scope.graph(), backend);
+            let paths = Paths::new(scope.graph(), diagnosis.position);
             let causes = diagnosis.causes(scope, &paths);
             for cause in causes.values().flatten().filter(|cause| !matches!(cause, Cause::Other(_))) {
                 *counts.entry(cause.clone()).or_insert(0) += 1;
@@ -94,7 +88,32 @@ impl<'g> Search<'g> {
             (paths, needs)
         });
         let scopes = scopes.collect();
-        Self { causes, scopes }
+        Self { diagnosis: Arc::new(diagnosis), causes, scopes }
+    }
+
+    /// Plans again for each promising set.
+    fn confirmed(&self, planner: &Planner<'_>) -> Vec<Advice> {
+        let backend = self.diagnosis.position;
+        let mut advice: Vec<Advice> = Vec::new();
+        for set in self.promising() {
+            let mut lifted: Vec<_> = set.iter().map(|&cause| self.causes[cause].clone()).collect();
+            lifted.sort();
+            let causes: Vec<_> = lifted.iter().map(Cause::to_string).collect();
+            let diagnosis = self.diagnosis.clone();
+            let excuse = move |node: NodeView<'_>, no: &Reason| diagnosis.is_excused(node, no, &lifted);
+            // A backend's hooks may well fail on a node that it never claimed.
+            let Ok(Forecast { partitions, .. }) = planner.best_forecast(Some((backend, Arc::new(excuse))))
+            else {
+                continue;
+            };
+            let is_as_good = |other: &Advice| {
+                other.partitions <= partitions && other.causes.iter().all(|cause| causes.contains(cause))
+            };
+            if !advice.iter().any(is_as_good) {
+                advice.push(Advice { backend, causes, support: self.operators(&set), partitions });
+            }
+        }
+        advice
     }
 
     /// Says whether `set` meets a node's needs.

@@ -17,8 +17,13 @@ use crate::property::{Cause, Reason, ReasonKind};
 /// The cause of a node that only shares the fate of another.
 pub(super) const UNIT: Cause = Cause::Other("another node of the unit");
 
+#[derive(Clone)]
 pub(super) struct Diagnosis {
     backend: Arc<dyn Backend>,
+    /// The backend's place in priority order.
+    pub(super) position: usize,
+    /// Whether to look no further than the operator.
+    is_coarse: bool,
     /// For each operator that the backend takes, the [`features`] of the nodes that it takes.
     taken: HashMap<Op, HashSet<Cause>>,
     /// Whether it is a provider that refuses most dynamic nodes. The others may only have been optimised away.
@@ -26,19 +31,25 @@ pub(super) struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub(super) fn new(partitioned: &Partitioned, backends: &[Arc<dyn Backend>], backend: usize) -> Self {
+    pub(super) fn new(partitioned: &Partitioned, backends: &[Arc<dyn Backend>], position: usize) -> Self {
+        let backend = backends[position].clone();
+        let is_own = |node: &NodeView<'_>| node.fusion().is_some_and(|fusion| fusion.backend() == position);
+        let own = || partitioned.partitions().filter(is_own).flat_map(NodeView::leaves);
         let mut taken: HashMap<Op, HashSet<Cause>> = HashMap::new();
-        let is_own = |node: &NodeView<'_>| node.fusion().is_some_and(|fusion| fusion.backend() == backend);
-        let mut dynamic_taken = 0;
-        for node in partitioned.partitions().filter(is_own).flat_map(NodeView::leaves) {
+        // A backend that lists its conditions leaves nothing to infer.
+        for node in own().take_while(|&node| backend.unmet_conditions(node).is_none()) {
             taken.entry(node.op().clone()).or_default().extend(features(node));
-            dynamic_taken += usize::from(is_dynamic(node));
         }
         let refusals = partitioned.scopes().flat_map(Scope::refusals);
-        let dynamic_refused = refusals.filter(|no| no.backend == backend && is_dynamic(no.node));
-        let backend = backends[backend].clone();
-        let shuns_dynamic = backend.gives_only_verdicts() && dynamic_refused.count() > dynamic_taken;
-        Self { backend, taken, shuns_dynamic }
+        let dynamic_refused = refusals.filter(|no| no.backend == position && is_dynamic(no.node));
+        let dynamic_taken = own().filter(|&node| is_dynamic(node));
+        let shuns_dynamic = backend.gives_only_verdicts() && dynamic_refused.count() > dynamic_taken.count();
+        Self { backend, position, is_coarse: false, taken, shuns_dynamic }
+    }
+
+    /// One that puts each of the backend's own refusals down to the operator.
+    pub(super) fn by_operator(&self) -> Self {
+        Self { is_coarse: true, ..self.clone() }
     }
 
     /// For each node of `paths`, the fewest causes that would have to go for the backend to take it.
@@ -68,6 +79,9 @@ impl Diagnosis {
     /// For each way in which `node` could be taken, the causes that bar it.
     fn ways(&self, node: NodeView<'_>, reason: &Reason) -> Vec<Vec<Cause>> {
         let cause = match reason.kind() {
+            ReasonKind::Operator | ReasonKind::Backend if self.is_coarse => {
+                Cause::Operator(node.op().clone())
+            }
             ReasonKind::Operator | ReasonKind::Backend => {
                 let only_way = || vec![vec![self.stated_or_inferred(node, reason)]];
                 return self.backend.unmet_conditions(node).unwrap_or_else(only_way);

@@ -22,8 +22,11 @@ use crate::backend::{Backend, Goal, Plan, Planner};
 use crate::graph::Model;
 use crate::partition::{Error, Partitioned, Settings};
 
-/// The most nodes for which the gain of bridging is worked out unasked, since that takes a second plan.
-const MOST_NODES_FOR_HINT: usize = 20_000;
+/// Whether the gain of another flag is worth working out unasked. That takes another plan.
+fn is_small(model: &Model) -> bool {
+    const MOST_NODES: usize = 20_000;
+    model.graph().with_bodies().map(|graph| graph.nodes().len()).sum::<usize>() <= MOST_NODES
+}
 
 /// Partitions `model` as [`partition`](crate::partition()) does, and reports why it was cut where it was and what would help.
 ///
@@ -40,7 +43,8 @@ pub fn explain(
     // Placement is the dearest phase, and the search for advice has no use for it.
     let unplaced = Settings { cheap_boundaries: false, ..settings.clone() };
     let expected = planner.rehearse(&mut plan, &unplaced).ok();
-    let mut advice = expected.as_ref().map(|it| advice::advise(&planner, backends, it)).unwrap_or_default();
+    let advised = expected.as_ref().map(|it| advice::advise(&planner, backends, it));
+    let (mut advice, mut remedies) = advised.unwrap_or_default();
     let may_mind_shapes = planner.can_bridge() && expected.as_ref().is_some_and(refuses_a_dynamic_node);
     let shapes = may_mind_shapes.then(|| shapes::advise(planner.model(), backends, &unplaced));
     let is_whole = expected.is_some_and(|it| it.partitions().count() <= 1);
@@ -54,10 +58,11 @@ pub fn explain(
     let partitions = partitioned.partitions().count();
     let bridged_partitions = hint.given(partitions);
     advice.retain(|advice| advice.partitions < partitions);
+    remedies.retain(|remedy| remedy.partitions < partitions);
 
     let _span = tracing::info_span!("explain").entered();
     let described = describe(&partitioned, backends, &settings.sizes);
-    Ok((partitioned, Report { advice, shapes, bridged_partitions, ..described }))
+    Ok((partitioned, Report { advice, remedies, shapes, bridged_partitions, ..described }))
 }
 
 fn refuses_a_dynamic_node(partitioned: &Partitioned) -> bool {
@@ -73,8 +78,7 @@ pub fn partition_with_hint(
     backends: &[Arc<dyn Backend>],
     settings: &Settings,
 ) -> Result<(Partitioned, Option<usize>), Error> {
-    let nodes: usize = model.graph().with_bodies().map(|graph| graph.nodes().len()).sum();
-    if nodes > MOST_NODES_FOR_HINT {
+    if !is_small(&model) {
         return Ok((crate::partition(model, backends, settings)?, None));
     }
     let planner = Planner::new(model, backends, settings)?;

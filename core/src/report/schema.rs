@@ -25,8 +25,12 @@ pub struct Report {
     /// What became of the partitions that the model was saved with, unless they all hold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub saved_cut_notes: Vec<String>,
-    /// What would give fewer partitions: single causes first, and then the greatest gain.
+    /// The operators that would give fewer partitions, if taken in every case: single ones first, and then
+    /// the greatest gain.
     pub advice: Vec<Advice>,
+    /// The same for causes, such as a rank. It asks less of a backend that takes an operator in some cases.
+    #[serde(default)]
+    pub remedies: Vec<Advice>,
     /// What static shapes would give, if a node with a dynamic shape is refused.
     #[serde(default)]
     pub shapes: Option<ShapeAdvice>,
@@ -168,7 +172,7 @@ pub struct CutAdvice {
     pub op: String,
     /// Whether the shape is open only because inference does not know the operator.
     pub is_unknown_operator: bool,
-    /// The values whose shapes decide those that follow. There are none if no node follows.
+    /// The values whose shapes decide those that follow. There are none if next to nothing follows.
     pub values: Vec<String>,
     /// The next node after the cut that is random, or whose result's shape depends on data again.
     pub until: Option<String>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::HashSet;
 
-use super::{CutAdvice, ShapeAdvice, ShapeTrial};
+use super::{CutAdvice, ShapeAdvice, ShapeTrial, is_small};
 use crate::backend::{Backend, Planner};
 use crate::graph::{Dim, Graph, Model, NodeView, Symbolic, Table, ValueId, ValueView};
 use crate::infer::{Sizes, draws_random_numbers, fix_dims, has_formula};
@@ -14,7 +14,7 @@ use crate::partition::{Settings, Workload};
 /// The operators whose results have a shape that depends on the contents of an operand of any shape.
 const FILTERS: [&str; 4] = ["NonZero", "NonMaxSuppression", "Unique", "Compress"];
 
-/// A cut may leave this many hundredths of the arithmetic behind, to cross fewer values.
+/// So many hundredths of the arithmetic are worth no cut, and a cut may leave them behind to cross fewer values.
 const MOST_PERCENT_LEFT: u64 = 2;
 
 /// Fixes the inputs of `model` at the planning sizes, plans again, and looks at what is still dynamic.
@@ -45,9 +45,10 @@ pub(super) fn advise(model: &Model, backends: &[Arc<dyn Backend>], settings: &Se
     fix_dims(&mut fixed, &settings.sizes);
     advice.cut = find_cut(fixed.graph(), &settings.sizes);
     // A provider's verdicts say nothing of another model.
-    if !backends.iter().any(|backend| backend.gives_only_verdicts()) {
+    if is_small(model) && !backends.iter().any(|backend| backend.gives_only_verdicts()) {
         advice.trials.extend(trial(&fixed, backends, &settings, false));
-        if !std::mem::replace(&mut settings.bridge, true) {
+        if !settings.bridge {
+            settings.bridge = true;
             advice.trials.extend(trial(&fixed, backends, &settings, true));
         }
     }
@@ -94,7 +95,10 @@ pub fn find_cut(graph: &Graph, sizes: &Sizes) -> Option<CutAdvice> {
     let may_leave = work(&span) / 100 * MOST_PERCENT_LEFT;
     let early = span.clone().take_while(|&position| work(&(span.start..position)) <= may_leave);
     let cut = early.min_by_key(|&position| widths[position]).unwrap_or(span.end);
-    let crossing = lives.iter().filter(|(_, life)| !span.is_empty() && life.contains(&cut));
+    let after = work(&(cut..span.end));
+    let arithmetic = before[nodes.len()];
+    let is_worthwhile = after > arithmetic / 100 * MOST_PERCENT_LEFT;
+    let crossing = lives.iter().filter(|(_, life)| is_worthwhile && life.contains(&cut));
     Some(CutAdvice {
         node: nodes[first].label().into(),
         op: nodes[first].op().to_string(),
@@ -102,8 +106,8 @@ pub fn find_cut(graph: &Graph, sizes: &Sizes) -> Option<CutAdvice> {
         values: crossing.map(|(value, _)| value.name().into()).collect(),
         until: nodes.get(span.end).map(|node| node.label().into()),
         before: before[first],
-        after: work(&(cut..span.end)),
-        arithmetic: before[nodes.len()],
+        after,
+        arithmetic,
     })
 }
 

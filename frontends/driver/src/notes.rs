@@ -19,11 +19,9 @@ pub fn program_notes(program: &Program) -> Vec<String> {
     for (position, name) in backends.iter().enumerate().filter(|(_, name)| *name != onnxruntime::NAME) {
         let calls = program.calls().iter().filter(|call| call.backend == Some(position));
         let bare = calls.clone().filter(|call| call.kernel.is_none()).count();
-        let all = calls.count();
+        let all = count(calls.count(), "partition");
         if bare > 0 {
-            notes.push(format!(
-                "ONNX Runtime stands in for {name}, with no kernel for {bare} of {all} partitions"
-            ));
+            notes.push(format!("ONNX Runtime stands in for {name}, with no kernel for {bare} of {all}"));
         }
     }
     notes.extend(compile_failures(partitioned));

@@ -6,21 +6,22 @@ use crate::words::{and_more, line, share, shell_word};
 
 const MOST_LENGTHS: usize = 3;
 
-/// The lengths that sizes and shares rest on, and what the symbols among them mean.
-pub(crate) fn assumptions<'a>(lengths: impl IntoIterator<Item = &'a Length>) -> Vec<String> {
-    let (assumed, derived): (Vec<_>, Vec<_>) = lengths.into_iter().partition(|length| length.assumed);
-    let shown = &assumed[..assumed.len().min(MOST_LENGTHS)];
-    let mut lines = Vec::new();
-    if !shown.is_empty() {
-        let sizes: Vec<_> = shown.iter().map(|it| format!("{}={}", it.symbol, it.length)).collect();
-        let others = and_more(assumed.len() - shown.len());
-        let is_of_input = shown.iter().any(|length| length.node.is_none());
-        let remedy = if is_of_input { " (see --dim)" } else { "" };
-        lines.push(format!("sizes and shares assume {}{others}{remedy}", sizes.join(", ")));
-    }
-    let explained = shown.iter().chain(derived.iter().take(MOST_LENGTHS - shown.len()));
-    lines.extend(explained.filter_map(|length| meaning(length)));
-    lines.iter().map(|text| line(text, usize::MAX)).collect()
+/// The lengths that sizes and shares rest on, as far as the first that needs explaining, and what that means.
+pub(crate) fn assumptions(lengths: &[Length]) -> Vec<String> {
+    let assumed: Vec<_> = lengths.iter().filter(|length| length.assumed).collect();
+    let named = assumed.iter().take_while(|length| meaning(length).is_none()).count();
+    let shown = &assumed[..assumed.len().min(MOST_LENGTHS).min(named + 1)];
+    let Some(last) = shown.last() else { return Vec::new() };
+    let lines = [Some(assumption(shown, assumed.len() - shown.len())), meaning(last)];
+    lines.iter().flatten().map(|text| line(text, usize::MAX)).collect()
+}
+
+/// Such as `sizes and shares assume batch=1 and 2 more`.
+pub(crate) fn assumption(shown: &[&Length], others: usize) -> String {
+    let sizes: Vec<_> = shown.iter().map(|it| format!("{}={}", it.symbol, it.length)).collect();
+    let is_of_input = shown.iter().any(|length| length.node.is_none());
+    let remedy = if is_of_input { " (see --dim)" } else { "" };
+    format!("sizes and shares assume {}{}{remedy}", sizes.join(", "), and_more(others))
 }
 
 /// The model's own names need none.

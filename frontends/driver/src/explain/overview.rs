@@ -44,7 +44,7 @@ fn lines(report: &Report, rows: usize) -> Vec<String> {
         breaks(report, rows.min(MOST_CAUSES)),
         titled("Advice", advice(report, rows, !shapes.is_empty())),
         titled("Shapes", shapes),
-        assumptions(&report.lengths).iter().take(rows + 1).map(|note| format!("note: {note}")).collect(),
+        assumptions(&report.lengths).iter().map(|note| format!("note: {note}")).collect(),
     ];
     sections.retain(|lines| !lines.is_empty());
     sections.join(&String::new())
@@ -82,7 +82,7 @@ fn coverage(report: &Report, most: usize) -> Vec<String> {
         lines.extend(proof(report, position));
         lines.extend(backend.caveat.iter().map(|caveat| format!("  note: {caveat}")));
     }
-    lines.extend(report.saved_cut_notes.iter().map(|note| format!("note: {note}")));
+    lines.extend(at_most(most, report.saved_cut_notes.iter().map(|note| format!("note: {note}"))));
     lines
 }
 
@@ -196,8 +196,8 @@ fn advice(report: &Report, most: usize, is_beside_shapes: bool) -> Vec<String> {
     let row = |advice: &Advice| {
         format!("{now} partitions become {} {}", advice.partitions, sentences::condition(report, advice))
     };
-    let useful = report.advice.iter();
-    let useful = useful.filter(|it| !is_beside_shapes || it.causes.len() <= MOST_CAUSES_BESIDE_SHAPES);
+    let all = sentences::advice(report);
+    let useful = all.iter().filter(|it| !is_beside_shapes || it.causes.len() <= MOST_CAUSES_BESIDE_SHAPES);
     let (singles, mut sets): (Vec<_>, Vec<_>) = useful.partition(|advice| advice.causes.len() <= 1);
     // The largest set shows how far support alone can go, so it keeps its place.
     let most_sets = most.min(MOST_SETS);
@@ -205,8 +205,8 @@ fn advice(report: &Report, most: usize, is_beside_shapes: bool) -> Vec<String> {
         sets.drain(most_sets - 1..sets.len() - 1);
     }
     let mut lines: Vec<_> = singles.into_iter().take(most.min(MOST_SINGLES)).chain(sets).map(row).collect();
-    if !lines.is_empty() && lines.len() < report.advice.len() {
-        lines.push(format!("and {} more in --html and --json", report.advice.len() - lines.len()));
+    if !lines.is_empty() && lines.len() < all.len() {
+        lines.push(format!("and {} more in --html and --json", all.len() - lines.len()));
     }
     if let Some(bridged) = report.bridged_partitions.filter(|&bridged| bridged < now) {
         lines.push(format!("{now} partitions become {bridged} with --bridge"));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use subgraft::ReasonKind;
-use subgraft::report::{Advice, CauseReport, Length, ShapeAdvice, ShapeTrial};
+use subgraft::report::{Advice, CauseReport, ShapeAdvice, ShapeTrial};
 
 use super::Report;
 use crate::shapes::{assumptions, cut_lines, meaning};
@@ -17,7 +17,8 @@ const MOST_OPERATORS: usize = 6;
 #[derive(Serialize)]
 pub(super) struct Sentences<'a> {
     premises: Vec<String>,
-    conditions: Vec<String>,
+    /// The partitions that each piece of advice gives, and its condition.
+    advice: Vec<(usize, String)>,
     causes: Vec<String>,
     shapes: Vec<String>,
     assumptions: Vec<String>,
@@ -29,7 +30,7 @@ impl<'a> Sentences<'a> {
     pub(super) fn of(report: &'a Report) -> Self {
         Self {
             premises: (0..report.backends.len()).map(|backend| premises_of_proof(report, backend)).collect(),
-            conditions: report.advice.iter().map(|advice| condition(report, advice)).collect(),
+            advice: advice(report).iter().map(|it| (it.partitions, condition(report, it))).collect(),
             causes: report.causes.iter().map(|it| cause(report, it)).collect(),
             shapes: shapes(report),
             assumptions: assumptions(&report.lengths),
@@ -49,28 +50,34 @@ pub(super) fn premises_of_proof(report: &Report, backend: usize) -> String {
     format!("for {name}'s rules{yours}{earlier}, with {rewrites} rewrites")
 }
 
+/// The advice to show. A saved report may know no causes.
+pub(super) fn advice(report: &Report) -> &[Advice] {
+    if report.causes.is_empty() { &report.advice } else { &report.remedies }
+}
+
 /// Such as `if npu supports Add`, or `if npu took rank 6 in Reshape`.
 pub(super) fn condition(report: &Report, Advice { backend, causes, support, .. }: &Advice) -> String {
     let backend = &report.backends[*backend].name;
-    // A saved report may have no causes.
     if causes.is_empty() || causes == support {
-        return format!("if {backend} supports {}", listed(support, "operator"));
+        return format!("if {backend} supports {}", listed(support));
     }
     match &causes[..] {
         [only] if !support.iter().all(|op| only.contains(op)) => {
             format!("if {backend} took {only} in {}", operators(support))
         }
-        _ => format!("if {backend} took {}", listed(causes, "thing")),
+        // With a bare "and", a condition on one operator would read as one on both.
+        [_] | [_, _] => format!("if {backend} took {}", causes.join(", and ")),
+        _ => format!("if {backend} took all {} of: {}", causes.len(), causes.join("; ")),
     }
 }
 
 fn operators(ops: &[String]) -> String {
-    if ops.len() > MOST_OPERATORS { count(ops.len(), "operator") } else { listed(ops, "operator") }
+    if ops.len() > MOST_OPERATORS { count(ops.len(), "operator") } else { listed(ops) }
 }
 
-fn listed(items: &[String], noun: &str) -> String {
-    match items {
-        [_, _, _, _, ..] => format!("{}: {}", count(items.len(), noun), items.join(", ")),
+fn listed(ops: &[String]) -> String {
+    match ops {
+        [_, _, _, _, ..] => format!("{} operators: {}", ops.len(), ops.join(", ")),
         [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
         alone => alone.concat(),
     }
@@ -138,19 +145,4 @@ fn dims_lines(ShapeAdvice { dims, needs_inputs, trials, .. }: &ShapeAdvice) -> V
         lines.push(format!("{how} gives {partitions}, with {work} of the arithmetic"));
     }
     lines
-}
-
-/// The open lengths on which the size of a value of type `ty` rests.
-pub(super) fn lengths_in<'r>(report: &'r Report, ty: &str) -> Vec<&'r Length> {
-    let is_in_name = |c: char| c.is_alphanumeric() || c == '_';
-    let mentions = |symbol: &str| {
-        let is_whole =
-            |at| !ty[..at].ends_with(is_in_name) && !ty[at + symbol.len()..].starts_with(is_in_name);
-        ty.match_indices(symbol).any(|(at, _)| is_whole(at))
-    };
-    let is_in = |length: &&Length| match &*length.symbol {
-        Length::UNRANKED => !ty.contains('['),
-        symbol => mentions(symbol),
-    };
-    report.lengths.iter().filter(is_in).collect()
 }

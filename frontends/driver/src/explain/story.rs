@@ -1,12 +1,13 @@
 //! What became of one node.
 
+use std::collections::BTreeSet;
+
 use subgraft::RewriteKind;
-use subgraft::report::RewriteReport;
+use subgraft::report::{Length, RewriteReport};
 
 use super::Report;
-use super::sentences::lengths_in;
 use crate::Error;
-use crate::shapes::assumptions;
+use crate::shapes::{assumption, meaning};
 use crate::words::{at_most, line, mention, nearest, size};
 
 /// ONNX lets nodes share a name, and a copy has its original's.
@@ -91,11 +92,23 @@ fn placed(report: &Report, position: usize) -> Vec<String> {
         lines.extend((!items.is_empty()).then(|| title.into()).into_iter().chain(items));
     }
     let values = node.inputs.iter().chain(&node.outputs).flatten().map(|&value| &report.values[value]);
-    let mut lengths: Vec<_> = values.flat_map(|value| lengths_in(report, &value.ty)).collect();
-    lengths.sort_by_key(|length| &length.symbol);
-    lengths.dedup();
-    lines.extend(assumptions(lengths).iter().map(|note| format!("note: {note}")));
+    let types: BTreeSet<_> = values.map(|value| &value.ty).collect();
+    let is_used = |length: &&Length| types.iter().any(|ty| rests_on(ty, &length.symbol));
+    let lengths: Vec<_> = report.lengths.iter().filter(is_used).take(MOST_ITEMS).collect();
+    let assumed = (!lengths.is_empty()).then(|| assumption(&lengths, 0));
+    let meanings = lengths.iter().filter_map(|length| meaning(length));
+    lines.extend(assumed.into_iter().chain(meanings).map(|note| format!("note: {note}")));
     lines
+}
+
+/// Whether the size of a value of type `ty` rests on `symbol`.
+fn rests_on(ty: &str, symbol: &str) -> bool {
+    if symbol == Length::UNRANKED {
+        return !ty.contains('[');
+    }
+    let is_in_name = |c: char| c.is_alphanumeric() || c == '_';
+    let is_whole = |at| !ty[..at].ends_with(is_in_name) && !ty[at + symbol.len()..].starts_with(is_in_name);
+    ty.match_indices(symbol).any(|(at, _)| is_whole(at))
 }
 
 fn replaced(report: &Report, rewrite: &RewriteReport) -> Vec<String> {

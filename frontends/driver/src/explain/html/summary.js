@@ -69,7 +69,7 @@ function backendRow(backend, index) {
 
 function summary() {
   const covered = (field) => share(report.backends.reduce((sum, { taken }) => sum + taken[field], 0), report.total[field]);
-  const advice = report.advice.map(({ partitions }, index) => ({ partitions, words: prose(sentences.conditions[index]) }));
+  const advice = sentences.advice.map(([partitions, condition]) => ({ partitions, words: prose(condition) }));
   if ((report.bridged_partitions ?? Infinity) < report.partitions.length) {
     advice.push({ partitions: report.bridged_partitions, words: ["with ", html("b", {}, "--bridge")] });
   }
