@@ -6,6 +6,7 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -152,9 +153,19 @@ def test_the_flags_for_static_shapes_give_what_is_forecast(subgraft, explain):
 
 
 def test_an_axis_with_no_name_needs_inputs(explain):
-    text = explain("g (float[?] x) => (y) { y = Relu(x) }", rules=STATIC)
-    assert flags_in(text) == [["--inputs", "IN.npz", "--fix-dims"]]
+    graph = "g (float[?] x) => (y) { y = Relu(x) }"
+    text = explain(graph, rules=STATIC)
+    (flags,) = flags_in(text)
+    assert flags == ["--inputs", "IN.npz", "--fix-dims"]
     assert "$0 is a length with no name in the input `x`" in text
+    assert "--dim" not in text and "--bridge" not in text
+    np.savez("IN.npz", x=np.zeros(3, np.float32))
+    assert "takes 1 of 1 node" in explain(graph, *flags, rules=STATIC)
+
+
+def test_no_cut_is_offered_at_a_value_of_unknown_rank(explain):
+    text = explain('g (float[4] x) => (y) { ["odd"] a = Mystery(x) y = Relu(a) }', rules=STATIC)
+    assert "the first shape that cannot be inferred comes from `odd`" in text and not flags_in(text)
 
 
 def test_the_cut_gives_a_stage_that_can_be_static(subgraft, explain):

@@ -172,7 +172,7 @@ pub struct CutAdvice {
     pub op: String,
     /// Whether the shape is open only because inference does not know the operator.
     pub is_unknown_operator: bool,
-    /// The values whose shapes decide those that follow. There are none if next to nothing follows.
+    /// The values whose shapes decide those that follow. There are none if no cut would help.
     pub values: Vec<String>,
     /// The next node after the cut that is random, or whose result's shape depends on data again.
     pub until: Option<String>,

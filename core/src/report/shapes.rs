@@ -51,6 +51,7 @@ pub(super) fn advise(model: &Model, backends: &[Arc<dyn Backend>], settings: &Se
             settings.bridge = true;
             advice.trials.extend(trial(&fixed, backends, &settings, true));
         }
+        advice.trials.dedup_by_key(|trial| (trial.partitions, trial.offloaded));
     }
     advice
 }
@@ -97,13 +98,14 @@ pub fn find_cut(graph: &Graph, sizes: &Sizes) -> Option<CutAdvice> {
     let cut = early.min_by_key(|&position| widths[position]).unwrap_or(span.end);
     let after = work(&(cut..span.end));
     let arithmetic = before[nodes.len()];
-    let is_worthwhile = after > arithmetic / 100 * MOST_PERCENT_LEFT;
-    let crossing = lives.iter().filter(|(_, life)| is_worthwhile && life.contains(&cut));
+    let crossing = lives.iter().filter(|(_, life)| life.contains(&cut)).map(|(value, _)| value);
+    let can_be_fixed = crossing.clone().all(|value| value.ty().rank().is_some());
+    let helps = can_be_fixed && after > arithmetic / 100 * MOST_PERCENT_LEFT;
     Some(CutAdvice {
         node: nodes[first].label().into(),
         op: nodes[first].op().to_string(),
         is_unknown_operator: !has_formula(nodes[first].op()) && !nodes[first].has_bodies(),
-        values: crossing.map(|(value, _)| value.name().into()).collect(),
+        values: if helps { crossing.map(|value| value.name().into()).collect() } else { Vec::new() },
         until: nodes.get(span.end).map(|node| node.label().into()),
         before: before[first],
         after,

@@ -19,8 +19,8 @@ pub(crate) fn assumptions(lengths: &[Length]) -> Vec<String> {
 /// Such as `sizes and shares assume batch=1 and 2 more`.
 pub(crate) fn assumption(shown: &[&Length], others: usize) -> String {
     let sizes: Vec<_> = shown.iter().map(|it| format!("{}={}", it.symbol, it.length)).collect();
-    let is_of_input = shown.iter().any(|length| length.node.is_none());
-    let remedy = if is_of_input { " (see --dim)" } else { "" };
+    let is_named = shown.iter().any(|length| meaning(length).is_none());
+    let remedy = if is_named { " (see --dim)" } else { "" };
     format!("sizes and shares assume {}{}{remedy}", sizes.join(", "), and_more(others))
 }
 
