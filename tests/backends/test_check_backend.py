@@ -146,7 +146,11 @@ def test_a_kernel_may_decline_empty_tensors(check, tmp_path):
 
 @pytest.mark.parametrize(
     ("flags", "kind"),
-    [(["-DDECLINES_BELOW=2"], "failed"), (["-DDECLINES_BELOW=1", "-DWRONG='A'"], "gave")],
+    [
+        (["-DDECLINES_BELOW=2"], "failed"),
+        (["-DDECLINES_BELOW=1", '-DDECLINE="panic: the slice is empty"'], "failed"),
+        (["-DDECLINES_BELOW=1", "-DWRONG='A'"], "gave"),
+    ],
 )
 def test_declining_empty_tensors_excuses_nothing_else(check, tmp_path, flags, kind):
     done = check(command.compile_c(CHAINS, tmp_path, *flags), "--graphs", 30, status=1)

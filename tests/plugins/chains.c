@@ -1,14 +1,17 @@
 // A compiler of whole partitions of Abs, Identity, Neg, Relu and Softsign, which prints a line for each.
 //
 // Flaws name an operator by its first letter: -DWRONG='A', -DFAILS, -DHANGS or -DCRASHES_IF_EMPTY. With -DPAIR, a Relu
-// is wrong when it is fused with a Neg before it. -DDECLINES_BELOW=N declines fewer elements as empty. -DFEWEST=N
-// refuses smaller partitions.
+// is wrong when it is fused with a Neg before it. -DDECLINES_BELOW=N declines fewer elements with the words DECLINE.
+// -DFEWEST=N refuses smaller partitions.
 
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "subgraft.h"
 
+#ifndef DECLINE
+#define DECLINE "an input is an empty tensor"
+#endif
 #ifndef FEWEST
 #define FEWEST 0
 #endif
@@ -72,7 +75,7 @@ static float apply(const char *op, float x) {
 // The error that running `chain` on `count` elements gives, if any.
 static const char *trouble(const char *chain, size_t count) {
 #ifdef DECLINES_BELOW
-    if (count < DECLINES_BELOW) return "an input is an empty tensor";
+    if (count < DECLINES_BELOW) return DECLINE;
 #endif
     for (const volatile char *op = chain; *op; op++) {
 #ifdef FAILS

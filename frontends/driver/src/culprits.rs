@@ -33,7 +33,7 @@ fn thin_out<T: Copy>(mut nodes: Vec<T>, fails: impl Fn(&[T]) -> bool) -> Vec<T> 
     let mut chunk = nodes.len().div_ceil(4);
     let mut start = 1;
     for _ in 0..MOST_ATTEMPTS {
-        let last = nodes.len() - 1;
+        let last = nodes.len().saturating_sub(1);
         if start >= last {
             chunk /= 2;
             start = 1;

@@ -98,10 +98,8 @@ impl Claimant {
                 Ok(context) => context,
                 Err(error) => {
                     let backend = &partitioned.backends()[fusion.backend()];
-                    let cause = explain(&error);
-                    claim
-                        .warnings
-                        .insert(format!("a partition of `{backend}` stays with ONNX Runtime: {cause}"));
+                    let warning = format!("a partition of `{backend}` stays with ONNX Runtime");
+                    claim.warnings.insert(format!("{warning}: {}", explain(&error)));
                     continue;
                 }
             };
@@ -129,12 +127,9 @@ impl Claimant {
     pub(crate) fn load(&self, node: NodeView<'_>, blob: &Bytes, codecs: &[KernelCodec<'_>]) -> Result<Group> {
         let saved = SavedKernel::open(blob)?;
         let name = saved.backend();
-        let Some(backend) = self.backends.iter().position(|backend| backend.name() == name) else {
-            return Err(format!(
-                "it was compiled for the backend {name:?}; add that to the option `backends`"
-            )
-            .into());
-        };
+        let absent =
+            || format!("it was compiled for the backend {name:?}; add that to the option `backends`");
+        let backend = self.backends.iter().position(|backend| backend.name() == name).ok_or_else(absent)?;
         let layout = saved.layout(node.inputs().len(), node.outputs().len())?;
         let mut constants = HashMap::new();
         let operands = layout.operands.iter().map(|slot| slot.and_then(|input| node.input(input)));

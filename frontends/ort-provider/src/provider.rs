@@ -1,7 +1,6 @@
 //! One session's provider: it claims groups in each graph, and then binds them to their fused nodes.
 
 use std::ffi::{CStr, c_char};
-use std::iter::repeat;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hashbrown::HashMap;
@@ -87,11 +86,8 @@ impl Provider {
             let (model, import) = Import::read(api, graph)?;
             let originals = |nodes: &[_]| Vec::from_iter(nodes.iter().map(|node| import.nodes[node]));
             if !progress.is_partitioning {
-                return self
-                    .claimant
-                    .forecast(model)?
-                    .iter()
-                    .try_for_each(|nodes| fuse(&originals(nodes), true));
+                let forecast = self.claimant.forecast(model)?;
+                return forecast.iter().try_for_each(|nodes| fuse(&originals(nodes), true));
             }
 
             let claim = self.claimant.claim(model, self.storage.saves)?;
@@ -108,13 +104,12 @@ impl Provider {
 
     /// The group that was claimed for each of `fused_nodes`.
     unsafe fn claimed_groups(&self, fused_nodes: &[*const OrtNode]) -> Result<Vec<Group>> {
-        let groups = std::mem::take(&mut self.progress().groups);
         let mut positions = HashMap::new();
-        for (position, group) in groups.iter().enumerate() {
-            positions
-                .extend(group.ports.iter().flatten().map(|port| port.name.clone()).zip(repeat(position)));
+        let mut groups = Vec::new();
+        for group in self.progress().groups.drain(..) {
+            positions.extend(group.ports.iter().flatten().map(|port| (port.name.clone(), groups.len())));
+            groups.push(Some(group));
         }
-        let mut groups = Vec::from_iter(groups.into_iter().map(Some));
         let take = |&node| {
             // SAFETY: the caller keeps the node alive.
             let [_, outputs] = unsafe { port_names(self.api, node) }?;
@@ -133,8 +128,9 @@ impl Provider {
         let mut groups = Vec::new();
         for &graph in graphs {
             // SAFETY: the caller keeps the graph alive.
-            let ((model, _import), path) =
-                unsafe { (Import::read(self.api, graph)?, model_path(self.api, graph)?) };
+            let (model, _import) = unsafe { Import::read(self.api, graph) }?;
+            // SAFETY: as above.
+            let path = unsafe { model_path(self.api, graph) }?;
             let node = model.graph().nodes().next().ok_or("a fused node has no members")?;
             let blob = self.storage.read(path.as_deref(), node)?;
             let group = self.claimant.load(node, &blob, &codecs);

@@ -1,6 +1,5 @@
 //! The host's subgraph, as a linked backend has it.
 
-use std::cell::OnceCell;
 use std::ffi::c_void;
 
 use bytes::Bytes;
@@ -28,7 +27,10 @@ pub(super) unsafe fn with_subgraph<R>(
     let inputs: Few<_> = ids(flat.inputs).collect();
     let outputs: Few<_> = ids(flat.outputs).collect();
     let private: Few<_> = ids(flat.private_outputs).collect();
-    let surroundings = InHost { call, named: flat.sizes.get(), sizes: OnceCell::new() };
+    let mut surroundings = InHost { call, sizes: Sizes::default() };
+    for size in flat.sizes.get() {
+        surroundings.sizes.insert(size.name.get(), size.length);
+    }
     let mut subgraph = Subgraph::new(mirror(flat.graph), flat.index, &nodes, &inputs, &outputs);
     subgraph.found = Some(&found);
     subgraph.private = &private;
@@ -37,13 +39,12 @@ pub(super) unsafe fn with_subgraph<R>(
 }
 
 /// Asks the host about the subgraph of a call that is running.
-struct InHost<'a> {
+struct InHost {
     call: *mut SubgraftCall,
-    named: &'a [SubgraftSize],
-    sizes: OnceCell<Sizes>,
+    sizes: Sizes,
 }
 
-impl InHost<'_> {
+impl InHost {
     fn host(&self, method: &str) -> Result<&'static SubgraftHost, HookError> {
         // SAFETY: the call is running, and the host's table outlives the plugin.
         let host = unsafe { &*(*self.call).host };
@@ -54,18 +55,17 @@ impl InHost<'_> {
     }
 }
 
-impl Surroundings for InHost<'_> {
+impl Surroundings for InHost {
     fn to_onnx(&self, _: &Subgraph<'_>) -> Result<Bytes, HookError> {
         type Receiver = (&'static SubgraftHost, Result<Bytes, HookError>);
 
         unsafe extern "C" fn receive(data: *mut c_void, model: *const SubgraftOnnx) {
             let (host, result) = &mut *data.cast::<Receiver>();
             let SubgraftOnnx { bytes, handle, error } = *model;
+            let keep = || KeptBytes { bytes: bytes.get(), _owner: Kept::new(handle, host) };
             *result = match error.optional() {
                 Some(error) => Err(error.get().into()),
-                None => {
-                    Ok(Bytes::from_owner(KeptBytes { bytes: bytes.get(), _owner: Kept::new(handle, host) }))
-                }
+                None => Ok(Bytes::from_owner(keep())),
             };
         }
 
@@ -86,14 +86,7 @@ impl Surroundings for InHost<'_> {
     }
 
     fn sizes(&self) -> &Sizes {
-        self.sizes.get_or_init(|| {
-            let mut sizes = Sizes::default();
-            for size in self.named {
-                // SAFETY: the hook's arguments last until it returns.
-                sizes.insert(unsafe { size.name.get() }, size.length);
-            }
-            sizes
-        })
+        &self.sizes
     }
 }
 

@@ -53,26 +53,22 @@ pub(crate) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<String, Error> {
-    let Arguments { backend, graphs, seed, timeout, tolerance, option: options, faults, onnxruntime } =
-        arguments;
     let mut child = Command::new(&crate::restart()[0]);
     child.args(&crate::restart()[1..]).arg(CHILD);
-    let onnxruntime = onnxruntime.map(Into::into);
     let check = Check {
-        backend: backend.into(),
-        options,
-        onnxruntime,
-        seed,
-        graphs: graphs.get(),
-        timeout,
-        tolerance,
+        backend: arguments.backend.into(),
+        options: arguments.option,
+        onnxruntime: arguments.onnxruntime.map(Into::into),
+        seed: arguments.seed,
+        graphs: arguments.graphs.get(),
+        timeout: arguments.timeout,
+        tolerance: arguments.tolerance,
     };
     let found = check.run(child)?;
     let report = lines(&found).join("\n");
     let problem = if !found.failures.is_empty() {
-        let failures = found.failures.iter().enumerate();
-        let described =
-            failures.map(|(position, failure)| describe(failure, position, &found.name, &check, &faults));
+        let describe = |(index, failure)| describe(failure, index, &found.name, &check, &arguments.faults);
+        let described = found.failures.iter().enumerate().map(describe);
         format!("has {}{}", count(found.failures.len(), "distinct failure"), String::from_iter(described))
     } else if found.claimed.is_empty() {
         "was not checked: it claims none of the probed operators".into()

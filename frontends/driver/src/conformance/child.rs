@@ -21,10 +21,11 @@ pub fn serve() -> ! {
     for (task, _) in child::tasks() {
         let answer = match (task, &bench) {
             (Task::Load(Check { backend, options, onnxruntime, tolerance, .. }), _) => {
-                let (library, threads) = (onnxruntime.map(Into::into), 1.try_into().ok());
                 let mut settings = Settings::default();
-                (settings.options, settings.strict) = (options.into_iter().collect(), true);
-                let host = OnnxRuntime { library, threads, optimize: false };
+                settings.options = options.into_iter().collect();
+                settings.strict = true;
+                let library = onnxruntime.map(Into::into);
+                let host = OnnxRuntime { library, threads: 1.try_into().ok(), optimize: false };
                 let loaded = Bench::load(&BackendChoice::Named(backend.into()), host, settings, tolerance);
                 loaded.and_then(|loaded| bench.insert(loaded).introduce()).unwrap_or_else(|error| {
                     let is_usage = error.downcast_ref().is_some_and(Error::is_usage);
@@ -115,14 +116,11 @@ impl Bench {
         let job = Job { model, backends: vec![self.backend.clone()], settings: self.settings.clone() };
         let mut declined = 0;
         for (run, inputs) in runs.iter().enumerate() {
-            let (declines, faults): (Vec<_>, Vec<_>) = self
-                .symptoms(&job, inputs)
-                .into_iter()
-                .partition(|symptom| self.declines(symptom, case, run));
-            if let Some(symptom) = faults.into_iter().next() {
-                return Ok(Reply::Failed(symptom));
+            let symptoms = self.symptoms(&job, inputs);
+            declined += usize::from(!symptoms.is_empty());
+            if let Some(fault) = symptoms.into_iter().find(|symptom| !self.declines(symptom, case, run)) {
+                return Ok(Reply::Failed(fault));
             }
-            declined += usize::from(!declines.is_empty());
         }
         if declined == runs.len() {
             return Ok(Reply::Passed(Coverage { declined, ..Coverage::default() }));
@@ -163,12 +161,13 @@ impl Bench {
     }
 
     /// Whether `symptom` is an error with the word "empty", in a `run` that has an empty tensor. Only a kernel sees
-    /// dynamic lengths, and its error can never pass for a result.
+    /// dynamic lengths, and its error can never pass for a result. A panic is an accident, whatever it says.
     fn declines(&self, symptom: &Symptom, case: &Case, run: usize) -> bool {
         let Symptom::Error(message) = symptom else { return false };
         // The names of the backend and of its file come first, and may hold the word too.
-        let own_words = message.split_once("`, in ").map_or(&**message, |(_, rest)| rest);
-        own_words.to_lowercase().contains("empty") && self.has_empty_tensor(case, run).unwrap_or(false)
+        let own_words = message.split_once("`, in ").map_or(&**message, |(_, rest)| rest).to_lowercase();
+        let is_meant = own_words.contains("empty") && !own_words.contains("panic");
+        is_meant && self.has_empty_tensor(case, run).unwrap_or(false)
     }
 
     fn has_empty_tensor(&self, case: &Case, run: usize) -> Result<bool, HookError> {

@@ -59,14 +59,12 @@ impl Narrowing<'_> {
         }
     }
 
-    /// A backend may refuse fewer nodes and still give the result of each. If that undoes a wrong fusion, only the
-    /// results that escape are left to tell. A kernel that fails gives none.
+    /// A backend may refuse fewer nodes and still give the result of each. No node is to blame if that undoes a wrong
+    /// fusion, is refused too, or makes a kernel fail.
     fn first_wrong<'g>(&self, nodes: &[NodeView<'g>]) -> Option<NodeView<'g>> {
         let every = Vec::from_iter(nodes.iter().flat_map(|node| node.results()).map(ValueId::from));
-        [every, self.escaping(nodes)].iter().find_map(|outputs| {
-            let Outcome::Differs(name, _) = self.try_piece(nodes, outputs)? else { return None };
-            nodes.iter().copied().find(|node| node.results().any(|result| result.name() == name))
-        })
+        let Outcome::Differs(name, _) = self.try_piece(nodes, &every)? else { return None };
+        nodes.iter().copied().find(|node| node.results().any(|result| result.name() == name))
     }
 
     /// The results of `nodes` that the rest of the partition reads, or that leave it.
@@ -98,8 +96,9 @@ impl Narrowing<'_> {
 
     /// The outcome of the first wrong call, when `piece` is offered to its backend alone.
     fn wrong_outcome(&self, piece: &Fault) -> Result<Option<Outcome>, Error> {
-        // A copy in memory knows more of its values than the file will.
-        let mut model = onnx::from_bytes(onnx::to_bytes(&piece.model)?, None)?;
+        // A copy in memory knows more of its values than the file will, but must serve for a piece of over 2 GB.
+        let reread = onnx::to_bytes(&piece.model).and_then(|bytes| onnx::from_bytes(bytes, None));
+        let mut model = reread.unwrap_or_else(|_| piece.model.clone());
         let mut settings = Settings::default();
         settings.options = self.job.settings.options.clone();
         settings.rules = vec![Rule { nodes: "*".into(), backend: piece.backend.clone() }];
