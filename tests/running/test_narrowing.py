@@ -4,9 +4,12 @@ import random
 import re
 import shlex
 
+import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
+import subgraft as sg
 from tests.support import ROOT, command, models
 
 CHAINS = ROOT / "tests/plugins/chains.c"
@@ -55,3 +58,50 @@ def test_the_node_is_named_even_if_small_pieces_are_refused(narrow, at):
 def test_the_users_rules_and_other_backends_do_not_hide_the_fault(narrow):
     flags = ["--ops", "Abs,Neg", "--pin", "after:v9=chains", "--exclude", "v400", "--min-nodes", 5]
     assert narrow({200: "Abs"}, ["-DWRONG='A'"], *flags)[1] == ["v200"]
+
+
+class Spoiler(sg.SubgraphProperty):
+    """Runs any subgraph in ONNX Runtime, but takes `Abs` for `Neg`."""
+
+    name = "spoiler"
+
+    def supports(self, node):
+        return True
+
+    def compile(self, subgraph):
+        model = subgraph.to_onnx()
+        for node in model.graph.node:
+            node.op_type = node.op_type.replace("Abs", "Neg")
+        session = onnxruntime.InferenceSession(model.SerializeToString())
+        names = [None if value.is_constant else value.name for value in subgraph.inputs]
+        return lambda *operands: session.run(None, {k: v for k, v in zip(names, operands, strict=True) if k})
+
+
+class WithUnits(Spoiler):
+    def grouping(self):
+        core = sg.Pattern("core", [sg.Step("core", ["Abs", "Identity"])])
+        return sg.Grouping(units=[sg.Unit(core, ["DequantizeLinear"], ["QuantizeLinear"])])
+
+    def limits(self):
+        return sg.Limits(boundary_types=["i8"])
+
+
+class WithReview(Spoiler):
+    def review(self, subgraph):
+        ports = [value for value in [*subgraph.inputs, *subgraph.outputs] if not value.is_constant]
+        return None if all(port.dtype == "i8" for port in ports) else sg.Refuse("floats cannot cross")
+
+
+class WithMinimum(Spoiler):
+    def limits(self):
+        return sg.Limits(min_nodes=5)
+
+
+@pytest.mark.parametrize("at", [0, 17, 29])
+@pytest.mark.parametrize(("backend", "size"), [(WithUnits, 3), (WithReview, 3), (WithMinimum, 5)])
+def test_a_piece_is_the_least_that_the_backend_takes(backend, size, at):
+    layer = "d{0} = DequantizeLinear(q{0}, s, z) r{0} = {2}(d{0}) q{1} = QuantizeLinear(r{0}, s, z)"
+    nodes = " ".join(layer.format(i, i + 1, "Abs" if i == at else "Identity") for i in range(30))
+    graph = f"g (int8[n] q0) => (int8[n] q30) <float s = {{0.5}}, int8 z = {{0}}> {{ {nodes} }}"
+    narrowed = sg.verify(models.from_text(graph), backend, {"q0": np.int8([1, 2])}).narrowed
+    assert f"it takes {size} nodes" in narrowed and f"`r{at}` (Abs)" in narrowed

@@ -6,24 +6,31 @@
 /// The most compilations that thinning may take.
 const MOST_ATTEMPTS: usize = 32;
 
+/// How many lengths in a row are tried for one that tells anything. A quantized convolution is six nodes.
+const MOST_STEPS: usize = 6;
+
 /// Some of `nodes`, in order, on which it still `fails`. It must on all of them. The `first` few are tried first.
-pub(crate) fn culprits<T: Copy>(nodes: &[T], first: usize, fails: impl Fn(&[T]) -> bool) -> Vec<T> {
+///
+/// `fails` gives None for a list that tells nothing, such as one that a backend refuses.
+pub(crate) fn culprits<T: Copy>(nodes: &[T], first: usize, fails: impl Fn(&[T]) -> Option<bool>) -> Vec<T> {
     let end = least(first, nodes.len(), |end| fails(&nodes[..end]));
     let length = least(1, end, |length| fails(&nodes[end - length..end]));
-    thin_out(nodes[end - length..end].to_vec(), fails)
+    thin_out(nodes[end - length..end].to_vec(), |nodes| fails(nodes) == Some(true))
 }
 
 /// The least number above zero that passes a `test`, given that `most` does, and all greater than one that does.
-fn least(first: usize, most: usize, test: impl Fn(usize) -> bool) -> usize {
+fn least(first: usize, most: usize, test: impl Fn(usize) -> Option<bool>) -> usize {
     let mut too_low = 0;
-    let mut enough = first.min(most);
-    while enough < most && !test(enough) {
-        too_low = enough;
-        enough = (2 * enough).min(most);
-    }
+    let mut enough = most;
     while enough - too_low > 1 {
-        let middle = too_low.midpoint(enough);
-        if test(middle) { enough = middle } else { too_low = middle }
+        let doubled = if too_low == 0 { first } else { 2 * too_low };
+        let start = if doubled < enough { doubled } else { too_low.midpoint(enough) };
+        let end = enough.min(start + MOST_STEPS);
+        match (start..end).find_map(|number| Some((number, test(number)?))) {
+            Some((number, true)) => enough = number,
+            Some((number, false)) => too_low = number,
+            None => too_low = end - 1,
+        }
     }
     enough
 }
@@ -56,7 +63,9 @@ mod tests {
     fn the_least_number_is_found_wherever_it_is() {
         for most in 1..40 {
             for wanted in 1..=most {
-                assert_eq!(least(4, most, |number| number >= wanted), wanted);
+                assert_eq!(least(4, most, |number| Some(number >= wanted)), wanted);
+                let in_threes = |number| (number % 3 == 0).then_some(number >= 3 * wanted);
+                assert_eq!(least(1, 3 * most, in_threes), 3 * wanted);
             }
         }
     }

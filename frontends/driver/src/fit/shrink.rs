@@ -32,7 +32,7 @@ pub(super) fn shrink<'g>(beliefs: &Beliefs, graph: &'g Graph, effort: Effort) ->
     let window = windows(&all).find(|window| fails(window));
     let whole = || (effort == Effort::Full && fails(&all)).then_some(&all[..]);
     let Some(nodes) = window.or_else(whole) else { return Vec::new() };
-    let culprits = culprits(nodes, OVERLAP, fails);
+    let culprits = culprits(nodes, OVERLAP, |nodes| Some(fails(nodes)));
     tracing::info!("it fails on {culprits:?}");
     culprits
 }

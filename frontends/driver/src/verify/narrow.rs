@@ -1,7 +1,6 @@
 //! From a wrong partition to the few nodes that show its fault.
 //!
-//! Each piece is partitioned and compiled as its saved file would be. So a piece that the backend refuses, or no
-//! longer fuses, is simply not wrong, and the piece that is kept reproduces the fault.
+//! Each piece is partitioned and compiled as its saved file would be. So the piece that is kept reproduces the fault.
 
 use std::collections::HashSet;
 use std::mem::discriminant;
@@ -35,10 +34,10 @@ impl Narrowing<'_> {
         let _span = tracing::info_span!("narrow the fault").entered();
         let graph = self.whole.model.graph();
         let all = Vec::from_iter(graph.nodes().filter(|node| !node.is_constant()));
-        let of_whole = self.wrong_outcome(self.whole).ok()??;
+        let of_whole = self.outcome(self.whole).ok()?.filter(Outcome::is_wrong)?;
         let is_wrong_alike = |nodes: &[NodeView<'_>]| {
-            let outcome = self.try_piece(nodes, &self.escaping(nodes));
-            outcome.is_some_and(|outcome| discriminant(&outcome) == discriminant(&of_whole))
+            let outcome = self.try_piece(nodes, &self.escaping(nodes))?;
+            Some(discriminant(&outcome) == discriminant(&of_whole))
         };
         let nodes = culprits(&all, 1, is_wrong_alike);
         let piece = self.piece(&nodes, &self.escaping(&nodes)).ok()?;
@@ -78,9 +77,9 @@ impl Narrowing<'_> {
         results.filter(|result| needed.contains(result)).collect()
     }
 
-    /// A piece that cannot be made, partitioned or compiled shows nothing.
+    /// A piece that cannot be made, or that the backend refuses or fails to compile, shows nothing.
     fn try_piece(&self, nodes: &[NodeView<'_>], outputs: &[ValueId]) -> Option<Outcome> {
-        self.wrong_outcome(&self.piece(nodes, outputs).ok()?).ok()?
+        self.outcome(&self.piece(nodes, outputs).ok()?).ok()?
     }
 
     /// `nodes` as a model, with the inputs that they get in the reference run.
@@ -94,8 +93,8 @@ impl Narrowing<'_> {
         Ok(Fault { backend: backend.clone(), ..reference.fault(call.clone(), extract)? })
     }
 
-    /// The outcome of the first wrong call, when `piece` is offered to its backend alone.
-    fn wrong_outcome(&self, piece: &Fault) -> Result<Option<Outcome>, Error> {
+    /// The outcome of the backend's first wrong call, or else of its last, when `piece` is offered to it alone.
+    fn outcome(&self, piece: &Fault) -> Result<Option<Outcome>, Error> {
         // A copy in memory knows more of its values than the file will, but must serve for a piece of over 2 GB.
         let reread = onnx::to_bytes(&piece.model).and_then(|bytes| onnx::from_bytes(bytes, None));
         let mut model = reread.unwrap_or_else(|_| piece.model.clone());
@@ -112,6 +111,7 @@ impl Narrowing<'_> {
         let (findings, _) = judge::calls(&model, &executable, setup)?;
         let calls = executable.program().calls().iter().zip(findings);
         let of_backend = calls.filter(|(call, _)| call.backend.is_some());
-        Ok(of_backend.map(|(_, finding)| finding.outcome).find(Outcome::is_wrong))
+        let outcomes = of_backend.map(|(_, finding)| finding.outcome);
+        Ok(outcomes.reduce(|earlier, later| if earlier.is_wrong() { earlier } else { later }))
     }
 }
