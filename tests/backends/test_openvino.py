@@ -84,6 +84,14 @@ def test_a_cache_may_start_empty(subgraft, plugin, backend):
         require_close(session.run(None, feeds), judge.run("model.onnx", feeds))
 
 
+def test_a_partition_that_pools_declines_an_empty_batch(subgraft, backend):
+    graph = "g (float[n, 1, 2, 2] x) => (y) { y = MaxPool<kernel_shape=[2, 2]>(x) }"
+    compile_model(subgraft, models.from_text(graph), backend)
+    np.savez("in.npz", x=floats(0, 1, 2, 2))
+    declined = subgraft("run", "compiled.onnx", *backend, "--threads=1", "--inputs=in.npz", status=1)
+    assert "an input is empty" in declined.stderr
+
+
 def test_a_search_may_find_nothing(subgraft, backend):
     graph = """g (float[6] x) => (float[n] y) {
         kept = Greater(x, limit)  found = NonZero(kept)  at = Transpose(found)  y = GatherND(x, at) }"""
@@ -96,6 +104,7 @@ def test_a_search_may_find_nothing(subgraft, backend):
 LEFT_TO_THE_HOST = {
     "Det": ("b = Det(a)", {}),
     "Conv": ("b = Conv<pads=[1, 1, 1, 1], strides=[2, 2]>(a, w)", {"w": floats(1, 3, 1, 1)}),
+    "Gather": ("e = Gather(a, none) b = Concat<axis=0>(e, a)", {"none": np.zeros(0, np.int64)}),
     "Split": ("b, rest = Split<axis=1, num_outputs=2>(a)", {}),
     "Tile": ("b = Tile(a, repeats)", {"repeats": [2, 2, 2, 2]}),
     "MaxPool": ("b = MaxPool<kernel_shape=[1, 1], strides=[2, 2], ceil_mode=1>(a)", {}),
@@ -104,12 +113,13 @@ LEFT_TO_THE_HOST = {
 
 
 @pytest.mark.parametrize("operator", LEFT_TO_THE_HOST)
-def test_what_openvino_lacks_or_gets_wrong_costs_one_node(subgraft, backend, operator):
+def test_what_openvino_lacks_or_gets_wrong_stays_on_the_host(subgraft, backend, operator):
     node, weights = LEFT_TO_THE_HOST[operator]
     model = models.with_weights(
         f"g (float[2, 3, 4, 4] x) => (y) {{ a = Relu(x) {node} y = Neg(b) }}", **weights
     )
-    assert compile_model(subgraft, model, backend) == ["EPContext", operator, "EPContext"]
+    first, *on_host, last = compile_model(subgraft, model, backend)
+    assert (first, on_host[0], last) == ("EPContext", operator, "EPContext")
     feeds = {"x": floats(2, 3, 4, 4)}
     require_close(run(subgraft, "compiled.onnx", backend, feeds), judge.run("model.onnx", feeds))
 
@@ -141,3 +151,27 @@ def test_a_compiled_model_keeps_to_its_precision(subgraft, backend):
 def test_a_bad_option_is_named(subgraft, backend, option, words):
     flags = backend[:2] if option.startswith("library") else backend
     assert words in subgraft("explain", RESIDUAL, *flags, "--option", option, status=1).stderr
+
+
+def test_an_integer_that_it_would_cut_short_is_an_error(subgraft, backend):
+    onnx.save(models.from_text("g (int64[2] x) => (int64[2] y) { y = Add(x, x) }"), "model.onnx")
+    assert run(subgraft, "model.onnx", backend, {"x": np.int64([3, -4])})[0].tolist() == [6, -8]
+    with pytest.raises(AssertionError, match="beyond 32 bits"):
+        run(subgraft, "model.onnx", backend, {"x": np.int64([3, 1 << 40])})
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+@pytest.mark.parametrize("width", [32, 1024])
+def test_kernels_are_as_private_as_their_weights(subgraft, plugin, backend, tmp_path, width, is_external):
+    text = f"g (float[1, {width}] x) => (float[1, {width}] y) {{ y = MatMul(x, w) }}"
+    model = models.with_weights(text, w=floats(width, width) / width)
+    onnx.save(model, "model.onnx", save_as_external_data=is_external, location="weights")
+    (tmp_path / ("weights" if is_external else "model.onnx")).chmod(0o600)
+    subgraft("compile", "model.onnx", *backend, "-o", "compiled.onnx")
+
+    assert (tmp_path / "compiled.onnx.data").exists() == (width == 1024)
+    assert all(file.stat().st_mode & 0o077 == 0 for file in tmp_path.glob("compiled.onnx*"))
+    feeds = {"x": floats(1, width)}
+    expected = judge.run(tmp_path / "model.onnx", feeds)
+    require_close(run(subgraft, "compiled.onnx", backend, feeds), expected)
+    require_close(open_session("compiled.onnx", plugin).run(None, feeds), expected)

@@ -42,15 +42,14 @@ impl Job {
         }
         notes.extend(compile_failures(&partitioned));
         notes.extend(control_flow_note(model.graph()));
-        notes.extend(caveats);
-        let summary = summary_lines(&partitioned, &notes);
+        let summary = summary_lines(&partitioned, &[&notes[..], &caveats].concat());
         notes.extend_from_slice(partitioned.saved_cut_notes());
         Ok(Compiled { model, summary, notes })
     }
 
     /// Fails if the model has compiled partitions, once it has shown whether they load and run on `inputs`.
     pub(crate) fn require_original_nodes(&self, host: &OnnxRuntime, inputs: &[Named]) -> Result<(), Error> {
-        let compiled = self.model.graph().nodes().filter(|node| node.saved_kernel().is_some()).count();
+        let compiled = self.model.graph().nodes().filter(|node| node.is_context()).count();
         if compiled == 0 {
             return Ok(());
         }
