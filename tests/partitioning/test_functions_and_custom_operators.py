@@ -26,6 +26,8 @@ NESTED = """g (float[2] x) => (float[2] y) { a = local.Outer(x) b = local.Other(
         (["local:Outer", "Neg"], {}, "* Other *"),
         (["Cos"], {}, "Outer * Outer"),
         (["Neg", "LeakyRelu"], {"exclude": ["a"]}, "Outer Other Sin *"),
+        (["Cos"], {"exclude": ["after:name:b"]}, "Outer Other Outer"),
+        (["Cos"], {"exclude": ["after:op:local:Other"]}, "Outer Other Outer"),
         (["Tan"], {}, "Outer Other Outer"),
     ],
 )

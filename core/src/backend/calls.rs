@@ -28,7 +28,7 @@ pub fn open_calls(model: &mut Model, backends: &[Arc<dyn Backend>], settings: &S
     {
         return;
     }
-    let is_ruled = |call: NodeView<'_>| settings.rules.iter().any(|rule| rule.nodes.names(call));
+    let is_ruled = |call: NodeView<'_>| settings.rules.iter().any(|rule| rule.nodes.matcher()(call));
     let may_open = |call: NodeView<'_>| !call.op().is_partition() && !is_ruled(call);
     let mut trial = model.clone();
     trial.inline_calls(&may_open);

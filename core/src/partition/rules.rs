@@ -37,11 +37,21 @@ pub enum NodeSet {
 }
 
 impl NodeSet {
-    /// The set inside every `after:`, and how many of those there are.
-    fn innermost(&self) -> (Self, usize) {
-        let Self::After(text) = self else { return (self.clone(), 0) };
-        let inner = text.trim_start_matches("after:");
-        (inner.into(), 1 + (text.len() - inner.len()) / "after:".len())
+    /// A test for the nodes whose name or operator it is written with, inside any `after:`.
+    pub(crate) fn matcher(&self) -> impl Fn(NodeView<'_>) -> bool {
+        let inner = if let Self::After(text) = self {
+            text.trim_start_matches("after:").into()
+        } else {
+            self.clone()
+        };
+        let glob = WildMatch::new(if let Self::Named(glob) = &inner { glob } else { "" });
+        move |node| if let Self::Op(op) = &inner { node.op() == op } else { is_named(node, &glob) }
+    }
+
+    /// How many times `after:` comes before that.
+    fn steps(&self) -> usize {
+        let Self::After(text) = self else { return 0 };
+        1 + (text.len() - text.trim_start_matches("after:").len()) / "after:".len()
     }
 }
 
@@ -52,16 +62,6 @@ impl From<&str> for NodeSet {
             Some(("after", nodes)) => Self::After(nodes.into()),
             Some(("name", glob)) => Self::Named(glob.into()),
             _ => Self::Named(text.into()),
-        }
-    }
-}
-
-impl NodeSet {
-    /// Whether it is written with the name or the operator of `node`.
-    pub(crate) fn names(&self, node: NodeView<'_>) -> bool {
-        match self {
-            Self::Named(glob) | Self::After(glob) => is_named(node, &WildMatch::new(glob)),
-            Self::Op(op) => node.op() == op,
         }
     }
 }
@@ -116,12 +116,8 @@ impl Rulings {
     ) -> Self {
         let mut rulings = graph.node_table(inherited);
         for ((rule, has_matched), index) in rules.iter().zip(&mut *has_matched).zip(0..) {
-            let (origins, steps) = rule.nodes.innermost();
-            let glob = WildMatch::new(if let NodeSet::Named(glob) = &origins { glob } else { "" });
-            let matches = |node: NodeView<'_>| match &origins {
-                NodeSet::Op(op) => node.op() == op,
-                _ => is_named(node, &glob),
-            };
+            let matches = rule.nodes.matcher();
+            let steps = rule.nodes.steps();
             // The steps of the longest path from a match.
             let mut distances = graph.node_table(None);
             for node in graph.nodes() {
@@ -129,7 +125,7 @@ impl Rulings {
                 *has_matched |= is_covered;
                 if steps > 0 {
                     let earlier = node.predecessors().filter_map(|earlier| distances[earlier.id()]).max();
-                    let is_origin = is_covered || node.inner_nodes().any(matches);
+                    let is_origin = is_covered || node.inner_nodes().any(&matches);
                     distances[node.id()] = earlier.map(|distance| distance + 1).or(is_origin.then_some(0));
                     is_covered = distances[node.id()] >= Some(steps);
                 }
