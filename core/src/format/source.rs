@@ -38,6 +38,7 @@ pub(super) fn open(path: &Path) -> io::Result<(Bytes, Option<Arc<SourceFile>>)> 
     }
     let contents = map(&file)?;
     let source = SourceFile {
+        given_path: path.into(),
         // A descriptor's file may have no name.
         path: fs::canonicalize(path).unwrap_or_else(|_| path.into()),
         metadata,

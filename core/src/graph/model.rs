@@ -64,6 +64,8 @@ pub(crate) struct DataFile {
 /// A file as it was when it was read.
 #[derive(derive_more::Debug)]
 pub(crate) struct SourceFile {
+    /// The path that it was opened by.
+    pub(crate) given_path: PathBuf,
     /// Where it really was, past all links.
     pub(crate) path: PathBuf,
     pub(crate) metadata: Metadata,

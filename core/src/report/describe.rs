@@ -73,9 +73,9 @@ pub fn describe(partitioned: &Partitioned, backends: &[Arc<dyn Backend>], sizes:
     report
 }
 
-/// A link into a cache leads to a file that is named by a hash, with no extension. That name tells nothing.
+/// A name with no extension, such as that of a descriptor or a hash in a cache, tells nothing.
 fn file_name(model: &Model) -> Option<String> {
-    let path = &model.file.as_ref()?.path;
+    let path = &model.file.as_ref()?.given_path;
     path.extension().and(path.file_name()).map(|name| name.to_string_lossy().into())
 }
 
