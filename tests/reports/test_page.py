@@ -61,11 +61,14 @@ def pages(subgraft, tmp_path_factory):
         "bodies": (models.from_text(BODIES), "Relu"),
         "whole": (models.from_text(BODIES), "Relu,Neg,If"),
         "uneven": (models.from_text(UNEVEN), "Relu,Add,MatMul"),
+        "unbroken": (models.from_text(FOLDING), "Relu"),
         "long": (long_model(), "Relu"),
         "wide": (wide_model(), "Relu,Add,Sum"),
     }
     for name, (model, *options) in cases.items():
-        onnx.save(model, folder / f"{name}.onnx")
+        # As in a download cache, the name that titles the page is that of a link.
+        onnx.save(model, folder / name.encode().hex())
+        (folder / f"{name}.onnx").symlink_to(name.encode().hex())
         subgraft("explain", folder / f"{name}.onnx", "--html", folder / f"{name}.html", "--ops", *options)
     return folder
 
@@ -288,6 +291,11 @@ def test_wording(visit):
     assert "op:Conv" in page.text("#panel code")
     assert visit("long").run("document.title") == "long.onnx · ops · Subgraft"
     assert visit("long", "#part=2").run("document.title") == "ops#1 · long.onnx · ops · Subgraft"
+
+
+def test_only_causes_of_breaks_are_listed_as_such(visit):
+    assert "Breaks by cause" in visit("residual").texts("h2")
+    assert "Breaks by cause" not in visit("unbroken").texts("h2")
 
 
 def test_assumed_lengths_are_owned_up_to_in_every_panel(visit):

@@ -42,7 +42,7 @@ struct Data<'a> {
     colours: Vec<&'static str>,
     host_colour: &'static str,
     box_size: [i32; 2],
-    /// The steps of the parts in running order, where those of a body follow the part that holds it.
+    /// The steps of the parts in running order.
     order: Vec<usize>,
     /// Pictures of the model's inputs, each part in running order, and the model's outputs.
     overview: Vec<Picture>,
@@ -82,6 +82,7 @@ impl<'a> Data<'a> {
     }
 }
 
+/// The parts of a body follow the host stretch that holds it.
 fn running_order(report: &Report) -> Vec<&Part> {
     let holder = |part: &&Part| {
         let owner = &report.nodes[report.scopes[part.scope]?];

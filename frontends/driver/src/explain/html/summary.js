@@ -34,7 +34,8 @@ function adviceRow({ partitions, words }) {
   return html("div", { class: "row advice" }, gain, html("span", {}, words));
 }
 
-function causeRow({ breaks, nodes }, index) {
+function causeRow(index) {
+  const { breaks, nodes } = report.causes[index];
   const title = [prose(sentences.causes[index]), soft(`${count(breaks, "break")}, ${count(nodes.length, "node")}`)];
   return row(folded(title, nodes, (node) => row(nodeLink(node))));
 }
@@ -78,7 +79,7 @@ function summary() {
     section("Backends", report.backends, backendRow),
     section("Advice for fewer partitions", advice, adviceRow),
     section("Shapes", sentences.shapes, (line) => row(line.startsWith(" ") ? html("code", {}, line.trim()) : prose(line))),
-    section("Breaks by cause", report.causes, causeRow),
+    section("Breaks by cause", [...report.causes.keys()].filter((index) => report.causes[index].breaks), causeRow),
     section("On the host", report.host_groups, hostRow),
   ];
 }
