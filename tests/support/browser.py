@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,7 @@ CHROMIUM_FLAGS = [
     "--headless",
     "--no-sandbox",
     "--disable-gpu",
+    "--disable-dev-shm-usage",
     "--disable-quic",
     "--disable-background-networking",
     "--disable-component-update",
@@ -53,27 +55,13 @@ Point = tuple[float, float]
 @contextmanager
 def launch(name: str) -> Iterator["Browser"]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        if name == "chromium":
-            command = [program("chromedriver"), "--port=0"]
-            wanted = {"goog:chromeOptions": {"binary": program("chromium"), "args": CHROMIUM_FLAGS}}
-        else:
-            lines = [
-                f'user_pref("{key}", {json.dumps(value)});' for key, value in FIREFOX_PREFERENCES.items()
-            ]
-            Path(profile, "user.js").write_text("\n".join(lines))
-            firefox = program("firefox-esr", "firefox")
-            command = [
-                firefox,
-                "--headless",
-                "--no-remote",
-                "--profile",
-                profile,
-                "--remote-debugging-port=0",
-            ]
-            wanted = {}
-        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        command, wanted = chromium() if name == "chromium" else firefox(profile)
+        # A pipe that nobody reads would fill up, and stall the browser.
+        log = Path(profile, "log")
+        with log.open("w") as output:
+            process = subprocess.Popen(command, stdout=output, stderr=output)
         try:
-            address = f"ws://127.0.0.1:{port_of(process)}/session"
+            address = f"ws://127.0.0.1:{port_of(process, log)}/session"
             with connect(address, proxy=None, max_size=None, ping_interval=None) as socket:
                 browser = Browser(socket, wanted)
                 try:
@@ -85,17 +73,30 @@ def launch(name: str) -> Iterator["Browser"]:
             process.wait()
 
 
+def chromium() -> tuple[list[str], dict[str, Any]]:
+    options = {"binary": program("chromium"), "args": CHROMIUM_FLAGS}
+    return [program("chromedriver"), "--port=0"], {"goog:chromeOptions": options}
+
+
+def firefox(profile: str) -> tuple[list[str], dict[str, Any]]:
+    lines = [f'user_pref("{key}", {json.dumps(value)});' for key, value in FIREFOX_PREFERENCES.items()]
+    Path(profile, "user.js").write_text("\n".join(lines))
+    flags = ["--headless", "--no-remote", "--profile", profile, "--remote-debugging-port=0"]
+    return [program("firefox-esr", "firefox"), *flags], {}
+
+
 def program(*names: str) -> str:
     path = next(filter(None, map(shutil.which, names)), None)
     assert path, f"these tests need `{names[0]}` on PATH"
     return path
 
 
-def port_of(process: subprocess.Popen[str]) -> str:
-    for line in process.stdout or []:
-        if found := re.search(r"(?:successfully on port |listening on ws://127.0.0.1:)(\d+)", line):
-            return found[1]
-    raise AssertionError(f"{process.args!r} did not start")
+def port_of(process: subprocess.Popen[bytes], log: Path) -> str:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (found := re.search(rb"(?:successfully on port |on ws://127.0.0.1:)(\d+)\D", log.read_bytes())):
+        assert process.poll() is None and time.monotonic() < deadline, f"no browser: {log.read_bytes()!r}"
+        time.sleep(0.05)
+    return found[1].decode()
 
 
 class Browser:
