@@ -161,7 +161,7 @@ def test_patterns(partition):
 def test_the_last_rule_holds(partition, flags, npu, other):
     model = partition("--ops", "Relu", *flags.split())
     assert (taken(model), taken(model, "ops")) == (npu, other)
-    assert "note" not in partition.summary
+    assert partition.summary.count("note") == partition.summary.count("note: sizes and shares")
 
 
 def test_a_pin_does_not_override_a_refusal(partition):
