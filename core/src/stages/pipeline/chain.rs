@@ -1,5 +1,7 @@
 //! A graph as one line of links, each with its weights, and the cost of a cut before each.
 
+use std::collections::BTreeSet;
+
 use super::Balance;
 use super::layers::{Mark, favor_boundaries};
 use crate::graph::{Graph, Id, Lists, Model, NodeId, NodeView, Table, ValueView};
@@ -15,7 +17,8 @@ pub(super) struct Chain {
     /// The nodes of each link. Its [leaders](quantized::leaders) come last, and may be in other links too.
     pub(super) links: Lists<NodeId>,
     /// For each link, the positions in `burdens` of its distinct weights, and of its arithmetic.
-    weights: Lists<usize>,
+    borne: Lists<usize>,
+    /// One for each value, then one for each function, then one for each link.
     burdens: Vec<Burden>,
     /// For each link and for the end, the bytes that are computed before it and read from it on.
     pub(super) costs: Vec<i128>,
@@ -54,38 +57,33 @@ impl Chain {
             functions.list.iter().map(|function| weight(bytes_within([&function.graph], stored_bytes))),
         );
         let stored = |value: ValueView<'_>| value.stored().map(|_| value.id().index());
-        let mut weights = Lists::default();
-        let mut add_link = |mut own: Vec<usize>| {
-            own.sort_unstable();
-            own.dedup();
-            weights.push(own);
-        };
+        let mut borne = Lists::default();
         for link in links.iter() {
             let nodes = graph.node_views(link);
-            let mut own: Vec<_> = nodes.clone().flat_map(NodeView::reads).filter_map(stored).collect();
+            let mut own: BTreeSet<_> = nodes.clone().flat_map(NodeView::reads).filter_map(stored).collect();
             own.extend(functions.called_by(nodes.clone()).iter().map(|position| first_function + position));
             let bodies = nodes.clone().flat_map(NodeView::bodies).map(|body| body.graph);
             let mut burden = weight(bytes_within(bodies, stored_bytes));
             burden.load += workload.as_ref().map_or(0, |workload| workload.sum(nodes));
-            own.push(burdens.len());
+            own.insert(burdens.len());
             burdens.push(burden);
-            add_link(own);
+            borne.push(own);
         }
-        let outputs: Vec<_> = graph.outputs().filter_map(stored).collect();
+        let outputs: BTreeSet<_> = graph.outputs().filter_map(stored).collect();
         if !outputs.is_empty() {
-            add_link(outputs);
+            borne.push(outputs);
         }
         let mut costs = costs(graph, &links, &leaders, sizes);
         favor_boundaries(&marks(graph, &links), &mut costs);
-        Self { links, weights, burdens, costs }
+        Self { links, borne, burdens, costs }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.weights.len()
+        self.borne.len()
     }
 
     pub(super) fn bytes_of(&self, link: usize) -> u64 {
-        self.weights[link].iter().map(|&weight| self.burdens[weight].bytes).fold(0, u64::saturating_add)
+        self.borne[link].iter().map(|&burden| self.burdens[burden].bytes).fold(0, u64::saturating_add)
     }
 
     /// A load that no range passes.
@@ -101,29 +99,30 @@ impl Chain {
 
     /// For each end of a range, from 0 to the chain's length, the earliest start that `room` allows.
     pub(super) fn strict_starts(&self, room: Room) -> Vec<usize> {
-        let mut readers = vec![0u32; self.burdens.len()];
+        let mut bearers = vec![0u32; self.burdens.len()];
         let mut start = 0;
         let mut load = 0;
         let mut bytes = 0;
         let mut starts = vec![0];
         for link in 0..self.len() {
-            for &weight in &self.weights[link] {
-                readers[weight] += 1;
-                if readers[weight] == 1 {
-                    load += u128::from(self.burdens[weight].load).min(room.share);
-                    bytes += u128::from(self.burdens[weight].bytes);
+            for &burden in &self.borne[link] {
+                bearers[burden] += 1;
+                if bearers[burden] == 1 {
+                    load += u128::from(self.burdens[burden].load).min(room.share);
+                    bytes += u128::from(self.burdens[burden].bytes);
                 }
             }
             load += 1;
             while start <= link && (load > room.load || bytes > room.bytes.into()) {
-                for &weight in &self.weights[start] {
-                    readers[weight] -= 1;
-                    if readers[weight] == 0 {
-                        load -= u128::from(self.burdens[weight].load).min(room.share);
-                        bytes -= u128::from(self.burdens[weight].bytes);
+                for &burden in &self.borne[start] {
+                    bearers[burden] -= 1;
+                    if bearers[burden] == 0 {
+                        load -= u128::from(self.burdens[burden].load).min(room.share);
+                        bytes -= u128::from(self.burdens[burden].bytes);
                     }
                 }
-                (load, start) = (load - 1, start + 1);
+                load -= 1;
+                start += 1;
             }
             starts.push(start);
         }
@@ -163,6 +162,7 @@ fn links(graph: &Graph, leaders: &Table<NodeId, bool>) -> Lists<NodeId> {
     links
 }
 
+/// The links that read weight matrices, with the shapes of those.
 fn marks<'g>(graph: &'g Graph, links: &'g Lists<NodeId>) -> Vec<Mark<'g>> {
     let is_matrix = |shape: &&[i64]| shape.iter().filter(|&&length| length > 1).count() > 1;
     let marks = links.iter().enumerate().map(|(link, nodes)| {
@@ -174,6 +174,7 @@ fn marks<'g>(graph: &'g Graph, links: &'g Lists<NodeId>) -> Vec<Mark<'g>> {
     marks.filter(|mark| !mark.shapes.is_empty()).collect()
 }
 
+/// Each value adds its bytes where it is made and takes them away after its last reader. Then come running sums.
 fn costs(graph: &Graph, links: &Lists<NodeId>, leaders: &Table<NodeId, bool>, sizes: &Sizes) -> Vec<i128> {
     let mut last_reader = graph.value_table(0);
     for (link, nodes) in links.iter().enumerate() {

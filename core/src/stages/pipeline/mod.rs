@@ -42,12 +42,13 @@ pub enum Balance {
 pub enum PipelineError {
     /// Some stage would be empty.
     #[error(
-        "cannot make {stages} stages: the model runs only {nodes} nodes, counting a quantized group as one"
+        "cannot make {stages} stages: the model runs only {nodes} {}, counting a quantized group as one",
+        if *nodes == 1 { "node" } else { "nodes" }
     )]
     TooFewNodes {
         /// The stages that are wanted.
         stages: usize,
-        /// The nodes that reach an output.
+        /// The nodes that reach an output. A quantized group counts as one.
         nodes: usize,
     },
     /// No stage can hold a node's weights.
