@@ -192,6 +192,18 @@ def test_axes_share_a_name_only_if_they_are_equal(split, subgraft, tmp_path):
     assert list(map(axes, onnx.load(tmp_path / "f.onnx").graph.output)) == [[2, 15], [10, 4]]
 
 
+def test_a_shape_that_crosses_is_named_and_a_piece_computes_its_own(subgraft, tmp_path):
+    model = models.from_text("""g (float[n, 4] x) => (float[?, ?] y) {
+        shape = Shape(x) mid = ConstantOfShape(shape) y = Reshape(mid, shape) }""")
+    onnx.save(model, tmp_path / "in.onnx")
+    printed = subgraft("split", "in.onnx", "--cut=mid", "-o", "out", cwd=tmp_path)
+    assert "`shape` (i64[2]) passes on a shape" in printed.stdout + printed.stderr
+    subgraft("split", "in.onnx", "--from=mid,x", "-o", "out", cwd=tmp_path)
+    fix = ["--ops=Reshape", "--dim=n=5", "--fix-dims"]
+    subgraft("split", "out/stage_0.onnx", *fix, "-o", "fixed", cwd=tmp_path)
+    assert axes(onnx.load(tmp_path / "fixed/stage_1_ops.onnx").graph.output[0]) == [5, 4]
+
+
 def quantized_blocks():
     """The dequantizer at the start of each block leads two groups."""
     block = """d# = DequantizeLinear(q#, s) u# = DequantizeLinear(w, s) a# = MatMul(d#, u#) r# = Relu(a#)
@@ -245,3 +257,12 @@ def test_arithmetic_is_balanced_apart_from_weights(tmp_path):
     for balance, crossing in (("weights", "c"), ("arithmetic", "a")):
         manifest = sg.split(model, folder=tmp_path, stages=2, balance=balance).manifest
         assert manifest["stages"][0]["outputs"] == [crossing]
+
+
+def test_arithmetic_inside_functions_counts(split):
+    text = """g (float[64, 64] x) => (float[64, 64] y) {
+        a = local.Square(x) b = local.Square(a) c = Neg(b) d = Abs(c) e = Neg(d) y = Abs(e) }
+        <domain: "local", opset_import: ["" : 20]> Square (x) => (y) { y = MatMul(x, x) }"""
+    feeds = {"x": np.ones((64, 64), np.float32)}
+    first, _ = split(models.from_text(text, {"local": 1}), "--stages=2", "--balance=arithmetic", feeds=feeds)
+    assert names(first.graph.output) == ["a"]

@@ -8,11 +8,12 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 pub use manifest::{Fingerprint, Manifest, StageEntry};
+use subgraft::adapter::inline_functions;
 use subgraft::format::onnx::{self, Splitter};
-use subgraft::graph::{Graph, Shape, Type, ValueId, ValueView};
+use subgraft::graph::{Dim, Graph, Shape, Type, ValueId, ValueView};
 use subgraft::infer::{Sizes, infer};
 use subgraft::report::open_lengths;
-use subgraft::{Model, Pipeline, Stage};
+use subgraft::{Balance, Model, Pipeline, Stage};
 
 use crate::files::require_onnx;
 use crate::notes::control_flow_note;
@@ -75,15 +76,22 @@ impl Job {
             notes.extend(control_flow_note(model.graph()));
             Splitter::new(model)?
         } else {
+            if let Cut::Pipeline(Pipeline { balance: Balance::Arithmetic, .. }) = cut {
+                // A call does not show how much work it is.
+                inline_functions(&mut self.model)?;
+            }
             infer(&mut self.model);
             Splitter::new(self.model)?
         };
         let graph = splitter.model().graph();
         let stages = cut.stages(splitter.model(), &sizes)?;
-        notes.extend(unranked_note(graph, &stages));
-        // Sizes decide where these cuts fall.
-        if matches!(cut, Cut::Partitions | Cut::Pipeline(_)) {
-            notes.extend(assumptions(&open_lengths(graph, &sizes)));
+        let yielded = stages.iter().flat_map(|stage| &stage.outputs).map(|&output| graph.value(output));
+        notes.extend(unranked_note(yielded.clone()));
+        match cut {
+            // Sizes decide where these cuts fall.
+            Cut::Partitions | Cut::Pipeline(_) => notes.extend(assumptions(&open_lengths(graph, &sizes))),
+            Cut::At(_) => notes.extend(shapes_note(yielded)),
+            Cut::Between { .. } => {}
         }
         let (inputs, outputs) = match cut {
             Cut::Between { .. } => (stages[0].inputs.clone(), stages[0].outputs.clone()),
@@ -105,15 +113,14 @@ impl Job {
         let target = Folder::open(folder, &kept).map_err(unwritable)?;
         let digits = stages.len().saturating_sub(1).to_string().len();
         for (position, (stage, model)) in stages.iter().zip(splitter.pieces(&stages)).enumerate() {
-            let backend = stage.backend.map(|backend| names[backend].clone());
-            // With no dot in a name, that of its external data is the name and `.data`.
-            let (file, path) = target.draft(&match cut {
-                Cut::Partitions => {
-                    format!("{position:0digits$}_{}", backend.as_deref().unwrap_or("host").replace('.', "_"))
-                }
-                _ => format!("{position:0digits$}"),
-            });
             let model = model?;
+            let backend = stage.backend.map(|backend| names[backend].clone());
+            let mut name = format!("{position:0digits$}");
+            if let Cut::Partitions = cut {
+                // With no dot in a name, that of its external data is the name and `.data`.
+                name = format!("{name}_{}", backend.as_deref().unwrap_or("host").replace('.', "_"));
+            }
+            let (file, path) = target.draft(&name);
             onnx::write_new(&model, &path, Default::default())?;
             if matches!(cut, Cut::At(_) | Cut::Between { .. }) {
                 notes.extend(axes_note(&file, onnx::read(&path)?.graph(), graph));
@@ -155,9 +162,8 @@ impl Cut {
 
 /// Drops the outputs that only dead nodes read.
 fn without_dead_outputs(graph: &Graph, mut stages: Vec<Stage>) -> Vec<Stage> {
-    let nodes = stages.iter().flat_map(|stage| &stage.nodes).map(|&node| graph.node(node));
-    let wanted: HashSet<_> =
-        nodes.flat_map(|node| node.reads()).chain(graph.outputs()).map(ValueId::from).collect();
+    let read = stages.iter().flat_map(|stage| stage.inputs.iter().copied());
+    let wanted: HashSet<_> = read.chain(graph.outputs().map(ValueId::from)).collect();
     for stage in &mut stages {
         stage.outputs.retain(|output| wanted.contains(output));
     }
@@ -181,14 +187,21 @@ fn with_stored_outputs(graph: &Graph, mut stages: Vec<Stage>) -> Vec<Stage> {
     stages
 }
 
-fn unranked_note(graph: &Graph, pieces: &[Stage]) -> Option<String> {
-    let ports = pieces.iter().flat_map(|piece| &piece.outputs).map(|&value| graph.value(value));
+fn unranked_note<'g>(ports: impl Iterator<Item = ValueView<'g>>) -> Option<String> {
     let mut unranked = ports.filter(|value| matches!(value.ty(), Type::Tensor(_, Shape::Unranked)));
     let first = unranked.next()?;
     let others = and_more(unranked.count());
     Some(format!(
         "the stages run, but ONNX's checker wants a rank for {first}{others}; value_info can give it"
     ))
+}
+
+/// A shape that crosses a cut is mere data to the stage that reads it.
+fn shapes_note<'g>(mut ports: impl Iterator<Item = ValueView<'g>>) -> Option<String> {
+    let is_dynamic = |length: &Dim| matches!(length, Dim::Symbolic(_));
+    let shape =
+        ports.find(|port| !port.is_output() && port.elements().unwrap_or(&[]).iter().any(is_dynamic))?;
+    Some(format!("{shape} passes on a shape, which --dim cannot fix; with --from, a piece computes its own"))
 }
 
 /// Shows the dynamic axes at which a stage starts, as its `file` declares them.
