@@ -1,4 +1,5 @@
 //! Turns the ONNX schema into borrowed views for the reader and field numbers for the writer.
+#![cfg_attr(not(feature = "engine"), allow(dead_code, unused_imports))]
 
 use std::error::Error;
 use std::fmt::Write;
@@ -9,6 +10,10 @@ use std::{env, fs};
 const FOLDER: &str = "src/format/onnx";
 const SCHEMA: &str = "schema.proto";
 
+#[cfg(not(feature = "engine"))]
+fn main() {}
+
+#[cfg(feature = "engine")]
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={FOLDER}/{SCHEMA}");
     let out = PathBuf::from(env::var("OUT_DIR")?);

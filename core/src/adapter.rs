@@ -1,55 +1,28 @@
 //! What Subgraft's other crates need to carry hooks across a library's boundary. None of it is a promise.
 
+#[cfg(feature = "engine")]
+mod engine;
 mod snapshots;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
-use hashbrown::HashMap;
+#[cfg(feature = "engine")]
+pub use engine::*;
 pub use macro_rules_attribute::apply;
 pub use snapshots::{Snapshot, Snapshots, operands};
 
-pub use crate::backend::{ContextNode, has_saved_cut, hold_saved_cut, open_calls};
-pub use crate::backend::{
-    KernelCodec, Rewritten, SavedKernel, check_backend_name, compile, inline_functions, piece_for_provider,
-    rewrite,
-};
-use crate::backend::{Plan, Planner};
-pub use crate::bridge::{Aim, is_trained_layer};
+use crate::HookError;
 pub use crate::every_hook;
 pub use crate::graph::mirror::{Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, excerpt, revision};
 pub use crate::graph::tensor::Loan;
-use crate::graph::{Arithmetic, Attr, Dim, ElemType, Op, Tensor, Type, schema};
+use crate::graph::{Arithmetic, Attr, Dim, ElemType, Op, Tensor, schema};
 pub use crate::graph::{InnerShapes, attributes_text};
-use crate::infer::Sizes;
-pub use crate::partition::units::is_in_unit;
 pub use crate::property::{Cause, EveryHook, InputWire, LimitField, Match, OutputWire, Surroundings};
+use crate::runtime::Output;
 pub use crate::runtime::array::byte_len;
 pub use crate::runtime::kernel::{Kernels, Layout, Sink};
 pub use crate::runtime::opaque::{Container, Contents};
-use crate::runtime::{Output, RunError};
-use crate::{Backend, Error, HookError, Model, Partitioned, Settings};
-
-/// What a plan for `model` would give. It asks only the hooks that may be repeated.
-pub fn rehearse(
-    model: Model,
-    backends: &[Arc<dyn Backend>],
-    settings: &Settings,
-) -> Result<Partitioned, Error> {
-    Planner::new(model, backends, settings)?.rehearse(&mut Plan::default(), settings)
-}
-
-/// Refuses a sample in `sizes` that no input of `model` could take.
-pub fn check_samples(sizes: &Sizes, model: &Model) -> Result<(), RunError> {
-    let inputs: HashMap<_, _> = model.graph().inputs().map(|input| (input.name(), input)).collect();
-    for (name, sample) in sizes.samples() {
-        let input = inputs.get(name.as_str()).ok_or_else(|| RunError::unknown_input(name, model.graph()))?;
-        if matches!(input.ty(), Type::Tensor(..)) && input.ty().contradicts(sample) {
-            return Err(RunError::WrongInput { input: input.to_string(), given: sample.to_string() });
-        }
-    }
-    Ok(())
-}
 
 /// An output that writes to `sink`. `planned` is what [`Output::planned_type`] says.
 pub fn foreign_output<'a>(sink: &'a mut dyn Sink, planned: Option<(ElemType, &'a [i64])>) -> Output<'a> {

@@ -39,31 +39,54 @@
 //! | Learn why it was cut where it was | [`report::explain`] |
 //! | Divide it into steps that run one after another | [`stages()`], [`stages_at`], [`Pipeline`] |
 //! | Compile the partitions, and run them | [`lower()`], [`runtime`] |
+//!
+//! The default feature `engine` is all that reads, partitions, writes and runs a model. A plugin builds sooner
+//! without it.
+#![cfg_attr(not(feature = "engine"), allow(dead_code, unused_imports, unreachable_pub))]
 
 #[doc(hidden)]
 pub mod adapter;
+#[cfg(feature = "engine")]
 pub mod format;
 pub mod graph;
+#[cfg(feature = "engine")]
 pub mod infer;
+/// The sizes that planning assumes. Inference itself is part of the engine.
+#[cfg(not(feature = "engine"))]
+pub mod infer {
+    mod sizes;
+    pub use sizes::Sizes;
+}
+#[cfg(feature = "engine")]
 pub mod report;
 pub mod runtime;
 
+#[cfg(feature = "engine")]
 mod backend;
+#[cfg(feature = "engine")]
 mod bridge;
+mod contract;
+#[cfg(feature = "engine")]
 mod levels;
+#[cfg(feature = "engine")]
 mod partition;
 mod property;
+#[cfg(feature = "engine")]
 mod stages;
 
-pub use backend::{Backend, Compatibility, LowerError, backend, backend_with_kernels, lower, partition};
-pub use backend::{Compiled, compile_ahead};
+#[cfg(feature = "engine")]
+pub use backend::{Compiled, LowerError, compile_ahead, lower, partition};
+pub use contract::{Backend, Compatibility, backend, backend_with_kernels};
 pub use graph::{Graph, Model, NodeView, ValueView};
+#[cfg(feature = "engine")]
 pub use partition::{
-    BackendSummary, Error, NodeSet, Options, Partitioned, Refusal, Rewrite, RewriteKind, Rule, Scope,
-    Settings, Summary, arithmetic,
+    BackendSummary, Error, NodeSet, Partitioned, Refusal, Rewrite, RewriteKind, Rule, Scope, Settings,
+    Summary, arithmetic,
 };
 pub use property::{
-    FusedNode, Gain, Grouping, Hook, HookError, InputWiring, LazyGraph, Limits, Operand, OutputWiring,
-    Pattern, Reason, ReasonKind, Step, Style, Subgraph, SubgraphProperty, SubgraphSelector, Unit, Verdict,
+    FusedNode, Gain, Grouping, Hook, HookError, InputWiring, LazyGraph, Limits, Operand, Options,
+    OutputWiring, Pattern, Reason, ReasonKind, Step, Style, Subgraph, SubgraphProperty, SubgraphSelector,
+    Unit, Verdict,
 };
+#[cfg(feature = "engine")]
 pub use stages::{Balance, CutError, Pipeline, PipelineError, Stage, stage_between, stages, stages_at};

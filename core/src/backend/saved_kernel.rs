@@ -13,7 +13,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
-use super::Backend;
+use crate::contract::{Backend, Compatibility};
 use crate::partition::Options;
 use crate::property::HookError;
 use crate::runtime::kernel::Layout;
@@ -23,16 +23,6 @@ const MAGIC: &[u8; 8] = b"SUBGRAFT";
 const HASH_BYTES: usize = size_of::<u128>();
 const FORMAT: u32 = 1;
 const DAMAGED: &str = "the saved kernel is damaged; compile the model again";
-
-/// What a saved kernel depends on, besides the name of its backend.
-#[derive(Clone, Debug, Default)]
-pub struct Compatibility {
-    /// The version of the backend and of its library. A kernel loads only in the version that saved it.
-    pub version: String,
-    /// The options that may differ between saving and loading, such as the path of a library. `threads`
-    /// always may. Each other option that the backend reads must be the same.
-    pub free_options: Vec<String>,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Header {

@@ -17,6 +17,7 @@ mod error;
 mod excerpt;
 mod extract;
 mod facts;
+#[cfg(feature = "engine")]
 mod fingerprint;
 mod functions;
 mod ids;

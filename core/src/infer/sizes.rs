@@ -146,6 +146,7 @@ fn name_of(dim: &Dim) -> Option<&str> {
 /// rest again.
 ///
 /// When the model is written, the shapes that it declares for outputs and other values follow suit.
+#[cfg(feature = "engine")]
 pub fn fix_dims(model: &mut Model, sizes: &Sizes) {
     if !sizes.is_empty() {
         model.fixed_dims.get_or_insert_default().extend(sizes.lengths.clone());

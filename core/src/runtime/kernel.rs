@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use serde::{Deserialize, Serialize};
 
 use super::array::{byte_len, describe};
 use super::{Array, ArrayView, Opaque, RunError};
@@ -224,7 +223,8 @@ pub struct Kernels {
 }
 
 /// How a kernel's operands and ports lie among the inputs and outputs of its node.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "engine", derive(serde::Serialize, serde::Deserialize))]
 pub struct Layout {
     /// For each operand, the node's input. None if the operand is skipped, or a weight that the kernel owns.
     pub operands: Vec<Option<usize>>,
