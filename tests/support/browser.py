@@ -145,9 +145,8 @@ class Browser:
     def each(self, selector: str, expression: str, text: str = "") -> list[Any]:
         """An expression of `it`, for each element."""
         found = f"[...document.querySelectorAll({json.dumps(selector)})]"
-        return self.run(
-            f"{found}.filter(it => it.textContent.includes({json.dumps(text)})).map(it => {expression})"
-        )
+        chosen = f"{found}.filter(it => it.textContent.includes({json.dumps(text)}))"
+        return list(self.run(f"{chosen}.map(it => {expression})"))
 
     def texts(self, selector: str) -> list[str]:
         return self.each(selector, "it.textContent")
@@ -156,7 +155,7 @@ class Browser:
         return " ".join(self.texts(selector))
 
     def bounds(self, selector: str, text: str = "") -> dict[str, float]:
-        return self.each(selector, "it.getBoundingClientRect()", text)[0]
+        return dict(self.each(selector, "it.getBoundingClientRect()", text)[0])
 
     def middle(self, selector: str, text: str = "") -> Point:
         bounds = self.bounds(selector, text)
@@ -165,7 +164,7 @@ class Browser:
     def is_exposed(self, selector: str, text: str = "") -> bool:
         """Whether the element's middle is on screen, with nothing over it."""
         x, y = self.middle(selector, text)
-        return self.each(selector, f"it.contains(document.elementFromPoint({x}, {y}))", text)[0]
+        return bool(self.each(selector, f"it.contains(document.elementFromPoint({x}, {y}))", text)[0])
 
     def act(self, *sources: dict[str, Any]) -> None:
         self.send("input.performActions", context=self.tab, actions=sources)

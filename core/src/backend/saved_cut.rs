@@ -16,8 +16,8 @@ use crate::format::onnx::GUARD;
 use crate::graph::{
     Functions, Graph, Id, Model, NodeId, NodeView, Op, SavedId, SavedPartition, ValueId, ValueView,
 };
-use crate::partition::{Error, Options};
-use crate::property::{HookError, SubgraphProperty};
+use crate::partition::Error;
+use crate::property::{HookError, Options, SubgraphProperty};
 
 /// If `model` was saved with partitions, makes every later run keep to them. Each backend that they name and
 /// that is not among `backends` gets a stand-in there.

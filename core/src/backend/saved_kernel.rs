@@ -14,8 +14,7 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
 use crate::contract::{Backend, Compatibility};
-use crate::partition::Options;
-use crate::property::HookError;
+use crate::property::{HookError, Options};
 use crate::runtime::kernel::Layout;
 use crate::runtime::{ALIGNMENT, Input, Kernel, Output};
 

@@ -24,7 +24,6 @@ mod select;
 mod settings;
 pub(crate) mod units;
 
-pub use crate::property::Options;
 pub(crate) use check::{Baseline, check, check_released, require};
 pub(crate) use cost::Workload;
 pub use cost::arithmetic;

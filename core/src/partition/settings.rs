@@ -1,7 +1,8 @@
 //! What the user chooses for a run.
 
-use super::{Options, Rule};
+use super::Rule;
 use crate::infer::Sizes;
+use crate::property::Options;
 
 /// What the user chooses for a run, alike for every backend.
 #[derive(Clone, Debug)]

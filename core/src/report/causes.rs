@@ -8,7 +8,7 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet};
 
 use super::paths::Paths;
-use crate::backend::Backend;
+use crate::contract::Backend;
 use crate::graph::{NodeView, Op, Table};
 use crate::levels::Atom;
 use crate::partition::{Partitioned, Scope};

@@ -10,7 +10,7 @@ use super::{
     BackendReport, CauseReport, HostGroup, NodeReport, Part, RefusalReport, Report, RewriteReport,
     ValueReport, open_lengths,
 };
-use crate::backend::Backend;
+use crate::contract::Backend;
 use crate::graph::{Attr, Graph, Model, NodeId, NodeView, Table, ValueId, ValueView};
 use crate::infer::Sizes;
 use crate::partition::{Partitioned, Scope, Workload};

@@ -18,7 +18,8 @@ pub use schema::{
 };
 pub use shapes::find_cut;
 
-use crate::backend::{Backend, Goal, Plan, Planner};
+use crate::backend::{Goal, Plan, Planner};
+use crate::contract::Backend;
 use crate::graph::Model;
 use crate::partition::{Error, Partitioned, Settings};
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use hashbrown::HashSet;
 
 use super::{CutAdvice, ShapeAdvice, ShapeTrial, is_small};
-use crate::backend::{Backend, Planner};
+use crate::backend::Planner;
+use crate::contract::Backend;
 use crate::graph::{Dim, Graph, Model, NodeView, Symbolic, Table, ValueId, ValueView};
 use crate::infer::{Sizes, draws_random_numbers, fix_dims, has_formula};
 use crate::partition::{Settings, Workload};
