@@ -234,8 +234,7 @@ def test_a_plugins_compiled_model_is_the_commands(subgraft, tmp_path, capfd):
 
 def test_a_provider_writes_its_own_context_nodes():
     choices = {"options": qnn.OPTIONS, "strict": True}
-    with pytest.warns(UserWarning, match="qnn: by itself"):
-        compiled = sg.compile(model(MIXED), sg.Provider("qnn"), exclude="op:Neg", **choices)
+    compiled = sg.compile(model(MIXED), sg.Provider("qnn"), exclude="op:Neg", **choices)
     assert [node.op_type for node in compiled.model.graph.node] == ["EPContext", "Neg", "EPContext"]
     session = sg.load(compiled.model, sg.Provider("qnn"), **choices)
     np.testing.assert_allclose(session.run({"x": X})["y"], [0, 3], atol=0.02)

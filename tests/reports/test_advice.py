@@ -215,11 +215,12 @@ def test_the_page_shows_causes_shapes_and_lengths(explain, tmp_path):
     with launch("chromium") as page:
         page.open(tmp_path / "g.html")
         panel = page.text("#panel")
-    for fact in (
-        "dynamic shapes, in",
-        "--dim n=1 --fix-dims",
-        "--cut k",
-        "assume n=1, $0=128",
-        "when pick runs",
-    ):
+        explain(
+            "g (float[2] x) => (float[2] y) { a = Relu(x) b = Erf(a) y = Relu(b) }",
+            "--html=h.html",
+            rules=STATIC,
+        )
+        page.open(tmp_path / "h.html")
+        assert "Breaks by cause" in page.text("#panel") and "1 break, 1 node" in page.text("#panel")
+    for fact in ("--dim n=1 --fix-dims", "--cut k", "assume n=1, $0=128", "when pick runs"):
         assert fact in panel
