@@ -64,18 +64,20 @@ ARCHITECTURES: dict[str, Callable[[], Example]] = {
 }
 
 
-def main(directory: Path, names: list[str]) -> None:
+def export(
+    architectures: dict[str, Callable[[], Example]], traced: set[str], directory: Path, names: list[str]
+) -> None:
     directory.mkdir(parents=True, exist_ok=True)
-    for name, make in ARCHITECTURES.items():
+    for name, make in architectures.items():
         path = directory / f"{name}.onnx"
         if (names and name not in names) or path.with_suffix(".inputs.npz").exists():
             continue
         torch.manual_seed(0)
         model, given = make()
-        exporter = {"dynamo": False} if name in TRACED else {"dynamo": True, "external_data": False}
+        exporter = {"dynamo": False} if name in traced else {"dynamo": True, "external_data": False}
         torch.onnx.export(model.eval(), (given,), path, input_names=["input"], **exporter)
         np.savez(path.with_suffix(".inputs.npz"), input=given.numpy())
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    export(ARCHITECTURES, TRACED, Path(sys.argv[1]), sys.argv[2:])
