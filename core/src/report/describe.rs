@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
+use super::causes::{Diagnosis, is_dynamic};
 use super::paths::Paths;
-use super::{BackendReport, HostGroup, NodeReport, Part, RefusalReport, Report, RewriteReport, ValueReport};
+use super::{
+    BackendReport, CauseReport, HostGroup, NodeReport, Part, RefusalReport, Report, RewriteReport,
+    ValueReport, open_lengths,
+};
 use crate::backend::Backend;
-use crate::graph::{Attr, Graph, NodeId, NodeView, Table, ValueId, ValueView};
+use crate::graph::{Attr, Graph, Model, NodeId, NodeView, Table, ValueId, ValueView};
 use crate::infer::Sizes;
 use crate::partition::{Partitioned, Scope, Workload};
+use crate::property::Cause;
 use crate::stages::{Stage, stages};
 
 /// The most items of a list, and characters of a text, that are shown of an attribute.
@@ -26,15 +31,22 @@ pub fn describe(partitioned: &Partitioned, backends: &[Arc<dyn Backend>], sizes:
     let mut report = Report {
         version: Report::VERSION,
         model: partitioned.model().graph().name().into(),
+        file: file_name(partitioned.model()),
         backends: backends.iter().map(named).collect(),
         saved_cut_notes: partitioned.saved_cut_notes().to_vec(),
         unbridged_partitions: partitioned.unbridged_count(),
+        lengths: open_lengths(partitioned.model().graph(), sizes),
         ..Report::default()
     };
+    let diagnose = |backend| Diagnosis::new(partitioned, backends, backend);
+    let diagnoses: Vec<_> = (0..backends.len()).map(diagnose).collect();
+    let mut causes = HashMap::new();
     let mut owners = HashMap::new();
     for scope in partitioned.scopes() {
         let graph = scope.graph();
-        report.scopes.push(owners.get(&std::ptr::from_ref(graph)).copied());
+        let (owner, attribute) = owners.get(&std::ptr::from_ref(graph)).copied().unwrap_or((None, ""));
+        report.scopes.push(owner);
+        report.scope_names.push(attribute.into());
         let nodes = graph.node_table(None);
         let values = graph.value_table(None);
         let workload = Workload::of(graph, sizes);
@@ -44,19 +56,27 @@ pub fn describe(partitioned: &Partitioned, backends: &[Arc<dyn Backend>], sizes:
             graph,
             sizes,
             workload,
+            diagnoses: &diagnoses,
+            causes: &mut causes,
             nodes,
             values,
         };
         describer.scope(scope);
         for node in graph.nodes().filter(|node| node.has_bodies()) {
-            owners.extend(
-                node.bodies()
-                    .filter_map(|body| Some((std::ptr::from_ref(body.graph), describer.nodes[node.id()]?))),
-            );
+            for body in node.bodies() {
+                owners.insert(std::ptr::from_ref(body.graph), (describer.nodes[node.id()], body.attribute));
+            }
         }
     }
+    report.causes.sort_by_key(|cause| std::cmp::Reverse((cause.breaks, cause.nodes.len())));
     report.host_groups = host_groups(&report.nodes);
     report
+}
+
+/// A link into a cache leads to a file that is named by a hash, with no extension. That name tells nothing.
+fn file_name(model: &Model) -> Option<String> {
+    let path = &model.file.as_ref()?.path;
+    path.extension().and(path.file_name()).map(|name| name.to_string_lossy().into())
 }
 
 struct Describer<'a> {
@@ -65,7 +85,9 @@ struct Describer<'a> {
     scope: usize,
     sizes: &'a Sizes,
     workload: Workload<'a>,
+    diagnoses: &'a [Diagnosis],
     /// Positions in the report.
+    causes: &'a mut HashMap<(usize, Cause), usize>,
     nodes: Table<NodeId, Option<usize>>,
     values: Table<ValueId, Option<usize>>,
 }
@@ -84,26 +106,44 @@ impl Describer<'_> {
             self.part(stage);
         }
         self.refusals(scope);
-        for rewrite in scope.rewrites() {
-            let (node, nodes) = (
-                graph.node(rewrite.node),
-                rewrite.replacements.iter().filter_map(|&id| self.nodes[id]).collect(),
-            );
-            self.report.rewrites.push(RewriteReport {
-                name: node.label().into(),
-                op: node.op().to_string(),
-                kind: rewrite.kind,
-                nodes,
-            });
-        }
-        for (backend, described) in self.report.backends.iter_mut().enumerate() {
-            let path = Paths::new(graph, backend).forcing();
+        self.rewrites(scope);
+        for backend in 0..self.diagnoses.len() {
+            let paths = Paths::new(graph, backend);
+            self.causes(scope, &paths);
+            let path = paths.forcing();
+            let described = &mut self.report.backends[backend];
             described.lower_bound += path.len().div_ceil(2);
             if self.scope == 0 {
                 described.forcing_path = graph
                     .node_views(&path)
                     .filter_map(|node| self.nodes[node.leaves().next()?.id()])
                     .collect();
+            }
+        }
+    }
+
+    fn causes(&mut self, scope: Scope<'_>, paths: &Paths<'_>) {
+        let diagnosis = &self.diagnoses[paths.backend];
+        let listed = &mut self.report.causes;
+        let breaks = paths.breaks();
+        let mut counted = HashSet::new();
+        for (atom, causes) in diagnosis.causes(scope, paths).iter() {
+            let node = paths.nodes[atom];
+            for cause in causes {
+                let position = *self.causes.entry((paths.backend, cause.clone())).or_insert_with(|| {
+                    listed.push(CauseReport {
+                        backend: paths.backend,
+                        kind: cause.kind().into(),
+                        cause: cause.to_string(),
+                        inferred: diagnosis.is_inferred(node, cause),
+                        ..CauseReport::default()
+                    });
+                    listed.len() - 1
+                });
+                listed[position].nodes.extend(self.nodes[node.id()]);
+                if breaks[atom].is_some_and(|number| counted.insert((position, number))) {
+                    listed[position].breaks += 1;
+                }
             }
         }
     }
@@ -122,6 +162,7 @@ impl Describer<'_> {
             outputs: node.outputs().map(|slot| Some(self.value(slot?))).collect(),
             attributes: node.attributes().iter().map(|a| (a.name().into(), in_short(a.value()))).collect(),
             arithmetic: if is_whole { self.workload.sum([node]) } else { 0 },
+            dynamic: is_dynamic(node),
             enclosed: if is_whole { enclosed_names(node) } else { Vec::new() },
             ..NodeReport::default()
         };
@@ -201,6 +242,35 @@ impl Describer<'_> {
         });
     }
 
+    fn rewrites(&mut self, scope: Scope<'_>) {
+        let mut is_told = self.graph.node_table(false);
+        for rewrite in scope.rewrites() {
+            is_told[rewrite.node] = true;
+        }
+        for rewrite in scope.rewrites() {
+            let node = self.graph.node(rewrite.node);
+            let mut absorbed = Vec::new();
+            let mut pending = Vec::from_iter(node.predecessors());
+            while let Some(earlier) = pending.pop() {
+                let is_gone = self.nodes[earlier.id()].is_none() && !earlier.is_constant();
+                if is_gone && !std::mem::replace(&mut is_told[earlier.id()], true) {
+                    pending.extend(earlier.predecessors());
+                    // A higher id is that of a node which bridging itself added, and then did without.
+                    if earlier.id() < node.id() {
+                        absorbed.push((earlier.label().into(), earlier.op().to_string()));
+                    }
+                }
+            }
+            self.report.rewrites.push(RewriteReport {
+                name: node.label().into(),
+                op: node.op().to_string(),
+                kind: rewrite.kind,
+                nodes: rewrite.replacements.iter().filter_map(|&id| self.nodes[id]).collect(),
+                absorbed,
+            });
+        }
+    }
+
     fn refusals(&mut self, scope: Scope<'_>) {
         // A copy is the same node to its reader, so what was said of one holds for all.
         let mut said: HashMap<NodeId, Vec<RefusalReport>> = HashMap::new();
@@ -258,7 +328,10 @@ fn in_short(value: &Attr) -> String {
         format!("[{}]", Vec::from_iter(items.iter().take(SHOWN_ITEMS).map(show).chain(rest)).join(", "))
     }
     let text = |bytes: &bytes::Bytes| String::from_utf8_lossy(bytes).chars().take(SHOWN_CHARACTERS).collect();
-    let body = |graph: &Graph| format!("a graph of {} nodes", graph.nodes().len());
+    let body = |graph: &Graph| match graph.nodes().len() {
+        1 => "a graph of 1 node".to_owned(),
+        nodes => format!("a graph of {nodes} nodes"),
+    };
     match value {
         Attr::Int(int) => int.to_string(),
         Attr::Float(float) => format!("{float:?}"),

@@ -4,20 +4,21 @@ use subgraft::RewriteKind;
 use subgraft::report::RewriteReport;
 
 use super::Report;
+use super::sentences::lengths_in;
 use crate::Error;
-use crate::words::{at_most, line, mention, size};
+use crate::shapes::assumptions;
+use crate::words::{at_most, line, mention, nearest, size};
 
 /// ONNX lets nodes share a name, and a copy has its original's.
 const MOST_NAMESAKES: usize = 4;
 const MOST_ITEMS: usize = 12;
-const MOST_SUGGESTIONS: usize = 3;
-const MOST_EDITS: usize = 3;
 
 /// The story of the node called `name`, or of the one whose result is: what each backend said, where it
 /// runs, and its types and attributes. The node may be one that bridging replaced, or one inside
 /// control flow that a backend took whole.
 pub fn story(report: &Report, name: &str) -> Result<String, Error> {
-    let rewrites = report.rewrites.iter().filter(|rewrite| rewrite.name == name);
+    let concerns = |it: &&RewriteReport| it.name == name || it.absorbed.iter().any(|(gone, _)| gone == name);
+    let rewrites = report.rewrites.iter().filter(concerns);
     let nodes = (0..report.nodes.len()).filter(|&node| report.nodes[node].name == name);
     let mut stories: Vec<_> = rewrites
         .map(|rewrite| replaced(report, rewrite))
@@ -89,6 +90,11 @@ fn placed(report: &Report, position: usize) -> Vec<String> {
     ] {
         lines.extend((!items.is_empty()).then(|| title.into()).into_iter().chain(items));
     }
+    let values = node.inputs.iter().chain(&node.outputs).flatten().map(|&value| &report.values[value]);
+    let mut lengths: Vec<_> = values.flat_map(|value| lengths_in(report, &value.ty)).collect();
+    lengths.sort_by_key(|length| &length.symbol);
+    lengths.dedup();
+    lines.extend(assumptions(lengths).iter().map(|note| format!("note: {note}")));
     lines
 }
 
@@ -101,7 +107,9 @@ fn replaced(report: &Report, rewrite: &RewriteReport) -> Vec<String> {
     };
     let placed = |&node: &usize| format!("  {} runs {}", mention(&report.nodes[node]), place(report, node));
     let title = format!("`{}` ({}) is replaced: bridging {fate}", rewrite.name, rewrite.op);
-    [vec![title], at_most(MOST_ITEMS, rewrite.nodes.iter().map(placed))].concat()
+    let absorbed = rewrite.absorbed.iter().map(|(name, op)| format!("  `{name}` ({op}) went with it"));
+    [vec![title], at_most(MOST_ITEMS, absorbed), at_most(MOST_ITEMS, rewrite.nodes.iter().map(placed))]
+        .concat()
 }
 
 fn place(report: &Report, node: usize) -> String {
@@ -109,24 +117,8 @@ fn place(report: &Report, node: usize) -> String {
     partition.map_or("on the host".into(), |partition| format!("in {}", report.partitions[partition].name))
 }
 
-/// The names that are the fewest edits from `name`, among those that are near it or contain it.
 fn similar(report: &Report, name: &str) -> Vec<String> {
-    let wanted = name.trim().to_lowercase();
-    let most_edits = wanted.len().div_ceil(3).min(MOST_EDITS);
-    let edits = |known: &str| {
-        let known = known.to_lowercase();
-        let gap = known.len().abs_diff(wanted.len());
-        if known.contains(&wanted) {
-            return Some(gap);
-        }
-        (gap <= most_edits)
-            .then(|| strsim::osa_distance(&known, &wanted))
-            .filter(|&edits| edits <= most_edits)
-    };
     let names = report.nodes.iter().map(|node| &node.name).chain(report.rewrites.iter().map(|old| &old.name));
     let names = names.chain(report.nodes.iter().flat_map(|node| &node.enclosed));
-    let mut near: Vec<_> = names.filter_map(|known| Some((edits(known)?, known))).collect();
-    near.sort_unstable();
-    near.dedup();
-    near.iter().take(MOST_SUGGESTIONS).map(|(_, known)| line(known, usize::MAX)).collect()
+    nearest(name, names.map(String::as_str))
 }
