@@ -1,20 +1,25 @@
-"""For each model in a directory: ONNX Runtime with the provider, against ONNX Runtime alone."""
+"""For each model: ONNX Runtime with the provider, against ONNX Runtime alone."""
 
 import argparse
+import math
 import os
 import statistics
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 
 from subgraft import provider
 from tests.support import models
 
-SECONDS_EACH = 4
+SECONDS_EACH = 3
 LEAST_ROUNDS = 5
 LEAST_SPEEDUP = 1 / 1.03
+#: For the geometric mean over transformers, vision transformers and speech models.
+TARGET = 1.25
 
 
 def open_session(model: Path, threads: int, with_provider: bool) -> onnxruntime.InferenceSession:
@@ -28,11 +33,25 @@ def open_session(model: Path, threads: int, with_provider: bool) -> onnxruntime.
     return onnxruntime.InferenceSession(model, options, enable_fallback=False)
 
 
+def has_attention(model: Path) -> bool:
+    """Whether the target is for this model: every such model multiplies two computed tensors."""
+    graph = onnx.load(model, load_external_data=False).graph
+    computed = {name for node in graph.node if node.op_type != "Constant" for name in node.output}
+    return any(node.op_type == "MatMul" and computed.issuperset(node.input) for node in graph.node)
+
+
+def relative_error(ours: Any, theirs: Any) -> float:
+    """NaN if the shapes differ, as they do from run to run where a model draws random numbers."""
+    if ours.shape != theirs.shape:
+        return math.nan
+    return float(np.linalg.norm(ours - theirs) / (np.linalg.norm(theirs) or 1))
+
+
 def measure(model: Path, threads: int) -> float:
     """Print the model's row, and return the median speed-up of runs that alternate."""
     sessions, feeds = [open_session(model, threads, it) for it in (False, True)], models.inputs_of(model)
     outputs = zip(*(session.run(None, feeds) for session in sessions), strict=True)
-    error = max(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs) for theirs, ours in outputs)
+    error = max(relative_error(ours, theirs) for theirs, ours in outputs)
     plain: list[float] = []
     provided: list[float] = []
     turns, end = list(zip(sessions, (plain, provided), strict=True)), time.perf_counter() + SECONDS_EACH
@@ -53,14 +72,21 @@ def measure(model: Path, threads: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("directory", type=Path)
+    parser.add_argument("directories", type=Path, nargs="+")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
     print("| Model | Groups | Nodes | Relative error | ONNX Runtime, ms | With the provider, ms | Speed-up |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    speedups = [measure(model, arguments.threads) for model in sorted(arguments.directory.glob("*.onnx"))]
-    if min(speedups) < LEAST_SPEEDUP:
-        raise SystemExit("a model is more than 3% slower with the provider")
+    paths = [path for directory in arguments.directories for path in sorted(directory.glob("*.onnx"))]
+    speedups = {path: measure(path, arguments.threads) for path in paths}
+    missed = [f"{path.stem} is more than 3% slower" for path in paths if speedups[path] < LEAST_SPEEDUP]
+    if counted := [speedups[path] for path in paths if has_attention(path)]:
+        mean = statistics.geometric_mean(counted)
+        print(f"| Geometric mean of the {len(counted)} with attention | | | | | | {mean:.2f} |")
+        if mean < TARGET:
+            missed.append(f"the geometric mean is below {TARGET}")
+    if missed:
+        raise SystemExit("; ".join(missed))
 
 
 if __name__ == "__main__":

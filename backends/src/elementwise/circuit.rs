@@ -2,11 +2,12 @@
 
 use hashbrown::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
-use subgraft::graph::ValueId;
+use subgraft::graph::{NodeId, ValueId};
 use subgraft::{HookError, Operand, Subgraph};
 
-use super::function::Function;
-use super::operators::translate;
+use super::function::{Function, Reduction};
+use super::movement::Movement;
+use super::operators::{Source, translate};
 
 /// A position in [`Circuit::terms`].
 pub(super) type TermId = usize;
@@ -19,15 +20,22 @@ pub(super) struct Circuit {
     pub(super) input_count: usize,
     /// Each term comes after its operands.
     pub(super) terms: Vec<Term>,
-    /// The term of each output port. Each is a [`Term::Apply`] of its own.
+    /// The term of each output port.
     pub(super) outputs: Vec<TermId>,
     /// Inputs, in order, each with an output that may overwrite it.
     pub(super) in_place: Vec<(usize, usize)>,
+    /// The inputs that hold shapes or axes.
+    #[serde(default)]
+    pub(super) integer_ports: Vec<usize>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) enum Term {
     Input {
+        port: usize,
+    },
+    /// An input of booleans.
+    Mask {
         port: usize,
     },
     /// A tensor of one `f32`. It is kept as bits, since JSON has no NaN and no infinity.
@@ -36,40 +44,56 @@ pub(super) enum Term {
         rank: usize,
     },
     Apply(Function, [TermId; 2]),
+    /// Reduces the axis `from` and all after it.
+    Reduce {
+        reduction: Reduction,
+        x: TermId,
+        from: i64,
+        keeps_axes: bool,
+    },
+    Move(Movement, Vec<TermId>),
 }
 
 impl Circuit {
     pub(super) fn of(subgraph: &Subgraph<'_>) -> Result<Self, HookError> {
-        let input_count = subgraph.inputs().len();
-        let mut circuit = Self { input_count, in_place: in_place(subgraph), ..Self::default() };
+        let mut circuit = Self { input_count: subgraph.inputs().len(), ..Self::default() };
         let mut terms = HashMap::<ValueId, TermId>::new();
+        let mut pointwise = HashSet::new();
         for node in subgraph.nodes() {
-            let operand = |circuit: &mut Self, slot| match subgraph.operand(node, slot) {
-                Operand::Port(port) => circuit.push(Term::Input { port }),
-                Operand::Inner(value) => terms[&value.id()],
+            let operand = |slot| match subgraph.operand(node, slot) {
+                Operand::Port(port) => Source::Port(port),
+                Operand::Inner(value) => Source::Term(terms[&value.id()]),
                 Operand::Omitted => unreachable!("only operands that are present are asked for"),
             };
-            let result =
-                translate(node, &mut circuit, operand).map_err(|reason| format!("{node}: {reason}"))?;
-            terms.extend(node.results().map(|value| (value.id(), result)));
+            let first = circuit.terms.len();
+            let results = translate(node, &mut circuit, operand).map_err(|reason| format!("{node}: {reason}"))?;
+            terms.extend(node.outputs().zip(results).filter_map(|(value, term)| Some((value?.id(), term))));
+            if let [earlier @ .., Term::Apply(..)] = &circuit.terms[first..]
+                && !earlier.iter().any(|term| matches!(term, Term::Mask { .. } | Term::Reduce { .. }))
+            {
+                pointwise.insert(node.id());
+            }
         }
         circuit.outputs = subgraph.outputs().map(|value| terms[&value.id()]).collect();
+        circuit.in_place = in_place(subgraph, &pointwise);
         Ok(circuit)
     }
 
-    /// Reads a saved circuit. Sweeps trust its invariants with raw memory, so each is checked.
+    /// Reads a saved circuit, and checks every position that it holds.
     pub(super) fn load(saved: &[u8]) -> Result<Self, HookError> {
         let circuit: Self = serde_json::from_slice(saved)?;
-        let Self { input_count, terms, outputs, in_place } = &circuit;
+        let Self { input_count, terms, outputs, in_place, integer_ports } = &circuit;
         let is_defined = |(id, term): (TermId, &Term)| match *term {
-            Term::Input { port } => port < *input_count,
+            Term::Input { port } | Term::Mask { port } => port < *input_count,
             Term::Literal { rank, .. } => rank < IMPLAUSIBLE,
             Term::Apply(_, [x, y]) => x < id && y < id,
+            Term::Reduce { x, .. } => x < id,
+            Term::Move(_, ref operands) => !operands.is_empty() && operands.iter().all(|&x| x < id),
         };
-        let mut seen = HashSet::new();
         let is_sound = *input_count < IMPLAUSIBLE
             && terms.iter().enumerate().all(is_defined)
-            && outputs.iter().all(|&id| matches!(terms.get(id), Some(Term::Apply(..))) && seen.insert(id))
+            && outputs.iter().all(|&id| id < terms.len())
+            && integer_ports.iter().all(|port| port < input_count)
             && in_place.iter().all(|&(input, output)| input < *input_count && output < outputs.len());
         if is_sound { Ok(circuit) } else { Err("the saved circuit is not well formed".into()) }
     }
@@ -91,6 +115,16 @@ impl Circuit {
         self.binary(function, x, x)
     }
 
+    /// A sum of squares needs no tensor of them.
+    pub(super) fn reduce(&mut self, reduction: Reduction, x: TermId, from: i64, keeps_axes: bool) -> TermId {
+        let (reduction, x) = match (reduction, &self.terms[x]) {
+            (Reduction::Sum, &Term::Apply(Function::Mul, [x, y])) if x == y => (Reduction::SumSquare, x),
+            (Reduction::Mean, &Term::Apply(Function::Mul, [x, y])) if x == y => (Reduction::MeanSquare, x),
+            _ => (reduction, x),
+        };
+        self.push(Term::Reduce { reduction, x, from, keeps_axes })
+    }
+
     /// Applies each function in turn, with its number as `y`.
     pub(super) fn chain(&mut self, x: TermId, steps: &[(Function, f32)]) -> TermId {
         steps.iter().fold(x, |x, &(function, y)| {
@@ -100,9 +134,9 @@ impl Circuit {
     }
 }
 
-/// Pairs each input with the first output of its shape that is computed once the input is done with. Every
-/// reader must have that shape too: one of a larger shape runs in a later sweep.
-fn in_place(subgraph: &Subgraph<'_>) -> Vec<(usize, usize)> {
+/// Pairs each input with the first output of its shape that is computed once the input is done with. That output and
+/// every reader must be of that shape and `pointwise`, so that an element is only needed at its own position.
+fn in_place(subgraph: &Subgraph<'_>, pointwise: &HashSet<NodeId>) -> Vec<(usize, usize)> {
     let shape = |value: subgraft::ValueView<'_>| value.ty().static_dims();
     let input_shapes: Vec<_> = subgraph.inputs().map(shape).collect();
     let output_ports: HashMap<_, _> = subgraph.outputs().map(|value| value.id()).zip(0..).collect();
@@ -111,7 +145,7 @@ fn in_place(subgraph: &Subgraph<'_>) -> Vec<(usize, usize)> {
     // For each input, once its last reader has been seen: the output that may overwrite it, if any.
     let mut partners = vec![None; input_shapes.len()];
     for node in subgraph.nodes().rev() {
-        let result_shape = node.output(0).and_then(shape);
+        let result_shape = node.output(0).and_then(shape).filter(|_| pointwise.contains(&node.id()));
         if let Some(&port) = node.output(0).and_then(|value| output_ports.get(&value.id())) {
             next_outputs.insert(result_shape.clone(), port);
         }

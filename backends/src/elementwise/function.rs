@@ -23,7 +23,18 @@ pub(super) enum Function {
     Leaky,
     /// `x` if `x >= 0`, else `y * (exp(x) - 1)`.
     Elu,
+    /// `y` if `x` is NaN, else `x`.
+    UnlessNan,
+    /// `x` where the mask `y` is set, else no bits. A mask has all bits set or none.
+    If,
+    /// `x` where the mask `y` is clear, else no bits.
+    Unless,
+    /// The bits of both.
+    Merge,
+    /// A mask.
+    IsNan,
     Copy,
+    Reciprocal,
     Abs,
     Neg,
     Sign,
@@ -34,12 +45,15 @@ pub(super) enum Function {
     /// `pow(x, 0.5)`, which differs from a square root at -0 and at minus infinity.
     HalfPower,
     Exp,
+    /// `exp(x)` for `x <= 0`, and 0 where that is not a normal number.
+    Decay,
     Log,
     Sin,
     Cos,
     Atan,
     Tanh,
     Erf,
+    Gelu,
     Sigmoid,
     Softplus,
     Scalar(ScalarFunction),
@@ -59,14 +73,41 @@ pub(super) enum ScalarFunction {
     Tan,
 }
 
+/// A function of a row of numbers.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum Reduction {
+    Sum,
+    Mean,
+    SumSquare,
+    MeanSquare,
+    /// The greatest, or NaN if any is.
+    Max,
+    /// The greatest, or anything if any is NaN.
+    Peak,
+}
+
+impl Reduction {
+    /// The result for an empty row.
+    pub(super) fn neutral(self) -> f32 {
+        if matches!(self, Self::Max | Self::Peak) { f32::NEG_INFINITY } else { 0.0 }
+    }
+}
+
 impl Function {
+    pub(super) fn is_unary(self) -> bool {
+        use Function::*;
+        let is_arithmetic = matches!(self, Add | Sub | Mul | Div | Scalar(ScalarFunction::Pow));
+        let is_choice = matches!(self, Min | Max | AtLeast | AtMost | Above | Leaky | Elu | UnlessNan);
+        !(is_arithmetic || is_choice || matches!(self, If | Unless | Merge))
+    }
+
     /// Roughly how many additions take as long.
     pub(super) fn cost(self) -> usize {
         use Function::*;
         match self {
             Scalar(_) => 128,
-            Elu | Exp | Log | Sin | Cos | Atan | Tanh | Erf | Sigmoid | Softplus => 8,
-            Div | Sqrt | HalfPower => 3,
+            Elu | Exp | Decay | Gelu | Log | Sin | Cos | Atan | Tanh | Erf | Sigmoid | Softplus => 8,
+            Div | Reciprocal | Sqrt | HalfPower => 3,
             _ => 1,
         }
     }

@@ -7,13 +7,15 @@ use subgraft::HookError;
 use subgraft::runtime::{Input, Kernel, Output};
 
 use super::circuit::{Circuit, Term};
+use super::flow::{FIRST_INPUT, LITERALS, SCRATCH};
 use super::pool::Pool;
-use super::sweep::Buffer;
+use super::sweep::Sweep;
+use super::tile::Buffer;
 use super::tiling::Tiling;
 
 pub(super) struct FusedKernel {
     circuit: Circuit,
-    /// For each input, whether its elements are read. A constant exponent is part of the circuit instead.
+    /// For each input, whether it is read as `f32`.
     is_read: Vec<bool>,
     pool: Arc<Pool>,
     /// What earlier runs left: one for each that ran at the same time.
@@ -48,7 +50,8 @@ impl Kernel for FusedKernel {
         let workers = outputs.first().and_then(Output::workers).unwrap_or(&*self.pool);
         let buffers = &mut tiling.buffers;
         buffers.clear();
-        buffers.resize(input_count, Buffer(std::ptr::null_mut()));
+        buffers.resize(FIRST_INPUT + input_count, Buffer(std::ptr::null_mut()));
+        buffers[LITERALS] = Buffer(tiling.literals.as_mut_ptr());
         for (output, shape) in outputs.iter_mut().zip(&tiling.output_shapes) {
             let elements = output.write::<f32>(shape)?;
             if elements.len() != shape.iter().product::<i64>() as usize {
@@ -56,22 +59,36 @@ impl Kernel for FusedKernel {
             }
             buffers.push(Buffer(elements.as_mut_ptr()));
         }
-        buffers.extend(tiling.temporaries.iter_mut().map(|elements| Buffer(elements.as_mut_ptr())));
         for (port, input) in inputs.iter().enumerate().filter(|&(port, _)| self.is_read[port]) {
-            buffers[port] = match *input {
+            buffers[FIRST_INPUT + port] = match *input {
                 Input::InPlace { output, dims }
                     if self.circuit.in_place.binary_search(&(port, output)).is_ok()
                         && tiling.output_shapes[output] == dims =>
                 {
-                    buffers[input_count + output]
+                    buffers[FIRST_INPUT + input_count + output]
                 }
                 _ => Buffer(input.array()?.elements::<f32>()?.as_ptr().cast_mut()),
             };
         }
-        for sweep in &tiling.sweeps {
-            // SAFETY: the tiling fits the shapes, inputs are only read, and overlaps are those of `in_place`.
-            unsafe { sweep.run(buffers, workers, self.pool.threads) }?;
-        }
+
+        let threads = self.pool.threads;
+        let registers_len = |sweep: &Sweep| sweep.registers_len.saturating_mul(sweep.threads(threads));
+        let registers_len = tiling.sweeps.iter().map(registers_len).max().unwrap_or(0);
+        self.pool.with_scratch(tiling.temporaries_len.saturating_add(registers_len), |scratch| {
+            for &(port, offset) in &tiling.masks {
+                let flags = inputs[port].array()?.bytes();
+                for (mask, &flag) in scratch[offset..].iter_mut().zip(flags) {
+                    *mask = f32::from_bits(if flag == 0 { 0 } else { u32::MAX });
+                }
+            }
+            buffers[SCRATCH] = Buffer(scratch.as_mut_ptr());
+            let registers = Buffer(buffers[SCRATCH].0.wrapping_add(tiling.temporaries_len));
+            for sweep in &tiling.sweeps {
+                // SAFETY: the tiling fits the shapes, inputs are only read, and overlaps are those of `in_place`.
+                unsafe { sweep.run(buffers, &registers, workers, threads) }?;
+            }
+            Ok(())
+        })?;
         self.idle().push(tiling);
         Ok(())
     }

@@ -1,28 +1,37 @@
-//! Fuses connected `f32` elementwise operators into kernels that make one pass over memory.
+//! Fuses what lies between two products into one kernel: `f32` elementwise operators, reductions of rows, and
+//! operators that move elements.
 //!
-//! A region becomes a `Circuit` when it is compiled, and the circuit a `Tiling` when its input shapes are
-//! known. A tiling has one `Sweep` for each distinct shape, which runs all its steps on one tile at a time.
+//! A region becomes a `Circuit` when it is compiled. Once its input shapes are known, the circuit becomes a `Flow`, in
+//! which moving elements is only a `Layout` to read or write through. A `Tiling` gathers the flow's operations into
+//! `Sweep`s, each of which runs all its steps on one tile at a time.
 
+mod block;
 mod circuit;
+mod flow;
 mod function;
 mod kernel;
+mod layout;
+mod movement;
 mod operators;
 mod pool;
+mod reduce;
 mod simd;
 mod sweep;
+mod tile;
 mod tiling;
-mod walk;
 
 use std::num::NonZeroUsize;
 
+use subgraft::graph::{ElemType, NodeId};
 use subgraft::runtime::Kernel;
 use subgraft::{
     Backend, Compatibility, FusedNode, Grouping, HookError, NodeView, Options, Reason, Subgraph,
-    SubgraphProperty,
+    SubgraphProperty, Verdict,
 };
 
 use circuit::Circuit;
 use kernel::FusedKernel;
+use operators::Source;
 
 /// The `elementwise` backend. It runs on the threads that the caller lends, or else on its own. The option
 /// `threads` limits both, by default to one for each processor.
@@ -63,11 +72,20 @@ impl Backend for Elementwise {
 
 impl SubgraphProperty for Elementwise {
     fn supports(&self, node: NodeView<'_>) -> Result<(), Reason> {
-        operators::translate(node, &mut Circuit::default(), |circuit, _| circuit.literal(0.0)).map(drop)
+        operators::translate(node, &mut Circuit::default(), Source::Port).map(drop)
     }
 
     fn grouping(&self) -> Grouping {
         Grouping::connected()
+    }
+
+    fn review(&mut self, subgraph: &Subgraph<'_>) -> Verdict {
+        let masks = subgraph.outputs().filter(|value| value.ty().elem() == ElemType::Bool);
+        let tests: Vec<_> = masks.filter_map(|value| value.producer()).map(NodeId::from).collect();
+        if tests.is_empty() {
+            return Verdict::Accept;
+        }
+        Verdict::Trim(tests, Reason::new("booleans cannot leave a kernel"))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Threads that outlive a run. General pools allocate to queue a job; this one holds one job, by reference.
+//! Threads and memory that outlive a run. General pools allocate to queue a job; this one holds one job, by reference.
 
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use subgraft::HookError;
 use subgraft::adapter::{carry_panic, caught};
 use subgraft::runtime::Workers;
+
+use super::sweep::LINE;
 
 /// How long a thread polls before it sleeps, since waking takes longer than many a job.
 const PATIENCE: Duration = Duration::from_micros(50);
@@ -31,6 +33,8 @@ pub(super) struct Pool {
     board: Arc<Board>,
     /// Started by the first job, and locked for the length of each.
     workers: Mutex<Vec<JoinHandle<()>>>,
+    /// One for each run that there has been at the same time. Kernels share them, so they stay in the cache.
+    scratch_buffers: Mutex<Vec<Vec<f32>>>,
 }
 
 #[derive(Default)]
@@ -52,10 +56,28 @@ impl Pool {
         let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
         pools.retain(|pool| pool.strong_count() > 0);
         pools.iter().filter_map(Weak::upgrade).find(|pool| pool.threads == threads).unwrap_or_else(|| {
-            let pool = Arc::new(Self { threads, board: Arc::default(), workers: Mutex::default() });
+            let pool = Arc::new(Self { threads, board: Arc::default(), workers: Mutex::default(), scratch_buffers: Mutex::default() });
             pools.push(Arc::downgrade(&pool));
             pool
         })
+    }
+
+    /// Lends `work` at least `len` elements, from the start of a cache line.
+    pub(super) fn with_scratch(
+        &self,
+        len: usize,
+        work: impl FnOnce(&mut [f32]) -> Result<(), HookError>,
+    ) -> Result<(), HookError> {
+        let idle = || self.scratch_buffers.lock().unwrap_or_else(PoisonError::into_inner);
+        let padded_len = len.saturating_add(LINE);
+        let mut buffer = idle().pop().unwrap_or_default();
+        if buffer.len() < padded_len {
+            buffer = bytemuck::try_zeroed_vec(padded_len).map_err(|()| format!("there is no memory for {len} numbers"))?;
+        }
+        let start = buffer.as_ptr().align_offset(LINE * size_of::<f32>()).min(LINE);
+        let outcome = work(&mut buffer[start..]);
+        idle().push(buffer);
+        outcome
     }
 }
 

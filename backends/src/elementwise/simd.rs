@@ -1,60 +1,37 @@
 //! The functions, on vectors. Everything is inlined into a caller that enables the instruction set.
 
-use std::f32::consts::{FRAC_2_SQRT_PI, FRAC_PI_2, FRAC_PI_4, SQRT_2};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, FRAC_PI_2, FRAC_PI_4, LN_2, LOG2_E, SQRT_2};
 
-use rten_simd::ops::{BitOps, FloatOps, NumOps};
+use rten_simd::ops::{BitOps, FloatOps, IntOps, NumOps};
 use rten_simd::{Isa, Simd, SimdUnaryOp};
 use rten_vecmath as math;
 
+use super::block::{self, Block, Size};
 use super::function::Function;
 
-/// The elements that one turn of a loop handles: a multiple of every vector's length.
-pub(super) const BLOCK: usize = 64;
-
-/// The elements of an operand.
-#[derive(Clone, Copy)]
-pub(super) struct Stream {
-    next: *const f32,
-    /// How far apart its blocks are.
-    stride: usize,
-}
-
-impl Stream {
-    pub(super) fn dense(start: *const f32) -> Self {
-        Self { next: start, stride: BLOCK }
-    }
-
-    /// One block, over and over.
-    pub(super) fn repeated(block: *const f32) -> Self {
-        Self { next: block, stride: 0 }
-    }
-}
-
-/// Writes `function` of `len` elements of `x` and `y` to `to`.
+/// Writes `function` of the first two blocks to the third.
 ///
 /// # Safety
-/// All three must have `len` elements. `to` may be the same as an operand, but not otherwise overlap it.
+/// All three must have `size` and dense rows, except that one element may repeat along each row of the second. The
+/// third may be the same as an operand, but not otherwise overlap it.
 #[inline(always)]
-pub(super) unsafe fn apply<I: Isa>(
-    isa: I,
-    function: Function,
-    x: Stream,
-    y: Stream,
-    to: *mut f32,
-    len: usize,
-) {
+pub(super) unsafe fn apply<I: Isa>(isa: I, function: Function, blocks: [Block; 3], size: Size) {
     let ops = isa.f32();
     let (zero, one) = (ops.zero(), ops.one());
     macro_rules! map {
-        (|$x:ident, $y:pat_param| $body:expr) => {
+        (|$x:ident, _| $body:expr) => {
+            map!(true, |$x, _y| $body)
+        };
+        (|$x:ident, $y:ident| $body:expr) => {
+            if blocks[1].column_stride == 0 { map!(true, |$x, $y| $body) } else { map!(false, |$x, $y| $body) }
+        };
+        ($repeats:literal, |$x:ident, $y:ident| $body:expr) => {
             // SAFETY: the caller's promise.
             unsafe {
-                map(
+                map::<I, $repeats>(
                     isa,
-                    x,
-                    y,
-                    to,
-                    len,
+                    blocks,
+                    size,
                     #[inline(always)]
                     |$x, $y| $body,
                 )
@@ -67,7 +44,7 @@ pub(super) unsafe fn apply<I: Isa>(
         Function::Mul => map!(|x, y| ops.mul(x, y)),
         Function::Div => map!(|x, y| ops.div(x, y)),
         Function::Min => map!(|x, y| ops.select(ops.select(y, x, ops.gt(x, y)), y, ops.eq(y, y))),
-        Function::Max => map!(|x, y| ops.select(ops.select(y, x, ops.gt(y, x)), y, ops.eq(y, y))),
+        Function::Max => map!(|x, y| greater(isa, x, y)),
         Function::AtLeast => map!(|x, y| ops.select(y, x, ops.gt(y, x))),
         Function::AtMost => map!(|x, y| ops.select(y, x, ops.gt(x, y))),
         Function::Above => map!(|x, y| ops.select(x, zero, ops.gt(x, y))),
@@ -75,7 +52,14 @@ pub(super) unsafe fn apply<I: Isa>(
         Function::Elu => {
             map!(|x, y| ops.select(x, ops.mul(y, ops.sub(math::Exp::apply(isa, x), one)), ops.ge(x, zero)))
         }
-        Function::Copy => map!(|x, _| x),
+        Function::UnlessNan => map!(|x, y| ops.select(x, y, ops.eq(x, x))),
+        Function::If => map!(|x, y| ops.and(x, y)),
+        Function::Unless => map!(|x, y| ops.and(x, ops.not(y))),
+        Function::Merge => map!(|x, y| ops.or(x, y)),
+        Function::IsNan => map!(|x, _| ops.select(zero, ops.not(zero), ops.eq(x, x))),
+        // SAFETY: the caller's promise.
+        Function::Copy => unsafe { block::copy(blocks[0], blocks[2], size) },
+        Function::Reciprocal => map!(|x, _| ops.div(one, x)),
         Function::Abs => map!(|x, _| ops.abs(x)),
         Function::Neg => map!(|x, _| ops.neg(x)),
         Function::Sign => map!(|x, _| {
@@ -91,80 +75,89 @@ pub(super) unsafe fn apply<I: Isa>(
             ops.abs(ops.select(x, each_lane(isa, x, f32::sqrt), is_lowest))
         }),
         Function::Exp => map!(|x, _| math::Exp::apply(isa, x)),
+        Function::Decay => map!(|x, _| decay(isa, x)),
         Function::Log => map!(|x, _| math::Ln::apply(isa, x)),
         Function::Sin => map!(|x, _| keep_zero(isa, x, math::Sin::apply(isa, x))),
         Function::Cos => map!(|x, _| math::Cos::apply(isa, x)),
         Function::Tanh => map!(|x, _| keep_zero(isa, x, math::Tanh::apply(isa, x))),
         Function::Atan => map!(|x, _| atan(isa, x)),
         Function::Erf => map!(|x, _| erf(isa, x)),
+        Function::Gelu => map!(|x, _| {
+            let half = ops.splat(0.5);
+            ops.mul(x, ops.mul_add(erf(isa, ops.mul(x, ops.splat(FRAC_1_SQRT_2))), half, half))
+        }),
         Function::Sigmoid => map!(|x, _| math::Sigmoid {}.eval(isa, x)),
         Function::Softplus => map!(|x, _| math::Softplus {}.eval(isa, x)),
         Function::Scalar(function) => {
-            for index in 0..len {
-                let at = |stream: Stream| index / BLOCK * stream.stride + index % BLOCK;
-                // SAFETY: the caller's promise.
-                unsafe { *to.add(index) = function.apply(*x.next.add(at(x)), *y.next.add(at(y))) };
+            let [x, y, to] = blocks;
+            for row in 0..size.rows {
+                for column in 0..size.columns {
+                    // SAFETY: the caller's promise.
+                    unsafe { *to.at(row, column) = function.apply(*x.at(row, column), *y.at(row, column)) };
+                }
             }
         }
     }
 }
 
 /// # Safety
-/// As for [`apply`].
+/// As for [`apply`]. With `Y_REPEATS`, only the first element of each row of `y` is read.
 #[inline(always)]
-unsafe fn map<I: Isa>(
+unsafe fn map<I: Isa, const Y_REPEATS: bool>(
     isa: I,
-    mut x: Stream,
-    mut y: Stream,
-    mut to: *mut f32,
-    len: usize,
+    [x, y, to]: [Block; 3],
+    Size { rows, columns }: Size,
     function: impl Fn(I::F32, I::F32) -> I::F32,
 ) {
     let ops = isa.f32();
-    // SAFETY: whole blocks lie within `len`, and the mask covers the rest.
+    // SAFETY: whole vectors lie within a row, and the mask covers a row that is shorter than one.
     unsafe {
-        for _ in 0..len / BLOCK {
-            for vector in 0..BLOCK / ops.len() {
-                let at = vector * ops.len();
-                ops.store_ptr(
-                    function(ops.load_ptr(x.next.add(at)), ops.load_ptr(y.next.add(at))),
-                    to.add(at),
-                );
+        let Some(last) = columns.checked_sub(ops.len()) else {
+            let mask = ops.first_n_mask(columns);
+            for row in 0..rows {
+                let y = if Y_REPEATS { ops.splat(*y.at(row, 0)) } else { ops.load_ptr_mask(y.at(row, 0), mask) };
+                ops.store_ptr_mask(function(ops.load_ptr_mask(x.at(row, 0), mask), y), to.at(row, 0), mask);
             }
-            (x.next, y.next, to) = (x.next.add(x.stride), y.next.add(y.stride), to.add(BLOCK));
-        }
-        let mut at = 0;
-        while at < len % BLOCK {
-            let mask = ops.first_n_mask(ops.len().min(len % BLOCK - at));
-            let (x, y) = (ops.load_ptr_mask(x.next.add(at), mask), ops.load_ptr_mask(y.next.add(at), mask));
-            ops.store_ptr_mask(function(x, y), to.add(at), mask);
-            at += ops.len();
+            return;
+        };
+        for row in 0..rows {
+            let [x, y, to] = [x.at(row, 0), y.at(row, 0), to.at(row, 0)];
+            let repeated = ops.splat(*y);
+            macro_rules! result {
+                ($at:expr) => {
+                    function(ops.load_ptr(x.add($at)), if Y_REPEATS { repeated } else { ops.load_ptr(y.add($at)) })
+                };
+            }
+            // Masks are slow, so the last vector overlaps the one before. It is read before anything is overwritten.
+            let ending = result!(last);
+            for vector in 0..last.div_ceil(ops.len()) {
+                let at = vector * ops.len();
+                ops.store_ptr(result!(at), to.add(at));
+            }
+            ops.store_ptr(ending, to.add(last));
         }
     }
 }
 
-/// # Safety
-/// `to` must have room for `len` elements, rounded up to whole vectors.
+/// The greater, or NaN if either is.
 #[inline(always)]
-pub(super) unsafe fn fill<I: Isa>(isa: I, value: f32, to: *mut f32, len: usize) {
+pub(super) fn greater<I: Isa>(isa: I, x: I::F32, y: I::F32) -> I::F32 {
     let ops = isa.f32();
-    for vector in 0..len.div_ceil(ops.len()) {
-        // SAFETY: the caller's promise.
-        unsafe { ops.store_ptr(ops.splat(value), to.add(vector * ops.len())) };
-    }
+    ops.select(ops.select(y, x, ops.gt(y, x)), y, ops.eq(y, y))
 }
 
-/// # Safety
-/// `from` must have `len` elements, and `to` be as for [`fill`].
+/// `exp(x)` as `2^n exp(r)`. Since `x` is not positive, it needs half the work of the library's.
 #[inline(always)]
-pub(super) unsafe fn copy<I: Isa>(isa: I, from: *const f32, to: *mut f32, len: usize) {
+fn decay<I: Isa>(isa: I, x: I::F32) -> I::F32 {
+    // Adding this rounds to a whole number, and leaves the bits of that power of two's exponent at the low end.
+    const SHIFTER: f32 = (3 << 22) as f32 + 127.0;
+    const LAST_NORMAL: f32 = -87.3;
     let ops = isa.f32();
-    for vector in 0..len.div_ceil(ops.len()) {
-        let at = vector * ops.len();
-        let mask = ops.first_n_mask(ops.len().min(len - at));
-        // SAFETY: the caller's promise.
-        unsafe { ops.store_ptr(ops.load_ptr_mask(from.add(at), mask), to.add(at)) };
-    }
+    let shifted = ops.mul_add(x, ops.splat(LOG2_E), ops.splat(SHIFTER));
+    let power: I::F32 = isa.i32().shift_left::<23>(shifted.reinterpret_cast()).reinterpret_cast();
+    let rest = ops.mul_add(ops.sub(shifted, ops.splat(SHIFTER)), ops.splat(-LN_2), x);
+    let fit = [0.00829021, 0.041898496, 0.16667642, 0.49999145, 0.9999997, 1.0];
+    ops.select(ops.zero(), ops.mul(polynomial(isa, fit, rest), power), ops.gt(ops.splat(LAST_NORMAL), x))
 }
 
 /// A minimax fit of `erf(x) / x` by a ratio of polynomials in `x * x`. Unlike the library's, it keeps its

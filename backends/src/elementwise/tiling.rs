@@ -1,166 +1,155 @@
-//! How a circuit is computed for one set of input shapes.
+//! How a circuit is computed for one set of input shapes: which operations share a sweep, and where tensors live.
 
-use std::collections::BTreeMap;
-
+use hashbrown::HashMap;
 use subgraft::HookError;
 use subgraft::runtime::Input;
 
-use super::circuit::{Circuit, Term, TermId};
-use super::sweep::{Buffer, Operand, Place, Step, Sweep};
-use super::walk::Walk;
+use super::circuit::Circuit;
+use super::flow::{FIRST_INPUT, Flow, Operation, SCRATCH, TensorId, View, dims_of};
+use super::sweep::{LINE, Sweep};
+use super::tile::Buffer;
 
 pub(super) struct Tiling {
     input_shapes: Vec<Vec<i64>>,
+    /// The inputs that hold shapes or axes, each with the bytes that it had.
+    input_integers: Vec<(usize, Vec<u8>)>,
     pub(super) output_shapes: Vec<Vec<i64>>,
-    /// Results that only a later sweep needs. Buffers are numbered: inputs, then outputs, then these.
-    pub(super) temporaries: Vec<Vec<f32>>,
+    pub(super) literals: Vec<f32>,
+    /// Boolean inputs, each with its offset in the scratch buffer.
+    pub(super) masks: Vec<(usize, usize)>,
+    /// How much of the scratch buffer holds tensors. Registers come after them.
+    pub(super) temporaries_len: usize,
     /// Where each buffer is during a run. It is kept so that the next run allocates nothing.
     pub(super) buffers: Vec<Buffer>,
     /// In running order.
     pub(super) sweeps: Vec<Sweep>,
 }
 
+/// The operations of one sweep.
+struct Batch {
+    len: usize,
+    /// That of its reductions.
+    row_width: Option<usize>,
+    /// The last comes first.
+    operations: Vec<Operation>,
+}
+
+/// When a tensor must be ready. Batches are numbered from the last to run, so the greater deadline is the earlier.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Deadline {
+    batch: usize,
+    /// Whether all of it is needed when that batch starts. If not, each tile can be computed as it is needed.
+    is_before: bool,
+}
+
 impl Tiling {
     pub(super) fn new(circuit: &Circuit, inputs: &[Input<'_>]) -> Result<Self, HookError> {
-        let input_shapes: Vec<_> = inputs.iter().map(|input| shape_of(input).to_vec()).collect();
-        let shapes = shapes(circuit, &input_shapes)?;
-        let mut tiler = Tiler {
-            circuit,
-            shapes: &shapes,
-            places: vec![None; shapes.len()],
-            last_readers: vec![0; shapes.len()],
-        };
-        for (port, &term) in circuit.outputs.iter().enumerate() {
-            tiler.places[term] = Some(Place::Buffer(inputs.len() + port));
-        }
-
-        // Broadcasting only turns axes of length 1 into others, so counting those orders the sweeps.
-        let mut terms_by_shape = BTreeMap::<_, Vec<TermId>>::new();
-        let mut temporaries = Vec::new();
-        for (id, term) in circuit.terms.iter().enumerate() {
-            if let Term::Input { port } = *term {
-                tiler.places[id] = Some(Place::Buffer(port));
-            }
-            let Term::Apply(_, operands) = *term else { continue };
-            let shape = significant(&shapes[id]);
-            let long_axes = shape.iter().filter(|&&len| len != 1).count();
-            terms_by_shape.entry((long_axes, shape)).or_default().push(id);
-            for operand in operands {
-                tiler.last_readers[operand] = id;
-                let is_of_earlier_sweep = matches!(circuit.terms[operand], Term::Apply(..))
-                    && significant(&shapes[operand]) != shape;
-                if is_of_earlier_sweep && tiler.places[operand].is_none() {
-                    let buffer = inputs.len() + circuit.outputs.len() + temporaries.len();
-                    tiler.places[operand] = Some(Place::Buffer(buffer));
-                    temporaries.push(zeros(element_count(&shapes[operand])?)?);
-                }
-            }
-        }
-        let filled = terms_by_shape.into_iter().filter(|((_, shape), _)| !shape.contains(&0));
-        let sweeps = filled.map(|((_, shape), terms)| tiler.sweep(shape, &terms));
+        let mut flow = Flow::new(circuit, inputs)?;
+        let batches = schedule(&mut flow, circuit);
+        let temporaries_len = house(&mut flow, &batches)?;
+        let sweep = |batch: &Batch| Sweep::new(batch.len, batch.row_width, &batch.operations, &flow.tensors);
+        let contents = |&port: &usize| Ok((port, inputs[port].array()?.bytes().to_vec()));
         Ok(Self {
-            sweeps: sweeps.collect::<Result<_, _>>()?,
-            output_shapes: circuit.outputs.iter().map(|&term| shapes[term].clone()).collect(),
-            input_shapes,
-            temporaries,
+            input_shapes: inputs.iter().map(|input| dims_of(input).to_vec()).collect(),
+            input_integers: circuit.integer_ports.iter().map(contents).collect::<Result<_, HookError>>()?,
+            masks: flow.masks.iter().filter_map(|&(port, mask)| Some((port, flow.tensors[mask].home?.1))).collect(),
+            sweeps: batches.iter().map(sweep).collect(),
+            output_shapes: flow.output_shapes,
+            literals: flow.literals,
+            temporaries_len,
             buffers: Vec::new(),
         })
     }
 
     pub(super) fn fits(&self, inputs: &[Input<'_>]) -> bool {
-        self.input_shapes.iter().zip(inputs).all(|(shape, input)| shape.iter().eq(shape_of(input)))
+        let is_same = |(port, bytes): &(usize, Vec<u8>)| inputs[*port].array().is_ok_and(|it| it.bytes() == bytes);
+        self.input_shapes.iter().zip(inputs).all(|(shape, input)| shape.iter().eq(dims_of(input)))
+            && self.input_integers.iter().all(is_same)
     }
 }
 
-struct Tiler<'a> {
-    circuit: &'a Circuit,
-    shapes: &'a [Vec<i64>],
-    places: Vec<Option<Place>>,
-    last_readers: Vec<TermId>,
+/// Puts each operation in the batch of its earliest reader if it can, and returns the batches in running order.
+/// Going backward also leaves out whatever no output needs.
+fn schedule(flow: &mut Flow, circuit: &Circuit) -> Vec<Batch> {
+    let tensors = &flow.tensors;
+    let buffer = |view: &View| tensors[view.tensor].home.map(|(buffer, _)| buffer);
+    let first_output = FIRST_INPUT + circuit.input_count;
+    let overwritten: HashMap<_, _> =
+        circuit.in_place.iter().map(|&(input, output)| (FIRST_INPUT + input, first_output + output)).collect();
+    let mut output_writes = HashMap::<usize, (usize, View)>::new();
+    let mut deadlines: Vec<Option<Deadline>> = vec![None; tensors.len()];
+    let mut batches = Vec::<Batch>::new();
+    for operation in flow.operations.drain(..).rev() {
+        let Operation { operands, result, .. } = &operation;
+        let mut deadline = deadlines[result.tensor];
+        if deadline.is_none() && buffer(result).is_none() {
+            continue;
+        }
+        // An input must be read before an output takes over its memory.
+        for operand in operands {
+            let write = buffer(operand).and_then(|input| output_writes.get(overwritten.get(&input)?));
+            let due = write.map(|(batch, to)| Deadline { batch: *batch, is_before: to.layout != operand.layout });
+            deadline = deadline.max(due);
+        }
+
+        // Failing its reader, it may join another reader of what it reads.
+        let is_in_step = |view: &View| tensors[view.tensor].written.as_ref() == Some(&view.layout);
+        let siblings = operands.iter().filter(|view| is_in_step(view)).map(|view| deadlines[view.tensor]);
+        let len = result.layout.len();
+        let row_width = tensors[result.tensor].row_width;
+        let is_open = |due: &Deadline| {
+            let batch = &batches[due.batch];
+            let widths_agree = batch.row_width.zip(row_width).is_none_or(|(its, ours)| its == ours);
+            !due.is_before && Some(*due) >= deadline && batch.len == len && widths_agree
+        };
+        let open = [deadline].into_iter().chain(siblings).flatten().find(is_open);
+        let batch = open.map_or(batches.len(), |due| due.batch);
+        if open.is_none() {
+            batches.push(Batch { len, row_width, operations: Vec::new() });
+        }
+
+        for operand in operands {
+            let due = Deadline { batch, is_before: !is_in_step(operand) };
+            deadlines[operand.tensor] = deadlines[operand.tensor].max(Some(due));
+        }
+        output_writes.extend(buffer(result).map(|output| (output, (batch, result.clone()))));
+        batches[batch].row_width = batches[batch].row_width.or(row_width);
+        batches[batch].operations.push(operation);
+    }
+    batches.reverse();
+    batches
 }
 
-impl Tiler<'_> {
-    /// Computes `terms`, giving a register to each that has no buffer. This is linear-scan allocation, with
-    /// as many registers as it takes.
-    fn sweep(&mut self, shape: &[i64], terms: &[TermId]) -> Result<Sweep, HookError> {
-        let len = element_count(shape)?;
-        let mut steps = Vec::new();
-        let mut free = Vec::new();
-        let mut registers = 0;
-        for &id in terms {
-            let Term::Apply(function, [x, y]) = self.circuit.terms[id] else { continue };
-            let operands = [self.operand(x, shape), self.operand(y, shape)];
-            for operand in [x, y] {
-                if self.last_readers[operand] == id
-                    && let Some(Place::Register(register)) = self.places[operand]
-                {
-                    self.places[operand] = None;
-                    free.push(register);
-                }
+/// Gives a place in the scratch buffer to each tensor that outlives a batch, and returns the room that they take.
+fn house(flow: &mut Flow, batches: &[Batch]) -> Result<usize, &'static str> {
+    let mut last_batches = vec![0; flow.tensors.len()];
+    for (index, batch) in batches.iter().enumerate() {
+        for operand in batch.operations.iter().flat_map(|operation| &operation.operands) {
+            last_batches[operand.tensor] = index;
+        }
+    }
+    let mut end = 0usize;
+    let mut vacant = HashMap::<usize, Vec<usize>>::new();
+    let mut leaving = vec![Vec::new(); batches.len()];
+    // Masks are written before the first batch.
+    let masks = Vec::from_iter(flow.masks.iter().map(|&(_, mask)| mask));
+    for (index, batch) in batches.iter().enumerate() {
+        let results = batch.operations.iter().map(|operation| operation.result.tensor);
+        let arrivals: &[TensorId] = if index == 0 { &masks } else { &[] };
+        for id in results.chain(arrivals.iter().copied()) {
+            let tensor = &mut flow.tensors[id];
+            if tensor.home.is_some() || (tensor.written.is_some() && last_batches[id] == index) {
+                continue;
             }
-            let result = *self.places[id].get_or_insert_with(|| {
-                let register = free.pop().unwrap_or(registers);
-                registers = registers.max(register + 1);
-                Place::Register(register)
-            });
-            steps.push(Step { function, operands, result });
+            let len = tensor.len.next_multiple_of(LINE);
+            let offset = vacant.get_mut(&len).and_then(Vec::pop).unwrap_or(end);
+            end = end.max(offset.checked_add(len).ok_or("its values are too large")?);
+            tensor.home = Some((SCRATCH, offset));
+            leaving[last_batches[id]].push((len, offset));
         }
-        Ok(Sweep::new(len, steps, registers))
-    }
-
-    fn operand(&self, id: TermId, shape: &[i64]) -> Operand {
-        match (self.circuit.terms[id], self.places[id], significant(&self.shapes[id])) {
-            (Term::Literal { bits, .. }, ..) => Operand::Literal(f32::from_bits(bits)),
-            (_, Some(place), own) if own == shape => Operand::Dense(place),
-            (_, Some(Place::Buffer(buffer)), []) => Operand::Single(buffer),
-            (_, Some(Place::Buffer(buffer)), own) => Operand::Broadcast(buffer, Walk::new(own, shape)),
-            _ => unreachable!("a term has a place before it is read, and a buffer if another sweep reads it"),
+        for &(len, offset) in &leaving[index] {
+            vacant.entry(len).or_default().push(offset);
         }
     }
-}
-
-fn shape_of<'a>(input: &Input<'a>) -> &'a [i64] {
-    match input {
-        Input::Array(array) => array.dims(),
-        Input::InPlace { dims, .. } => dims,
-        Input::Omitted => &[],
-    }
-}
-
-fn shapes(circuit: &Circuit, input_shapes: &[Vec<i64>]) -> Result<Vec<Vec<i64>>, String> {
-    let mut shapes: Vec<Vec<i64>> = Vec::with_capacity(circuit.terms.len());
-    for term in &circuit.terms {
-        shapes.push(match *term {
-            Term::Input { port } => input_shapes[port].clone(),
-            Term::Literal { rank, .. } => vec![1; rank],
-            Term::Apply(_, [x, y]) => broadcast(&shapes[x], &shapes[y])?,
-        });
-    }
-    Ok(shapes)
-}
-
-fn broadcast(x: &[i64], y: &[i64]) -> Result<Vec<i64>, String> {
-    let (mut shape, shorter) = if x.len() < y.len() { (y.to_vec(), x) } else { (x.to_vec(), y) };
-    for (len, &other) in shape.iter_mut().rev().zip(shorter.iter().rev()) {
-        if *len == 1 {
-            *len = other;
-        } else if other != 1 && other != *len {
-            return Err(format!("the shapes {x:?} and {y:?} do not broadcast"));
-        }
-    }
-    Ok(shape)
-}
-
-/// `shape` without its leading ones, which make no difference in memory.
-fn significant(shape: &[i64]) -> &[i64] {
-    &shape[shape.iter().take_while(|&&len| len == 1).count()..]
-}
-
-fn element_count(shape: &[i64]) -> Result<usize, String> {
-    let count = shape.iter().try_fold(1usize, |count, &len| count.checked_mul(len.try_into().ok()?));
-    count.ok_or_else(|| format!("the shape {shape:?} is too large"))
-}
-
-fn zeros(len: usize) -> Result<Vec<f32>, String> {
-    bytemuck::try_zeroed_vec(len).map_err(|()| format!("there is no memory for {len} numbers"))
+    Ok(end)
 }

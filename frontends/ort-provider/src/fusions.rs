@@ -1,16 +1,18 @@
 //! What ONNX Runtime does well by itself. It fuses after providers have chosen, among the nodes left.
 
 use hashbrown::{HashMap, HashSet};
-use subgraft::graph::NodeId;
-use subgraft::{Graph, NodeView};
+use subgraft::graph::{Attr, NodeId};
+use subgraft::{Graph, NodeView, Reason, Subgraph, ValueView, Verdict};
 
 /// Chains in which each node reads the one before. A step is a choice of operators, and `?` makes it
-/// optional. [`fits`] defines `Scale`, `Bias` and `Activation`.
+/// optional. [`fits`] defines the choices that are not operators.
 const CHAINS: &[&str] = &[
     "Conv|Gemm Activation",
-    "MatMul|MatMulNBits Bias",
+    "MatMulNBits Bias",
     "MatMul Scale",
     "Scale MatMul",
+    "Swap Scale? MatMul",
+    "ToChannelsFirst Conv",
     // Attention, with its mask.
     "Sub? Scale? Add Softmax",
     // Gelu, exact and by tanh, with the bias before it.
@@ -30,26 +32,55 @@ const CHAINS: &[&str] = &[
 
 const ACTIVATIONS: &[&str] = &["Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "Tanh"];
 const ARITHMETIC: &[&str] = &["Add", "Sub", "Mul", "Div", "Sum"];
-/// The other elementwise operators in [`CHAINS`].
-const FUNCTIONS: &[&str] = &["Pow", "Sqrt", "Erf", "Gelu"];
+/// The other operators that are only ever the lesser part of a fusion.
+const MINOR: &[&str] = &["Pow", "Sqrt", "Transpose", "Concat"];
+/// ONNX Runtime gives these their operand's memory, where a kernel must copy it.
+const RESHAPES: &[&str] = &["Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"];
 
 /// These turn images to the blocked layout NCHWc.
 const BLOCKING: &[&str] = &["Conv", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"];
 /// These keep that layout, as do arithmetic and activations.
 const BLOCKED: &[&str] = &["BatchNormalization", "Concat", "Resize", "Upsample", "HardSwish", "Gelu"];
 
-/// Whether `node`, alone, leaves another kernel nothing to gain.
-pub(crate) fn is_cheap(node: NodeView<'_>) -> bool {
+/// Gives back what ONNX Runtime would run at least as fast, if there is any.
+pub(crate) fn review(subgraph: &Subgraph<'_>) -> Option<Verdict> {
+    let mut work = subgraph.nodes().filter(|&node| !is_among(node, RESHAPES));
+    if work.next().is_none_or(is_cheap) && work.next().is_none() {
+        return Some(Verdict::Refuse(Reason::new("ONNX Runtime runs it at the speed of memory")));
+    }
+    let copies = second_names(subgraph);
+    (!copies.is_empty()).then(|| Verdict::Trim(copies, Reason::new("ONNX Runtime reshapes without a copy")))
+}
+
+/// The reshapes that lead to an output whose elements are already in an input, or in an earlier output.
+fn second_names(subgraph: &Subgraph<'_>) -> Vec<NodeId> {
+    let mut origins = HashMap::new();
+    for node in subgraph.nodes().filter(|&node| is_among(node, RESHAPES)) {
+        let Some((operand, result)) = node.input(0).zip(node.output(0)) else { continue };
+        origins.insert(result.id(), *origins.get(&operand.id()).unwrap_or(&operand.id()));
+    }
+    let mut in_memory: HashSet<_> = subgraph.inputs().map(ValueView::id).collect();
+    let repeats = subgraph.outputs().filter(|value| !in_memory.insert(*origins.get(&value.id()).unwrap_or(&value.id())));
+    repeats.filter_map(ValueView::producer).map(NodeId::from).collect()
+}
+
+fn is_cheap(node: NodeView<'_>) -> bool {
     is_among(node, ARITHMETIC) || is_among(node, ACTIVATIONS)
 }
 
 /// The nodes that ONNX Runtime's fusions need. One is lost anyway if a backend `takes` its heavy node.
 pub(crate) fn reserved(graph: &Graph, takes: impl Fn(NodeView<'_>) -> bool) -> HashSet<NodeId> {
     let may_stay = |&node: &NodeView<'_>| {
-        node.fusion().is_none() && (is_cheap(node) || is_among(node, FUNCTIONS) || !takes(node))
+        node.fusion().is_none() && (is_cheap(node) || is_among(node, MINOR) || !takes(node))
     };
     let nodes: Vec<_> = graph.nodes().filter(may_stay).collect();
     let mut reserved = blocked(&nodes);
+    let is_kept = |node: NodeView<'_>, op| node.op().name() == op && !takes(node);
+    let is_quantized = |&node: &NodeView<'_>| {
+        node.predecessors().any(|earlier| is_kept(earlier, "DequantizeLinear"))
+            && node.results().flat_map(|value| value.readers()).any(|later| is_kept(later, "QuantizeLinear"))
+    };
+    reserved.extend(graph.nodes().filter(is_quantized).map(NodeId::from));
     for chain in CHAINS {
         let steps: Vec<_> = chain.split(' ').collect();
         let from_start = reach(nodes.iter(), steps.iter().enumerate(), NodeView::predecessors);
@@ -81,6 +112,12 @@ fn blocked(nodes: &[NodeView<'_>]) -> HashSet<NodeId> {
             blocked.insert(node.id());
         }
     }
+    // Leaving the blocked layout can put the channels last at no cost.
+    let leaves = |node: &&NodeView<'_>| {
+        fits(**node, "ToChannelsLast") && node.predecessors().any(|earlier| blocked.contains(&earlier.id()))
+    };
+    let exits: Vec<_> = nodes.iter().filter(leaves).map(|node| node.id()).collect();
+    blocked.extend(exits);
     blocked
 }
 
@@ -112,7 +149,15 @@ fn reach<'a, 'g: 'a, N: Iterator<Item = NodeView<'g>>>(
 
 fn fits(node: NodeView<'_>, choice: &str) -> bool {
     let mut constants = node.reads().filter_map(|value| value.constant());
+    let order = || node.attr("perm").and_then(Attr::ints).filter(|_| is_among(node, &["Transpose"]));
     match choice {
+        // Only the last two axes change places.
+        "Swap" => order().is_some_and(|order| {
+            let rank = order.len() as i64;
+            order.iter().copied().eq((0..rank - 2).chain([rank - 1, rank - 2]))
+        }),
+        "ToChannelsFirst" => order() == Some(&[0, 3, 1, 2]),
+        "ToChannelsLast" => order() == Some(&[0, 2, 3, 1]),
         "Activation" => is_among(node, ACTIVATIONS),
         "Bias" => is_among(node, &["Add"]) && constants.next().is_some(),
         "Scale" => is_among(node, &["Mul", "Div"]) && constants.any(|it| it.element_count() == Some(1)),

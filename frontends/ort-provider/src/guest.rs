@@ -12,7 +12,7 @@ use subgraft::{
 };
 
 use crate::api::Result;
-use crate::fusions::{is_cheap, reserved};
+use crate::fusions::{reserved, review};
 use crate::import::WITHHELD;
 
 pub(crate) struct Guest {
@@ -98,8 +98,10 @@ impl SubgraphProperty for GuestProperty {
         if subgraph.inputs().chain(subgraph.outputs()).any(|value| value.ty().elem().bits().is_none()) {
             return Verdict::Refuse(Reason::new("only tensors with elements of fixed size can be passed"));
         }
-        if !self.takes_all && subgraph.nodes().len() == 1 && subgraph.nodes().all(is_cheap) {
-            return Verdict::Refuse(Reason::new("ONNX Runtime runs it alone at the speed of memory"));
+        if !self.takes_all
+            && let Some(verdict) = review(subgraph)
+        {
+            return verdict;
         }
         self.property.review(subgraph)
     }

@@ -1,6 +1,6 @@
 //! The `elementwise` backend against fully optimised ONNX Runtime, on regions of real models.
 //!
-//! `cargo bench --bench elementwise -- DIR` reads each `NAME.onnx` and `NAME.inputs.npz` in `DIR`, and needs
+//! `cargo bench --bench elementwise -- DIR...` reads each `NAME.onnx` and `NAME.inputs.npz` there, and needs
 //! `ORT_DYLIB_PATH`. Both sides get static shapes, aligned inputs and outputs that are already allocated.
 
 mod regions;
@@ -28,44 +28,55 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 /// Elements in a region's largest result; none for the size that it has in its model.
 const SIZES: [(&str, Option<i64>); 3] = [("small", Some(1 << 12)), ("own", None), ("large", Some(1 << 21))];
 const THREADS: [usize; 2] = [1, 2];
+/// For the geometric mean of each column.
 const TARGET: f64 = 2.0;
-const TIME_FOR_EACH: Duration = Duration::from_millis(60);
+/// For each cell.
+const FLOOR: f64 = 1.0;
+const TIME_FOR_EACH: Duration = Duration::from_millis(40);
 
 fn main() -> Result<()> {
-    let directory =
-        std::env::args().skip(1).find(|it| it != "--bench").ok_or("name a directory of models")?;
     let library = std::env::var("ORT_DYLIB_PATH").map_err(|cause| format!("ORT_DYLIB_PATH: {cause}"))?;
     let environment = ort::init_from(library)?.with_telemetry(false).build()?;
-    let mut paths: Vec<PathBuf> = std::fs::read_dir(directory)?.flatten().map(|entry| entry.path()).collect();
+    let mut paths = Vec::<PathBuf>::new();
+    for directory in std::env::args().skip(1).filter(|it| it != "--bench") {
+        paths.extend(std::fs::read_dir(directory)?.flatten().map(|entry| entry.path()));
+    }
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "onnx"));
     paths.sort();
+    if paths.is_empty() {
+        return Err("name a directory of models".into());
+    }
 
     let columns = Vec::from_iter(THREADS.iter().flat_map(|&threads| SIZES.map(|size| (threads, size))));
     let heads: String =
         columns.iter().map(|(threads, (size, _))| format!(" {size}, {threads} thr. |")).collect();
     println!("| Model | Region |{heads}\n|---|---|{}", "--:|".repeat(columns.len()));
-    let (mut seen, mut logs) = (HashSet::new(), vec![0.0; columns.len()]);
+    let mut seen = HashSet::new();
+    let mut ratios = vec![Vec::new(); columns.len()];
     for path in paths {
         for region in regions::of(&path, &environment)?.iter().filter(|it| seen.insert(it.signature())) {
             print!("| {} | {} |", path.file_stem().unwrap_or_default().display(), region.operators());
-            for (&(threads, (_, elements)), log) in columns.iter().zip(&mut logs) {
-                let region = region.resized(elements);
+            for (&(threads, (_, elements)), column) in columns.iter().zip(&mut ratios) {
+                let Some(region) = region.resized(elements)? else {
+print!(" |");
+continue;
+};
                 let (time, outputs) = ours(&region, threads)?;
                 let ratio = theirs(&region, threads, &outputs, &environment)?.div_duration_f64(time);
-                print!(" {ratio:.1}x ({time:.1?}) |");
-                *log += ratio.ln();
+                print!(" {ratio:.2}x ({time:.1?}) |");
+                column.push(ratio);
             }
             println!();
         }
     }
-    let means = Vec::from_iter(logs.iter().map(|log| (log / seen.len() as f64).exp()));
-    let cells: String = means.iter().map(|mean| format!(" {mean:.2}x |")).collect();
-    println!("| Geometric mean | {} regions |{cells}", seen.len());
-    if means.iter().all(|&mean| mean >= TARGET) {
-        Ok(())
-    } else {
-        Err(format!("the target is {TARGET}x").into())
+    let mean = |column: &Vec<f64>| (column.iter().map(|it| it.ln()).sum::<f64>() / column.len() as f64).exp();
+    let cells: String = ratios.iter().map(|it| format!(" {:.2}x of {} |", mean(it), it.len())).collect();
+    println!("| Geometric mean | |{cells}");
+    let slower = ratios.iter().flatten().filter(|&&ratio| ratio < FLOOR).count();
+    if slower > 0 || ratios.iter().any(|column| mean(column) < TARGET) {
+        return Err(format!("each mean should reach {TARGET}x, and no cell be slower: {slower} are").into());
     }
+    Ok(())
 }
 
 fn ours(region: &Region, threads: usize) -> Result<(Duration, Vec<Array>)> {
@@ -74,9 +85,8 @@ fn ours(region: &Region, threads: usize) -> Result<(Duration, Vec<Array>)> {
     let program = subgraft::lower(region.model.clone(), &[Arc::new(Elementwise)], &settings)?;
     assert!(program.calls().iter().all(|call| call.kernel.is_some()));
     let executable = program.load(&OnnxRuntime::default())?;
-    let arrays = region.inputs.iter().map(|(dims, elements)| Ok(Array::new(dims, elements)?));
-    let arrays = arrays.collect::<Result<Vec<_>>>()?;
-    let (inputs, mut runner) = (Vec::from_iter(arrays.iter().map(|it| it.view().ok())), executable.runner()?);
+    let inputs = Vec::from_iter(region.inputs.iter().map(|it| it.view().ok()));
+    let mut runner = executable.runner()?;
     let time = best(|| Ok(runner.run(&inputs)?))?;
     let outputs = (0..region.model.graph().outputs().len()).map(|it| Ok(runner.output(it)?.to_array()?));
     Ok((time, outputs.collect::<Result<_>>()?))
@@ -90,10 +100,8 @@ fn theirs(region: &Region, threads: usize, ours: &[Array], environment: &Environ
         builder.map_err(<ort::Error>::from)?.commit_from_memory(&onnx::to_bytes(&region.model)?)?;
     let (graph, allocator, mut binding) =
         (region.model.graph(), Allocator::default(), session.create_binding()?);
-    for (input, (dims, elements)) in graph.inputs().zip(&region.inputs) {
-        let mut tensor = Tensor::<f32>::new(&allocator, dims.clone())?;
-        tensor.extract_tensor_mut().1.copy_from_slice(elements);
-        binding.bind_input(input.name(), &tensor)?;
+    for (input, array) in graph.inputs().zip(&region.inputs) {
+        binding.bind_input(input.name(), &regions::feed(array.view()?)?)?;
     }
     for (output, array) in graph.outputs().zip(ours) {
         binding.bind_output(output.name(), Tensor::<f32>::new(&allocator, array.view()?.dims().to_vec())?)?;

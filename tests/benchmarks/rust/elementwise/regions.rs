@@ -1,41 +1,42 @@
 //! The regions to measure, each with the inputs that it gets in its model.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use ort::environment::Environment;
 use ort::session::builder::GraphOptimizationLevel;
-use ort::session::{Session, SessionInputValue};
-use ort::value::Tensor;
+use ort::memory::Allocator;
+use ort::session::Session;
+use ort::value::{DynValue, Tensor};
 use subgraft::format::onnx;
 use subgraft::graph::{ElemType, NodeId, Type, ValueId};
-use subgraft::runtime::ArrayView;
-use subgraft::{Model, Settings, ValueView};
+use subgraft::runtime::{Array, ArrayView};
+use subgraft::{Model, NodeView, Settings, ValueView};
 use subgraft_backends::elementwise::Elementwise;
 
 use crate::Result;
 
+/// Reshapes do not count, since they do no work in ONNX Runtime.
 const MIN_NODES: usize = 4;
+const RESHAPES: &[&str] = &["Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"];
+/// These tie a region to its shapes, as reshapes do.
+const RIGID: &[&str] = &["Transpose", "Expand", "Slice", "Split", "Gather", "Concat", "Pad", "InstanceNormalization"];
 
 #[derive(Clone)]
 pub(crate) struct Region {
     pub(crate) model: Model,
-    /// The shape and elements of each input.
-    pub(crate) inputs: Vec<(Vec<i64>, Vec<f32>)>,
+    pub(crate) inputs: Vec<Array>,
 }
 
 /// Every region of the model at `path`, which has its inputs beside it.
 pub(crate) fn of(path: &Path, environment: &Environment) -> Result<Vec<Region>> {
     let mut settings = Settings::default();
-    (settings.min_nodes, settings.bodies) = (Some(MIN_NODES), false);
+    settings.bodies = false;
     let partitioned = subgraft::partition(onnx::read(path)?, &[Arc::new(Elementwise)], &settings)?;
     let model = partitioned.model();
-    let extracts = Vec::from_iter(
-        partitioned
-            .partitions()
-            .map(|call| model.extract(&[call.id()], &Vec::from_iter(call.results().map(ValueId::from)))),
-    );
+    let is_large = |call: &NodeView<'_>| call.leaves().filter(|&node| !is_reshape(node)).count() >= MIN_NODES;
+    let extracts = Vec::from_iter(partitioned.partitions().filter(is_large).map(|call| extract(model, call)));
     let mut wanted = Vec::from_iter(extracts.iter().flat_map(|extract| extract.inputs.iter().copied()));
     if wanted.is_empty() {
         return Ok(Vec::new());
@@ -55,8 +56,18 @@ pub(crate) fn of(path: &Path, environment: &Environment) -> Result<Vec<Region>> 
     }
     let values = session.run(feeds)?;
     let input = |&value: &ValueId| {
-        let (shape, elements) = values[model.graph().value(value).name()].try_extract_tensor::<f32>()?;
-        Ok((shape.to_vec(), elements.to_vec()))
+        let value = model.graph().value(value);
+        let tensor = &values[value.name()];
+        Ok(match value.ty().elem() {
+            ElemType::I64 => tensor.try_extract_tensor::<i64>().map(|(dims, all)| Array::new(dims, all))??,
+            ElemType::I32 => tensor.try_extract_tensor::<i32>().map(|(dims, all)| Array::new(dims, all))??,
+            ElemType::Bool => {
+                let (dims, flags) = tensor.try_extract_tensor::<bool>()?;
+                let bytes = Vec::from_iter(flags.iter().map(|&flag| u8::from(flag)));
+                ArrayView::new(ElemType::Bool, dims, &bytes)?.to_array()?
+            }
+            _ => tensor.try_extract_tensor::<f32>().map(|(dims, all)| Array::new(dims, all))??,
+        })
     };
     let region = |extract: subgraft::graph::Extract| {
         Ok(Region { inputs: extract.inputs.iter().map(input).collect::<Result<_>>()?, model: extract.model })
@@ -64,11 +75,46 @@ pub(crate) fn of(path: &Path, environment: &Environment) -> Result<Vec<Region>> 
     extracts.into_iter().map(region).collect()
 }
 
-fn feed(array: ArrayView<'_>) -> Result<SessionInputValue<'static>> {
-    let dims = array.dims().to_vec();
+/// The partition without the reshapes at its end: as outputs, they would cost ONNX Runtime a copy that they do not
+/// cost it in the model.
+fn extract(model: &Model, call: NodeView<'_>) -> subgraft::graph::Extract {
+    let mut outputs = HashSet::<ValueId>::from_iter(call.results().map(ValueId::from));
+    let mut read = HashSet::new();
+    let mut nodes = Vec::new();
+    for node in Vec::from_iter(call.leaves()).into_iter().rev() {
+        let result = node.output(0).map(ValueId::from).filter(|_| is_reshape(node));
+        if result.is_some_and(|result| outputs.remove(&result)) {
+            outputs.extend(node.input(0).map(ValueId::from));
+        }
+        if result.is_none_or(|result| read.contains(&result)) {
+            read.extend(node.reads().map(ValueId::from));
+            nodes.push(node);
+        }
+    }
+    nodes.reverse();
+    let results = nodes.iter().flat_map(|node| node.results()).map(ValueId::from);
+    let outputs = Vec::from_iter(results.filter(|value| outputs.contains(value)));
+    model.extract(&Vec::from_iter(nodes.iter().map(|node| node.id())), &outputs)
+}
+
+fn is_reshape(node: NodeView<'_>) -> bool {
+    RESHAPES.contains(&node.op().name())
+}
+
+/// A copy of `array` in ONNX Runtime's own, aligned memory.
+pub(crate) fn feed(array: ArrayView<'_>) -> Result<DynValue> {
+    macro_rules! copy {
+        ($elem:ty, $elements:expr) => {{
+            let mut tensor = Tensor::<$elem>::new(&Allocator::default(), array.dims().to_vec())?;
+            tensor.extract_tensor_mut().1.copy_from_slice($elements);
+            tensor.into_dyn()
+        }};
+    }
     Ok(match array.elem() {
-        ElemType::I64 => Tensor::from_array((dims, array.elements::<i64>()?.to_vec()))?.into(),
-        _ => Tensor::from_array((dims, array.elements::<f32>()?.to_vec()))?.into(),
+        ElemType::I64 => copy!(i64, array.elements()?),
+        ElemType::I32 => copy!(i32, array.elements()?),
+        ElemType::Bool => copy!(bool, &Vec::from_iter(array.bytes().iter().map(|&byte| byte != 0))),
+        _ => copy!(f32, array.elements()?),
     })
 }
 
@@ -83,7 +129,7 @@ impl Region {
         let given: HashMap<_, _> = graph.inputs().map(ValueId::from).zip(&self.inputs).collect();
         for value in graph.nodes().flat_map(|node| node.reads().chain(node.results())).chain(graph.outputs())
         {
-            let dims = given.get(&value.id()).map_or(constant_dims(value), |(dims, _)| dims);
+            let dims = given.get(&value.id()).map_or(constant_dims(value), |array| dims(array));
             let (next, long_axes) = (numbers.len(), Vec::from_iter(dims.iter().map(|&len| len > 1)));
             text += &format!(" {}{long_axes:?}", numbers.entry(value.id()).or_insert(next));
         }
@@ -91,11 +137,17 @@ impl Region {
     }
 
     /// The region with about `elements` in its largest result, or as it is. The axis that changes is the
-    /// longest one along which no weight runs, and the inputs' elements repeat to fill it.
-    pub(crate) fn resized(&self, elements: Option<i64>) -> Self {
+    /// longest one along which no weight runs, and the inputs' elements repeat to fill it. A region
+    /// that moves data has only its own size.
+    pub(crate) fn resized(&self, elements: Option<i64>) -> Result<Option<Self>> {
+        let is_rigid = |node: NodeView<'_>| is_reshape(node) || RIGID.contains(&node.op().name());
+        if elements.is_some() && self.model.graph().nodes().any(is_rigid) {
+            return Ok(None);
+        }
         let len = |dims: &[i64], axis: usize| dims.iter().rev().nth(axis).copied().unwrap_or(1);
-        let weights = self.model.graph().nodes().flat_map(|node| node.reads()).map(constant_dims);
-        let shapes = weights.clone().chain(self.inputs.iter().map(|(dims, _)| &dims[..]));
+        let operands = self.model.graph().nodes().flat_map(|node| node.reads());
+        let weights = operands.map(constant_dims);
+        let shapes = weights.clone().chain(self.inputs.iter().map(dims));
         let axes = 0..shapes.clone().map(<[i64]>::len).max().unwrap_or(0);
         let whole = |axis| shapes.clone().map(|dims| len(dims, axis)).max().unwrap_or(1);
         let free = axes.clone().filter(|&axis| weights.clone().all(|dims| len(dims, axis) == 1));
@@ -103,22 +155,31 @@ impl Region {
         let mut region = self.clone();
         if let Some((elements, axis)) = elements.zip(free.max_by_key(|&axis| whole(axis))) {
             let others: i64 = axes.filter(|&other| other != axis).map(whole).product();
-            for (dims, data) in &mut region.inputs {
+            for input in &mut region.inputs {
+                let original = input.clone();
+                let original = original.view()?;
+                let mut dims = original.dims().to_vec();
                 if let Some(own) = dims.iter_mut().rev().nth(axis).filter(|own| **own == whole(axis)) {
                     *own = (elements / others).max(1);
-                    *data =
-                        data.iter().copied().cycle().take(dims.iter().product::<i64>() as usize).collect();
+                    let bytes = input.write(original.elem(), &dims)?;
+                    for (byte, &old) in bytes.iter_mut().zip(original.bytes().iter().cycle()) {
+                        *byte = old;
+                    }
                 }
             }
         }
         for result in self.model.graph().nodes().flat_map(|node| node.results()) {
             region.model.declare(result.id(), Type::Unknown);
         }
-        for (input, (dims, _)) in self.model.graph().inputs().zip(&region.inputs) {
-            region.model.declare(input.id(), Type::tensor(ElemType::F32, dims.iter().copied()));
+        for (input, array) in self.model.graph().inputs().zip(&region.inputs) {
+            region.model.declare(input.id(), array.view()?.ty());
         }
-        region
+        Ok(Some(region))
     }
+}
+
+fn dims(array: &Array) -> &[i64] {
+    array.view().map_or(&[], |view| view.dims())
 }
 
 /// The shape of a constant; no axes for any other value.

@@ -1,5 +1,8 @@
 //! ONNX's operators in terms of [`Function`]s. Where ONNX leaves a case open, ONNX Runtime decides it.
 
+mod movements;
+mod reductions;
+
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use subgraft::graph::{Attr, ElemType};
@@ -9,24 +12,38 @@ use super::circuit::{Circuit, Term, TermId};
 use super::function::Function::{self, *};
 use super::function::ScalarFunction::*;
 
-/// Adds what `node` computes to `circuit`, and returns the result, which is a new term. `operand` gives the
-/// term that an input slot reads.
+/// What an input slot reads.
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    Port(usize),
+    Term(TermId),
+}
+
+/// Adds what `node` computes to `circuit`, and returns the term of each of its outputs.
 pub(super) fn translate(
     node: NodeView<'_>,
     circuit: &mut Circuit,
-    mut operand: impl FnMut(&mut Circuit, usize) -> TermId,
-) -> Result<TermId, Reason> {
+    operand: impl Fn(usize) -> Source,
+) -> Result<Vec<TermId>, Reason> {
     let mut translator =
-        Translator { node, circuit, operand: &mut operand, slots_read: 0, attributes_read: Vec::new() };
-    let result = translator.operator(node.op().standard().ok_or(Reason::UNSUPPORTED_OPERATOR)?)?;
+        Translator { node, circuit, operand: &operand, slots_read: 0, attributes_read: Vec::new() };
+    let name = node.op().standard().ok_or(Reason::UNSUPPORTED_OPERATOR)?;
+    let results = if let Some(results) = translator.movement(name)? {
+        results
+    } else if let Some(results) = translator.reduction(name)? {
+        results
+    } else {
+        vec![translator.operator(name)?]
+    };
     if let Some(unread) = node.attributes().iter().find(|it| !translator.attributes_read.contains(&it.name()))
     {
         return Err(Reason::new(format!("its attribute `{}` is not supported", unread.name())));
     }
-    if node.inputs().skip(translator.slots_read).flatten().next().is_some() || node.outputs().len() != 1 {
+    let has_unread_input = node.inputs().skip(translator.slots_read).flatten().next().is_some();
+    if has_unread_input || !(1..=results.len()).contains(&node.outputs().len()) {
         return Err(Reason::new("it has the wrong number of inputs or outputs"));
     }
-    Ok(result)
+    Ok(results)
 }
 
 /// The operators that are one function of their one input.
@@ -45,8 +62,10 @@ fn unary(name: &str) -> Option<Function> {
         "Erf" => Erf,
         "Exp" => Exp,
         "Floor" => Floor,
+        "IsNaN" => IsNan,
         "Log" => Log,
         "Neg" => Neg,
+        "Reciprocal" => Reciprocal,
         "Round" => Round,
         "Sigmoid" => Sigmoid,
         "Sign" => Sign,
@@ -64,7 +83,7 @@ fn unary(name: &str) -> Option<Function> {
 struct Translator<'a, 'g> {
     node: NodeView<'g>,
     circuit: &'a mut Circuit,
-    operand: &'a mut dyn FnMut(&mut Circuit, usize) -> TermId,
+    operand: &'a dyn Fn(usize) -> Source,
     slots_read: usize,
     attributes_read: Vec<&'static str>,
 }
@@ -82,7 +101,7 @@ impl<'g> Translator<'_, 'g> {
             "Max" => self.fold(Max, count),
             "Sum" => self.fold(Add, count),
             "Mean" => self.fold(Add, count).map(|sum| self.circuit.chain(sum, &[(Mul, 1.0 / count as f32)])),
-            "Reciprocal" => self.input(0).map(|x| self.reciprocal(x, 0)),
+            "Where" => self.choice(),
             "PRelu" if opset < 7 => Err(Reason::new("its slope broadcasts differently before opset 7")),
             "PRelu" => self.fold(Leaky, 2),
             "Relu" => self.chain(&[(AtLeast, 0.0)]),
@@ -112,8 +131,8 @@ impl<'g> Translator<'_, 'g> {
             }
             "Clip" => {
                 let x = self.input(0)?;
-                let min = self.bound("min", 1, f32::MIN)?;
-                let max = self.bound("max", 2, f32::MAX)?;
+                let min = self.number("min", 1, f32::MIN)?;
+                let max = self.number("max", 2, f32::MAX)?;
                 let x = self.circuit.binary(AtLeast, x, min);
                 Ok(self.circuit.binary(AtMost, x, max))
             }
@@ -130,14 +149,14 @@ impl<'g> Translator<'_, 'g> {
             circuit.binary(function, x, exponent)
         };
         let product = match value {
-            -1.0 => return Ok(self.reciprocal(x, rank)),
+            -1.0 => return Ok(with_exponent(self.circuit, Reciprocal, x)),
             0.5 => return Ok(with_exponent(self.circuit, HalfPower, x)),
             1.0 => return Ok(with_exponent(self.circuit, Copy, x)),
             2.0 | 3.0 | 4.0 => (1..value as usize).fold(x, |product, _| self.circuit.binary(Mul, product, x)),
             _ => return Ok(with_exponent(self.circuit, Scalar(Pow), x)),
         };
         // An exponent of higher rank than the base adds axes to the result.
-        let keeps_rank = rank <= self.node.input(0).and_then(|base| base.ty().rank()).unwrap_or(0);
+        let keeps_rank = rank <= self.rank().unwrap_or(0);
         Ok(if keeps_rank { product } else { with_exponent(self.circuit, Copy, product) })
     }
 
@@ -152,9 +171,19 @@ impl<'g> Translator<'_, 'g> {
         Some((value, tensor.dims().len()))
     }
 
-    fn reciprocal(&mut self, x: TermId, rank: usize) -> TermId {
-        let one = self.circuit.push(Term::Literal { bits: 1f32.to_bits(), rank });
-        self.circuit.binary(Div, one, x)
+    fn choice(&mut self) -> Result<TermId, Reason> {
+        if self.node.input(0).is_none_or(|condition| condition.ty().elem() != ElemType::Bool) {
+            return Err(Reason::new("its condition is not known to be bool"));
+        }
+        let condition = self.term(0, |port| Term::Mask { port });
+        let if_true = self.input(1)?;
+        let if_false = self.input(2)?;
+        if matches!(self.circuit.terms[condition], Term::Apply(IsNan, [tested, _]) if tested == if_false) {
+            return Ok(self.circuit.binary(UnlessNan, if_false, if_true));
+        }
+        let chosen = self.circuit.binary(If, if_true, condition);
+        let others = self.circuit.binary(Unless, if_false, condition);
+        Ok(self.circuit.binary(Merge, chosen, others))
     }
 
     fn celu(&mut self) -> Result<TermId, Reason> {
@@ -167,9 +196,7 @@ impl<'g> Translator<'_, 'g> {
 
     fn gelu(&mut self) -> Result<TermId, Reason> {
         match self.attribute("approximate", Attr::text)? {
-            "none" => self.gate(|circuit, x| {
-                circuit.chain(x, &[(Mul, FRAC_1_SQRT_2), (Erf, 0.0), (Add, 1.0), (Mul, 0.5)])
-            }),
+            "none" => self.unary(Gelu),
             "tanh" => self.gate(|circuit, x| {
                 // (1 + tanh(u)) / 2 is sigmoid(2u).
                 let scale = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
@@ -182,15 +209,15 @@ impl<'g> Translator<'_, 'g> {
         }
     }
 
-    /// A bound of a `Clip`: an attribute before opset 11, and an input from then on.
-    fn bound(&mut self, name: &'static str, slot: usize, unbounded: f32) -> Result<TermId, Reason> {
+    /// A number that is an attribute before opset 11, and an input from then on.
+    fn number(&mut self, name: &'static str, slot: usize, default: f32) -> Result<TermId, Reason> {
         let is_attribute = self.node.opset().is_some_and(|opset| opset < 11);
         if is_attribute && self.node.attr(name).is_some() {
-            self.float(name).map(|bound| self.circuit.literal(bound))
+            self.float(name).map(|number| self.circuit.literal(number))
         } else if !is_attribute && self.node.input(slot).is_some() {
             self.input(slot)
         } else {
-            Ok(self.circuit.literal(unbounded))
+            Ok(self.circuit.literal(default))
         }
     }
 
@@ -223,8 +250,26 @@ impl<'g> Translator<'_, 'g> {
         if value.ty().elem() != ElemType::F32 {
             return Err(Reason::new("its inputs are not all known to be f32"));
         }
-        self.slots_read = slot + 1;
-        Ok((self.operand)(self.circuit, slot))
+        Ok(self.term(slot, |port| Term::Input { port }))
+    }
+
+    /// The term that `slot` reads, which `outside` makes if that is a port.
+    fn term(&mut self, slot: usize, outside: fn(usize) -> Term) -> TermId {
+        self.slots_read = self.slots_read.max(slot + 1);
+        match (self.operand)(slot) {
+            Source::Port(port) => self.circuit.push(outside(port)),
+            Source::Term(term) => term,
+        }
+    }
+
+    /// That of the first input.
+    fn rank(&self) -> Option<usize> {
+        self.node.input(0)?.ty().rank()
+    }
+
+    /// An attribute that is off unless it is set.
+    fn flag(&mut self, name: &'static str) -> bool {
+        self.attribute(name, Attr::int).is_ok_and(|value| value != 0)
     }
 
     fn float(&mut self, name: &'static str) -> Result<f32, Reason> {
