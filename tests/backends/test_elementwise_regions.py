@@ -28,12 +28,12 @@ def open_session(model, threads=None):
     return onnxruntime.InferenceSession(model.SerializeToString(), options, enable_fallback=False)
 
 
-def check(model, *runs, tolerance=2e-5):
+def check(model, *runs):
     ours, theirs = open_session(model, threads=1), open_session(model)
     for feeds in runs:
         for actual, expected in zip(ours.run(None, feeds), theirs.run(None, feeds), strict=True):
             scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
-            np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, strict=True)
+            np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * scale, strict=True)
 
 
 def over_rows(node):

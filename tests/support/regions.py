@@ -53,9 +53,16 @@ class Region:
         return [name for node in self.nodes for name in node.output if name in self.shapes]
 
     def feed(self, array: Any) -> str:
+        # ONNX Runtime does not tell a provider the rank of an input with no axes.
+        if np.ndim(array) == 0:
+            return self.constant(np.asarray(array))
         name = f"input{len(self.feeds)}"
-        self.feeds[name] = np.asarray(array)
+        self.feeds[name] = array
         return name
+
+    def constant(self, array: Any) -> str:
+        self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
+        return self.constants[-1].name
 
     def tensor(self, shape: Shape) -> str:
         name = self.feed(self.numbers.standard_normal(shape, np.float32))
@@ -64,10 +71,7 @@ class Region:
 
     def integers(self, values: Any, may_vary: bool = True) -> str:
         array = np.array(values, np.int64)
-        if may_vary and self.random.random() < 0.2:
-            return self.feed(array)
-        self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
-        return self.constants[-1].name
+        return self.feed(array) if may_vary and self.random.random() < 0.2 else self.constant(array)
 
     def node(self, op: str, inputs: list[str], *shapes: Any, **attributes: Any) -> None:
         if all(math.prod(shape) <= MOST_ELEMENTS for shape in shapes):
@@ -97,7 +101,7 @@ class Region:
     def add_reduction(self, x: str, shape: Shape) -> None:
         if shape:
             first, keeps = self.random.randrange(len(shape)), self.random.randint(0, 1)
-            axes = self.integers(range(first, len(shape)), may_vary=False)
+            axes = self.integers(range(first - len(shape), 0), may_vary=False)
             result = shape[:first] + (1,) * (len(shape) - first) * keeps
             op = self.random.choice(["ReduceMean", "ReduceMax" if all(shape) else "ReduceSum"])
             self.node(op, [x, axes], result, keepdims=keeps)

@@ -13,11 +13,9 @@ pub(super) struct Size {
     pub(super) columns: usize,
 }
 
-/// The elements that are moved at once. Every processor has vectors this long, and memory is no faster.
+/// The side of the squares in which a block is transposed. Every processor has vectors this long.
 const LANES: usize = 4;
 type Lanes = [f32; LANES];
-/// From this length on, the system's own copy is faster.
-const LONG_ROW: usize = 128;
 
 impl Block {
     #[inline(always)]
@@ -31,68 +29,62 @@ impl Block {
     }
 }
 
+/// Copies blocks whose rows are short or not dense.
+///
 /// # Safety
 /// Both blocks must have `size`, and be either the same or apart.
-pub(super) unsafe fn copy(from: Block, to: Block, Size { rows, columns }: Size) {
-    let vector = |at: *mut f32| at.cast::<Lanes>();
-    let is_wide = columns >= LANES;
+pub(super) unsafe fn copy(mut from: Block, mut to: Block, Size { mut rows, mut columns }: Size) {
+    let has_squares = rows.min(columns) >= LANES;
+    let transposes = |from: Block, to: Block| has_squares && from.row_stride == 1 && to.column_stride == 1;
+    // Turned, the blocks may transpose, or have their longer side innermost.
+    if !transposes(from, to) && (transposes(to, from) || columns < rows) {
+        (from, to) = (from.transposed(), to.transposed());
+        std::mem::swap(&mut rows, &mut columns);
+    }
     // SAFETY: the caller's promise.
     unsafe {
-        match (from.column_stride, to.column_stride) {
-            (1, 1) if columns >= LONG_ROW => {
-                for row in 0..rows {
-                    from.at(row, 0).copy_to(to.at(row, 0), columns);
+        if !transposes(from, to) {
+            for row in 0..rows {
+                for column in 0..columns {
+                    *to.at(row, column) = *from.at(row, column);
                 }
             }
-            (1, 1) if is_wide => {
-                for row in 0..rows {
-                    let (from, to) = (from.at(row, 0), to.at(row, 0));
-                    cover(columns, |column| *vector(to.add(column)) = *vector(from.add(column)));
+        } else if from.column_stride > to.row_stride {
+            // Lines that are far apart evict each other from the cache, so those are finished first.
+            for column in cover(columns) {
+                for row in cover(rows) {
+                    copy_square(from, to, row, column);
                 }
             }
-            (0, 1) if is_wide => {
-                for row in 0..rows {
-                    let (lanes, to) = ([*from.at(row, 0); LANES], to.at(row, 0));
-                    cover(columns, |column| *vector(to.add(column)) = lanes);
-                }
-            }
-            (_, 1) if is_wide && rows >= LANES && from.row_stride == 1 => {
-                cover(columns, |column| {
-                    cover(rows, |row| {
-                        let square = transpose(std::array::from_fn(|lane| *vector(from.at(row, column + lane))));
-                        for (lane, lanes) in square.into_iter().enumerate() {
-                            *vector(to.at(row + lane, column)) = lanes;
-                        }
-                    });
-                });
-            }
-            // Turned, these are the case above, or have the longer side innermost.
-            (1, 2..) if is_wide && rows >= LANES && to.row_stride == 1 => {
-                copy(from.transposed(), to.transposed(), Size { rows: columns, columns: rows });
-            }
-            _ if columns < rows && !is_wide => {
-                copy(from.transposed(), to.transposed(), Size { rows: columns, columns: rows });
-            }
-            _ => {
-                for row in 0..rows {
-                    for column in 0..columns {
-                        *to.at(row, column) = *from.at(row, column);
-                    }
+        } else {
+            for row in cover(rows) {
+                for column in cover(columns) {
+                    copy_square(from, to, row, column);
                 }
             }
         }
     }
 }
 
-/// Visits the starts of vectors that cover `len` elements. The last may overlap the one before.
+/// The starts of vectors that cover `len` elements. The last may overlap the one before.
 #[inline(always)]
-fn cover(len: usize, mut visit: impl FnMut(usize)) {
-    let mut start = 0;
-    while start + LANES < len {
-        visit(start);
-        start += LANES;
+fn cover(len: usize) -> impl Iterator<Item = usize> {
+    (0..len.div_ceil(LANES)).map(move |vector| (vector * LANES).min(len - LANES))
+}
+
+/// # Safety
+/// Both blocks must hold the square, `from` with dense columns and `to` with dense rows.
+#[inline(always)]
+unsafe fn copy_square(from: Block, to: Block, row: usize, column: usize) {
+    let from = Block { row_stride: 1, ..from };
+    let to = Block { column_stride: 1, ..to };
+    // SAFETY: the caller's promise.
+    unsafe {
+        let square = transpose(std::array::from_fn(|lane| *from.at(row, column + lane).cast::<Lanes>()));
+        for (lane, lanes) in square.into_iter().enumerate() {
+            *to.at(row + lane, column).cast::<Lanes>() = lanes;
+        }
     }
-    visit(len - LANES);
 }
 
 /// The SIMD crates have no shuffles of `f32`, and the compiler does not find these.

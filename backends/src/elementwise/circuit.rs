@@ -66,7 +66,8 @@ impl Circuit {
                 Operand::Omitted => unreachable!("only operands that are present are asked for"),
             };
             let first = circuit.terms.len();
-            let results = translate(node, &mut circuit, operand).map_err(|reason| format!("{node}: {reason}"))?;
+            let results =
+                translate(node, &mut circuit, operand).map_err(|reason| format!("{node}: {reason}"))?;
             terms.extend(node.outputs().zip(results).filter_map(|(value, term)| Some((value?.id(), term))));
             if let [earlier @ .., Term::Apply(..)] = &circuit.terms[first..]
                 && !earlier.iter().any(|term| matches!(term, Term::Mask { .. } | Term::Reduce { .. }))

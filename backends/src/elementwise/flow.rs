@@ -76,7 +76,9 @@ impl Flow {
         let mut values = Vec::<Value>::with_capacity(circuit.terms.len());
         for term in &circuit.terms {
             values.push(match *term {
-                Term::Input { port } => flow.allot(shape(dims_of(&inputs[port]))?, Some((FIRST_INPUT + port, 0)))?,
+                Term::Input { port } => {
+                    flow.allot(shape(dims_of(&inputs[port]))?, Some((FIRST_INPUT + port, 0)))?
+                }
                 Term::Mask { port } => {
                     let mask = flow.allot(shape(dims_of(&inputs[port]))?, None)?;
                     flow.masks.push((port, mask.view.tensor));
@@ -115,7 +117,8 @@ impl Flow {
         let x = self.expand(x, &result.shape)?;
         let y = if function.is_unary() { x.clone() } else { self.expand(y, &result.shape)? };
         let row_width = |view: &View| self.tensors[view.tensor].row_width.filter(|_| self.is_whole(view));
-        let row_width = row_width(&x).or(row_width(&y)).filter(|_| x.layout.is_plain() && y.layout.is_plain());
+        let row_width =
+            row_width(&x).or(row_width(&y)).filter(|_| x.layout.is_plain() && y.layout.is_plain());
         match row_width {
             None => self.compute(Action::Map(function), [x, y], &result, None),
             Some(width) => {
@@ -126,7 +129,13 @@ impl Flow {
         Ok(result)
     }
 
-    fn reduce(&mut self, reduction: Reduction, x: &Value, from: i64, keeps_axes: bool) -> Result<Value, String> {
+    fn reduce(
+        &mut self,
+        reduction: Reduction,
+        x: &Value,
+        from: i64,
+        keeps_axes: bool,
+    ) -> Result<Value, String> {
         let (kept, reduced) = x.shape.split_at(position(from, x.shape.len().max(1))?);
         let width = reduced.iter().product();
         let mut shape = Shape::from(kept);
@@ -171,7 +180,11 @@ impl Flow {
         {
             from.layout = std::mem::replace(&mut to.layout, inverse);
         }
-        self.push(Operation { action: Action::Map(Function::Copy), operands: [from.clone(), from], result: to });
+        self.push(Operation {
+            action: Action::Map(Function::Copy),
+            operands: [from.clone(), from],
+            result: to,
+        });
     }
 
     fn push(&mut self, operation: Operation) {

@@ -11,20 +11,50 @@ use super::layout::{Axes, Axis};
 /// Each is ONNX's operator of that name. A list that the node leaves out is empty.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Movement {
-    Reshape { dims: Integers, allows_zero: bool },
-    Flatten { axis: i64 },
-    Squeeze { axes: Integers },
-    Unsqueeze { axes: Integers },
-    Transpose { order: Vec<i64> },
-    Expand { dims: Integers },
-    Slice { starts: Integers, ends: Integers, axes: Integers, steps: Integers },
+    Reshape {
+        dims: Integers,
+        allows_zero: bool,
+    },
+    Flatten {
+        axis: i64,
+    },
+    Squeeze {
+        axes: Integers,
+    },
+    Unsqueeze {
+        axes: Integers,
+    },
+    Transpose {
+        order: Vec<i64>,
+    },
+    Expand {
+        dims: Integers,
+    },
+    Slice {
+        starts: Integers,
+        ends: Integers,
+        axes: Integers,
+        steps: Integers,
+    },
     /// One of the `parts` results.
-    Split { axis: i64, lengths: Integers, part: usize, parts: usize },
+    Split {
+        axis: i64,
+        lengths: Integers,
+        part: usize,
+        parts: usize,
+    },
     /// With one index, of no axes.
-    Gather { axis: i64, index: i64 },
-    Concat { axis: i64 },
+    Gather {
+        axis: i64,
+        index: i64,
+    },
+    Concat {
+        axis: i64,
+    },
     /// With its second operand as the filling.
-    Pad { pads: Integers },
+    Pad {
+        pads: Integers,
+    },
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -62,7 +92,8 @@ impl Flow {
                 reshaped(reshape(&x.shape, &dims.read(inputs)?, allows_zero)?)
             }
             Movement::Flatten { axis } => {
-                let (outer, inner) = x.shape.split_at(if axis == rank as i64 { rank } else { position(axis, rank)? });
+                let (outer, inner) =
+                    x.shape.split_at(if axis == rank as i64 { rank } else { position(axis, rank)? });
                 reshaped(Shape::from_slice(&[outer.iter().product(), inner.iter().product()]))
             }
             Movement::Squeeze { ref axes } => reshaped(squeeze(&x.shape, &axes.read(inputs)?)?),
@@ -72,9 +103,13 @@ impl Flow {
                 let shape = broadcast(&x.shape, &shape(&dims.read(inputs)?)?)?;
                 Value { view: self.expand(x, &shape)?, shape }
             }
-            Movement::Slice { ref starts, ref ends, ref axes, ref steps } => {
-                self.slice(x, &starts.read(inputs)?, &ends.read(inputs)?, &axes.read(inputs)?, &steps.read(inputs)?)?
-            }
+            Movement::Slice { ref starts, ref ends, ref axes, ref steps } => self.slice(
+                x,
+                &starts.read(inputs)?,
+                &ends.read(inputs)?,
+                &axes.read(inputs)?,
+                &steps.read(inputs)?,
+            )?,
             Movement::Split { axis, ref lengths, part, parts } => {
                 let axis = position(axis, rank)?;
                 let (start, len) = split(x.shape[axis], &shape(&lengths.read(inputs)?)?, part, parts)?;
@@ -103,7 +138,14 @@ impl Flow {
         Ok(Value { shape: order.iter().map(|&axis| x.shape[axis]).collect(), view })
     }
 
-    fn slice(&mut self, x: &Value, starts: &[i64], ends: &[i64], axes: &[i64], steps: &[i64]) -> Result<Value, String> {
+    fn slice(
+        &mut self,
+        x: &Value,
+        starts: &[i64],
+        ends: &[i64],
+        axes: &[i64],
+        steps: &[i64],
+    ) -> Result<Value, String> {
         let count = starts.len();
         let axes = if axes.is_empty() { &Vec::from_iter(0..count as i64) } else { axes };
         let steps = if steps.is_empty() { &vec![1; count] } else { steps };
@@ -132,7 +174,14 @@ impl Flow {
     }
 
     /// The `len` elements along `axis` that are `step` apart from `start` on.
-    fn narrow(&mut self, x: &Value, axis: usize, start: usize, len: usize, step: isize) -> Result<Value, String> {
+    fn narrow(
+        &mut self,
+        x: &Value,
+        axis: usize,
+        start: usize,
+        len: usize,
+        step: isize,
+    ) -> Result<Value, String> {
         let mut result = x.clone();
         if (len, step) != (x.shape[axis], 1) {
             result.shape[axis] = len;
@@ -147,7 +196,8 @@ impl Flow {
 
     fn concat(&mut self, parts: &[&Value], axis: usize) -> Result<Value, String> {
         let mut shape = parts[0].shape.clone();
-        shape[axis] = parts.iter().filter_map(|part| part.shape.get(axis)).fold(0, |sum, &len| len.saturating_add(sum));
+        shape[axis] =
+            parts.iter().filter_map(|part| part.shape.get(axis)).fold(0, |sum, &len| len.saturating_add(sum));
         let whole = self.allot(shape, None)?;
         let mut start = 0;
         for part in parts {
@@ -174,7 +224,8 @@ impl Flow {
         let mut kept = x.clone();
         let mut shape = Shape::new();
         for (axis, (&before, &after)) in pads.iter().zip(&pads[rank..]).enumerate() {
-            let len = x.shape[axis].checked_sub(crop(before).saturating_add(crop(after))).ok_or_else(misfit)?;
+            let len =
+                x.shape[axis].checked_sub(crop(before).saturating_add(crop(after))).ok_or_else(misfit)?;
             kept = self.narrow(&kept, axis, crop(before), len, 1)?;
             shape.push(len.saturating_add(margin(before) + margin(after)));
         }
@@ -211,7 +262,8 @@ fn reshape(from: &[usize], dims: &[i64], allows_zero: bool) -> Result<Shape, Str
     if let Some(axis) = free_axis {
         // Where both shapes are empty anyway, ONNX Runtime compares their other axes.
         let others = |shape: &[usize]| shape.iter().filter(|&&len| len != 0).product::<usize>();
-        shape[axis] = count.checked_div(element_count(&shape)?).unwrap_or_else(|| others(from) / others(&shape));
+        shape[axis] =
+            count.checked_div(element_count(&shape)?).unwrap_or_else(|| others(from) / others(&shape));
     }
     if element_count(&shape)? == count { Ok(shape) } else { Err(misfit()) }
 }
@@ -252,7 +304,10 @@ fn split(whole: usize, lengths: &[usize], part: usize, parts: usize) -> Result<(
 /// An axis or an index among `count`, which counts from the end if it is negative.
 pub(super) fn position(given: i64, count: usize) -> Result<usize, String> {
     let position = usize::try_from(if given < 0 { given + count as i64 } else { given });
-    position.ok().filter(|&it| it < count).ok_or_else(|| format!("there is no axis or index {given} among {count}"))
+    position
+        .ok()
+        .filter(|&it| it < count)
+        .ok_or_else(|| format!("there is no axis or index {given} among {count}"))
 }
 
 fn positions(axes: &[i64], rank: usize) -> Result<Shape, String> {

@@ -56,7 +56,12 @@ impl Pool {
         let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
         pools.retain(|pool| pool.strong_count() > 0);
         pools.iter().filter_map(Weak::upgrade).find(|pool| pool.threads == threads).unwrap_or_else(|| {
-            let pool = Arc::new(Self { threads, board: Arc::default(), workers: Mutex::default(), scratch_buffers: Mutex::default() });
+            let pool = Arc::new(Self {
+                threads,
+                board: Arc::default(),
+                workers: Mutex::default(),
+                scratch_buffers: Mutex::default(),
+            });
             pools.push(Arc::downgrade(&pool));
             pool
         })
@@ -72,7 +77,8 @@ impl Pool {
         let padded_len = len.saturating_add(LINE);
         let mut buffer = idle().pop().unwrap_or_default();
         if buffer.len() < padded_len {
-            buffer = bytemuck::try_zeroed_vec(padded_len).map_err(|()| format!("there is no memory for {len} numbers"))?;
+            buffer = bytemuck::try_zeroed_vec(padded_len)
+                .map_err(|()| format!("there is no memory for {len} numbers"))?;
         }
         let start = buffer.as_ptr().align_offset(LINE * size_of::<f32>()).min(LINE);
         let outcome = work(&mut buffer[start..]);

@@ -9,29 +9,40 @@ use rten_vecmath as math;
 use super::block::{self, Block, Size};
 use super::function::Function;
 
+/// Memory that is needed soon. Slow functions fetch it as they go, since cheap steps would only wait for it.
+pub(super) type Ahead = [*const f32; 2];
+
 /// Writes `function` of the first two blocks to the third.
 ///
 /// # Safety
 /// All three must have `size` and dense rows, except that one element may repeat along each row of the second. The
 /// third may be the same as an operand, but not otherwise overlap it.
 #[inline(always)]
-pub(super) unsafe fn apply<I: Isa>(isa: I, function: Function, blocks: [Block; 3], size: Size) {
+pub(super) unsafe fn apply<I: Isa>(isa: I, function: Function, blocks: [Block; 3], size: Size, ahead: Ahead) {
     let ops = isa.f32();
     let (zero, one) = (ops.zero(), ops.one());
     macro_rules! map {
+        (slow |$x:ident| $body:expr) => {
+            map!(true, Some(ahead), |$x, _y| $body)
+        };
         (|$x:ident, _| $body:expr) => {
-            map!(true, |$x, _y| $body)
+            map!(true, None, |$x, _y| $body)
         };
         (|$x:ident, $y:ident| $body:expr) => {
-            if blocks[1].column_stride == 0 { map!(true, |$x, $y| $body) } else { map!(false, |$x, $y| $body) }
+            if blocks[1].column_stride == 0 {
+                map!(true, None, |$x, $y| $body)
+            } else {
+                map!(false, None, |$x, $y| $body)
+            }
         };
-        ($repeats:literal, |$x:ident, $y:ident| $body:expr) => {
+        ($repeats:literal, $ahead:expr, |$x:ident, $y:ident| $body:expr) => {
             // SAFETY: the caller's promise.
             unsafe {
                 map::<I, $repeats>(
                     isa,
                     blocks,
                     size,
+                    $ahead,
                     #[inline(always)]
                     |$x, $y| $body,
                 )
@@ -58,7 +69,7 @@ pub(super) unsafe fn apply<I: Isa>(isa: I, function: Function, blocks: [Block; 3
         Function::Merge => map!(|x, y| ops.or(x, y)),
         Function::IsNan => map!(|x, _| ops.select(zero, ops.not(zero), ops.eq(x, x))),
         // SAFETY: the caller's promise.
-        Function::Copy => unsafe { block::copy(blocks[0], blocks[2], size) },
+        Function::Copy => unsafe { copy(isa, blocks[0], blocks[2], size) },
         Function::Reciprocal => map!(|x, _| ops.div(one, x)),
         Function::Abs => map!(|x, _| ops.abs(x)),
         Function::Neg => map!(|x, _| ops.neg(x)),
@@ -74,20 +85,27 @@ pub(super) unsafe fn apply<I: Isa>(isa: I, function: Function, blocks: [Block; 3
             let is_lowest = ops.eq(x, ops.splat(f32::NEG_INFINITY));
             ops.abs(ops.select(x, each_lane(isa, x, f32::sqrt), is_lowest))
         }),
-        Function::Exp => map!(|x, _| math::Exp::apply(isa, x)),
-        Function::Decay => map!(|x, _| decay(isa, x)),
-        Function::Log => map!(|x, _| math::Ln::apply(isa, x)),
-        Function::Sin => map!(|x, _| keep_zero(isa, x, math::Sin::apply(isa, x))),
-        Function::Cos => map!(|x, _| math::Cos::apply(isa, x)),
-        Function::Tanh => map!(|x, _| keep_zero(isa, x, math::Tanh::apply(isa, x))),
-        Function::Atan => map!(|x, _| atan(isa, x)),
-        Function::Erf => map!(|x, _| erf(isa, x)),
-        Function::Gelu => map!(|x, _| {
-            let half = ops.splat(0.5);
-            ops.mul(x, ops.mul_add(erf(isa, ops.mul(x, ops.splat(FRAC_1_SQRT_2))), half, half))
-        }),
-        Function::Sigmoid => map!(|x, _| math::Sigmoid {}.eval(isa, x)),
-        Function::Softplus => map!(|x, _| math::Softplus {}.eval(isa, x)),
+        Function::Exp => map!(slow | x | math::Exp::apply(isa, x)),
+        Function::Decay => map!(slow | x | decay(isa, x)),
+        Function::Log => map!(slow | x | math::Ln::apply(isa, x)),
+        Function::Sin => map!(slow | x | keep_zero(isa, x, math::Sin::apply(isa, x))),
+        Function::Cos => map!(slow | x | math::Cos::apply(isa, x)),
+        Function::Tanh => map!(slow | x | tanh(isa, x)),
+        Function::Atan => map!(slow | x | atan(isa, x)),
+        Function::Erf => map!(slow | x | erf(isa, x)),
+        Function::Gelu => map!(
+            slow | x | {
+                let half = ops.splat(0.5);
+                ops.mul(x, ops.mul_add(erf(isa, ops.mul(x, ops.splat(FRAC_1_SQRT_2))), half, half))
+            }
+        ),
+        Function::Sigmoid => map!(
+            slow | x | {
+                let odds = decay(isa, ops.or(x, ops.splat(-0.0)));
+                ops.div(ops.select(one, odds, ops.gt(x, zero)), ops.add(one, odds))
+            }
+        ),
+        Function::Softplus => map!(slow | x | math::Softplus {}.eval(isa, x)),
         Function::Scalar(function) => {
             let [x, y, to] = blocks;
             for row in 0..size.rows {
@@ -101,12 +119,28 @@ pub(super) unsafe fn apply<I: Isa>(isa: I, function: Function, blocks: [Block; 3
 }
 
 /// # Safety
+/// Both blocks must have `size`, and be either the same or apart.
+#[inline(always)]
+pub(super) unsafe fn copy<I: Isa>(isa: I, from: Block, to: Block, size: Size) {
+    let is_wide = size.columns >= isa.f32().len();
+    // SAFETY: the caller's promise.
+    unsafe {
+        match (from.column_stride, to.column_stride) {
+            (1, 1) if is_wide => map::<I, true>(isa, [from, from, to], size, None, |x, _| x),
+            (0, 1) if is_wide => map::<I, true>(isa, [to, from, to], size, None, |_, y| y),
+            _ => block::copy(from, to, size),
+        }
+    }
+}
+
+/// # Safety
 /// As for [`apply`]. With `Y_REPEATS`, only the first element of each row of `y` is read.
 #[inline(always)]
 unsafe fn map<I: Isa, const Y_REPEATS: bool>(
     isa: I,
     [x, y, to]: [Block; 3],
     Size { rows, columns }: Size,
+    ahead: Option<Ahead>,
     function: impl Fn(I::F32, I::F32) -> I::F32,
 ) {
     let ops = isa.f32();
@@ -115,7 +149,8 @@ unsafe fn map<I: Isa, const Y_REPEATS: bool>(
         let Some(last) = columns.checked_sub(ops.len()) else {
             let mask = ops.first_n_mask(columns);
             for row in 0..rows {
-                let y = if Y_REPEATS { ops.splat(*y.at(row, 0)) } else { ops.load_ptr_mask(y.at(row, 0), mask) };
+                let y =
+                    if Y_REPEATS { ops.splat(*y.at(row, 0)) } else { ops.load_ptr_mask(y.at(row, 0), mask) };
                 ops.store_ptr_mask(function(ops.load_ptr_mask(x.at(row, 0), mask), y), to.at(row, 0), mask);
             }
             return;
@@ -125,13 +160,27 @@ unsafe fn map<I: Isa, const Y_REPEATS: bool>(
             let repeated = ops.splat(*y);
             macro_rules! result {
                 ($at:expr) => {
-                    function(ops.load_ptr(x.add($at)), if Y_REPEATS { repeated } else { ops.load_ptr(y.add($at)) })
+                    function(
+                        ops.load_ptr(x.add($at)),
+                        if Y_REPEATS { repeated } else { ops.load_ptr(y.add($at)) },
+                    )
                 };
             }
             // Masks are slow, so the last vector overlaps the one before. It is read before anything is overwritten.
             let ending = result!(last);
-            for vector in 0..last.div_ceil(ops.len()) {
-                let at = vector * ops.len();
+            let mut at = 0;
+            while at + ops.len() < last {
+                for memory in ahead.iter().flatten() {
+                    ops.prefetch(memory.wrapping_add(row * columns + at));
+                }
+                // Two at a time, so that each fills the other's waits.
+                let first = result!(at);
+                let second = result!(at + ops.len());
+                ops.store_ptr(first, to.add(at));
+                ops.store_ptr(second, to.add(at + ops.len()));
+                at += 2 * ops.len();
+            }
+            if at < last {
                 ops.store_ptr(result!(at), to.add(at));
             }
             ops.store_ptr(ending, to.add(last));
@@ -151,28 +200,48 @@ pub(super) fn greater<I: Isa>(isa: I, x: I::F32, y: I::F32) -> I::F32 {
 fn decay<I: Isa>(isa: I, x: I::F32) -> I::F32 {
     // Adding this rounds to a whole number, and leaves the bits of that power of two's exponent at the low end.
     const SHIFTER: f32 = (3 << 22) as f32 + 127.0;
-    const LAST_NORMAL: f32 = -87.3;
+    const BELOW_NORMAL: f32 = -87.4;
     let ops = isa.f32();
     let shifted = ops.mul_add(x, ops.splat(LOG2_E), ops.splat(SHIFTER));
     let power: I::F32 = isa.i32().shift_left::<23>(shifted.reinterpret_cast()).reinterpret_cast();
     let rest = ops.mul_add(ops.sub(shifted, ops.splat(SHIFTER)), ops.splat(-LN_2), x);
     let fit = [0.00829021, 0.041898496, 0.16667642, 0.49999145, 0.9999997, 1.0];
-    ops.select(ops.zero(), ops.mul(polynomial(isa, fit, rest), power), ops.gt(ops.splat(LAST_NORMAL), x))
+    ops.select(ops.zero(), ops.mul(polynomial(isa, fit, rest), power), ops.gt(ops.splat(BELOW_NORMAL), x))
 }
 
-/// A minimax fit of `erf(x) / x` by a ratio of polynomials in `x * x`. Unlike the library's, it keeps its
-/// relative accuracy near zero, and needs no exponential.
+/// Unlike the library's, it keeps its relative accuracy near zero, and needs no exponential.
 #[inline(always)]
 fn erf<I: Isa>(isa: I, x: I::F32) -> I::F32 {
-    const ROUNDS_TO_ONE: f32 = 3.92;
-    let ops = isa.f32();
-    let square = ops.mul(x, x);
     let above = [2.0500838e-6, 2.8488378e-4, 3.7656531e-3, 5.2748837e-2, 0.19040728, FRAC_2_SQRT_PI];
     let below = [3.8091734e-5, 1.1625447e-3, 1.4969288e-2, 0.11410945, 0.5020768, 1.0];
+    saturating(isa, x, above, below, 3.92)
+}
+
+#[inline(always)]
+fn tanh<I: Isa>(isa: I, x: I::F32) -> I::F32 {
+    let above = [1.3384144e-8, 2.0635716e-5, 3.4974513e-3, 0.13382682, 1.0];
+    let below = [7.790189e-7, 3.288507e-4, 2.5884336e-2, 0.46716005, 1.0];
+    saturating(isa, x, above, below, 9.01)
+}
+
+/// An odd function that rounds to 1 beyond `limit`. Up to there, it is `x` times a minimax ratio of polynomials in
+/// `x * x`.
+#[inline(always)]
+fn saturating<I: Isa, const N: usize>(
+    isa: I,
+    x: I::F32,
+    above: [f32; N],
+    below: [f32; N],
+    limit: f32,
+) -> I::F32 {
+    let ops = isa.f32();
+    let square = ops.mul(x, x);
     let ratio = ops.div(polynomial(isa, above, square), polynomial(isa, below, square));
-    let size = ops.min(ops.mul(ops.abs(x), ratio), ops.one());
-    let size = ops.select(ops.one(), size, ops.gt(ops.abs(x), ops.splat(ROUNDS_TO_ONE)));
-    ops.select(ops.or(size, ops.and(x, ops.splat(-0.0))), x, ops.eq(x, x))
+    let size = ops.mul(ops.abs(x), ratio);
+    let is_one = ops.gt(ops.abs(x), ops.splat(limit));
+    // A NaN fails both comparisons, and so goes through.
+    let size = ops.select(ops.one(), ops.select(ops.one(), size, ops.gt(size, ops.one())), is_one);
+    ops.or(size, ops.and(x, ops.splat(-0.0)))
 }
 
 /// Turns the angle by a multiple of 45 degrees, into the range where a fitted polynomial holds.
@@ -194,7 +263,7 @@ fn atan<I: Isa>(isa: I, x: I::F32) -> I::F32 {
 
 /// The highest power comes first.
 #[inline(always)]
-fn polynomial<I: Isa>(isa: I, coefficients: [f32; 6], x: I::F32) -> I::F32 {
+fn polynomial<I: Isa, const N: usize>(isa: I, coefficients: [f32; N], x: I::F32) -> I::F32 {
     let ops = isa.f32();
     let mut sum = ops.splat(coefficients[0]);
     for &coefficient in &coefficients[1..] {

@@ -22,6 +22,8 @@ const SHARE: usize = 1 << 17;
 pub(super) struct Sweep {
     pub(super) steps: Vec<Step>,
     pub(super) grid: Grid,
+    /// The first tensor that it reads in order and the last that it writes, to be fetched ahead of time.
+    pub(super) streams: Option<[Place; 2]>,
     /// The room that one thread's registers take.
     pub(super) registers_len: usize,
     /// The tiles that a thread takes at a time.
@@ -58,8 +60,14 @@ pub(super) enum Place {
 
 impl Sweep {
     /// `operations` has the last first.
-    pub(super) fn new(len: usize, row_width: Option<usize>, operations: &[Operation], tensors: &[Tensor]) -> Self {
-        let views = operations.iter().flat_map(|operation| operation.operands.iter().chain([&operation.result]));
+    pub(super) fn new(
+        len: usize,
+        row_width: Option<usize>,
+        operations: &[Operation],
+        tensors: &[Tensor],
+    ) -> Self {
+        let views =
+            operations.iter().flat_map(|operation| operation.operands.iter().chain([&operation.result]));
         let uneven = Vec::from_iter(views.map(|view| &view.layout).filter(|layout| layout.axes.len() > 1));
         let grid = Grid::new(len, row_width, &uneven);
         let mut builder = Builder { grid, tensors, steps: Vec::new(), staged: HashMap::new() };
@@ -72,8 +80,14 @@ impl Sweep {
             Action::Map(function) => function.cost(),
             Action::MapRows(_) | Action::Reduce(_) => 1,
         };
-        let tile_cost = steps.iter().map(cost).sum::<usize>().saturating_mul(grid.tile_rows * grid.tile_columns);
-        Self { steps, grid, registers_len, share: SHARE.div_ceil(tile_cost) }
+        let tile_cost =
+            steps.iter().map(cost).sum::<usize>().saturating_mul(grid.tile_rows * grid.tile_columns);
+        let is_stream = |place: &&Place| matches!(place, Place::Block { rows, row_stride, column_stride: 1, .. } if rows.axes.len() <= 1 && *row_stride == grid.width as isize);
+        let read = steps.iter().flat_map(|step| &step.operands).find(is_stream);
+        let written = steps.iter().map(|step| &step.result).rfind(is_stream);
+        let streams =
+            read.or(written).zip(written.or(read)).map(|(read, written)| [read.clone(), written.clone()]);
+        Self { steps, grid, streams, registers_len, share: SHARE.div_ceil(tile_cost) }
     }
 }
 
@@ -86,11 +100,13 @@ impl Grid {
             [rows, columns] if columns.len() <= 1 => Some(rows.first()?.len),
             _ => None,
         };
-        let page_rows = layouts.iter().filter_map(even_rows).filter(|rows| rows * width >= SMALLEST_TILE).min();
+        let page_rows =
+            layouts.iter().filter_map(even_rows).filter(|rows| rows * width >= SMALLEST_TILE).min();
         let page_rows = page_rows.unwrap_or(rows);
 
         // A transposed tensor has its cache lines across the rows.
-        let is_transposed = layouts.iter().any(|layout| layout.axes[0].stride > 1 && layout.axes[1].stride == 1);
+        let is_transposed =
+            layouts.iter().any(|layout| layout.axes[0].stride > 1 && layout.axes[1].stride == 1);
         let least_rows = if is_transposed { LINE } else { 1 };
         let tile_columns = row_width.unwrap_or(width.min(TILE / least_rows));
         let tile_rows = (TILE / tile_columns).next_multiple_of(least_rows).max(least_rows).min(page_rows);
@@ -117,7 +133,10 @@ impl<'a> Builder<'a> {
                 let is_direct = matches!(
                     (&from, &result),
                     (Place::Register { per_row: false, .. }, _)
-                        | (Place::Register { .. } | Place::Block { .. }, Place::Register { .. } | Place::Block { .. })
+                        | (
+                            Place::Register { .. } | Place::Block { .. },
+                            Place::Register { .. } | Place::Block { .. }
+                        )
                 );
                 let from = if is_direct { from } else { self.stage(x, per_row) };
                 [from.clone(), from]

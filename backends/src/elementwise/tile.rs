@@ -7,10 +7,11 @@ use rten_simd::{Isa, SimdOp};
 use subgraft::HookError;
 use subgraft::runtime::Workers;
 
-use super::block::{self, Block, Size};
+use super::block::{Block, Size};
 use super::flow::Action;
 use super::layout::{Axis, Layout};
 use super::pool::spread;
+use super::simd::Ahead;
 use super::sweep::{Grid, Place, Step, Sweep};
 use super::{reduce, simd};
 
@@ -54,7 +55,8 @@ impl Sweep {
             }
             let registers = { registers }.0.wrapping_add(thread * self.registers_len);
             // Shares start large and shrink, so that each thread has long runs of memory and all end together.
-            let share = |start: usize| start..count.min(start + self.share.max((count - start) / (2 * threads)));
+            let share =
+                |start: usize| start..count.min(start + self.share.max((count - start) / (2 * threads)));
             let take = |start| (start < count).then(|| share(start).end);
             while let Ok(start) = taken.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take) {
                 Share { sweep: self, buffers, registers, tiles: share(start) }.dispatch();
@@ -95,11 +97,16 @@ impl SimdOp for Share<'_> {
             let column = index % across * tile_columns;
             let row_in_page = index / across % down * tile_rows;
             let row = index / across / down * page_rows + row_in_page;
-            let size = Size { rows: tile_rows.min(page_rows - row_in_page), columns: tile_columns.min(width - column) };
+            let size = Size {
+                rows: tile_rows.min(page_rows - row_in_page),
+                columns: tile_columns.min(width - column),
+            };
             let tile = Tile { buffers, registers, width, row, column, size };
+            let ahead =
+                sweep.streams.as_ref().map_or([registers.cast_const(); 2], |streams| tile.ahead(streams));
             for step in &sweep.steps {
                 // SAFETY: the tile lies within the sweep.
-                unsafe { tile.run(isa, step) };
+                unsafe { tile.run(isa, step, ahead) };
             }
         }
     }
@@ -119,19 +126,21 @@ impl Tile<'_> {
     /// # Safety
     /// `step` must belong to the sweep that the tile is part of.
     #[inline(always)]
-    unsafe fn run<I: Isa>(&self, isa: I, Step { action, operands: [x, y], result }: &Step) {
+    unsafe fn run<I: Isa>(&self, isa: I, Step { action, operands: [x, y], result }: &Step, ahead: Ahead) {
         let mut blocks = [self.block(x), self.block(y), self.block(result)];
         let mut size = self.size;
         // SAFETY: each layout lies within its tensor, and the sweep has given each step the strides that it needs.
         unsafe {
             let function = match (*action, x, result) {
                 (_, Place::Scattered { layout, .. }, _) => {
-                    return self.pieces(layout, blocks[0], blocks[2], |from, to, size| block::copy(from, to, size));
+                    return self.exchange(isa, layout, blocks[0], blocks[2], true);
                 }
                 (_, _, Place::Scattered { layout, .. }) => {
-                    return self.pieces(layout, blocks[2], blocks[0], |to, from, size| block::copy(from, to, size));
+                    return self.exchange(isa, layout, blocks[2], blocks[0], false);
                 }
-                (Action::Reduce(reduction), ..) => return reduce::rows(isa, reduction, blocks[0], blocks[2], size),
+                (Action::Reduce(reduction), ..) => {
+                    return reduce::rows(isa, reduction, blocks[0], blocks[2], size);
+                }
                 (Action::MapRows(function), ..) => {
                     blocks = [blocks[0].transposed(), blocks[1].transposed(), blocks[2].transposed()];
                     size = Size { rows: 1, columns: size.rows };
@@ -142,8 +151,14 @@ impl Tile<'_> {
             if blocks.iter().all(|block| block.row_stride == block.column_stride * size.columns as isize) {
                 size = Size { rows: 1, columns: size.rows * size.columns };
             }
-            simd::apply(isa, function, blocks, size);
+            simd::apply(isa, function, blocks, size, ahead);
         }
+    }
+
+    /// Where the next tile most likely starts in `read`, and where this one does in `written`.
+    #[inline(always)]
+    fn ahead(&self, [read, written]: &[Place; 2]) -> Ahead {
+        [self.block(read).start.wrapping_add(self.size.rows * self.size.columns), self.block(written).start]
     }
 
     /// The tile's part of `place`. Of scattered memory, it is only the start of the buffer.
@@ -151,7 +166,9 @@ impl Tile<'_> {
     fn block(&self, place: &Place) -> Block {
         let (start, row_stride, column_stride) = match *place {
             Place::Register { at, per_row: true } => (self.registers.wrapping_add(at), 1, 0),
-            Place::Register { at, per_row: false } => (self.registers.wrapping_add(at), self.size.columns as isize, 1),
+            Place::Register { at, per_row: false } => {
+                (self.registers.wrapping_add(at), self.size.columns as isize, 1)
+            }
             Place::Block { buffer, ref rows, row_stride, column_stride } => {
                 let offset = rows.locate(self.row) + self.column as isize * column_stride;
                 (self.buffers[buffer].0.wrapping_offset(offset), row_stride, column_stride)
@@ -161,10 +178,22 @@ impl Tile<'_> {
         Block { start, row_stride, column_stride }
     }
 
-    /// Divides the tile into pieces that are blocks in `layout`, and visits each in `memory` and in `register`.
-    fn pieces(&self, layout: &Layout, memory: Block, register: Block, visit: impl Fn(Block, Block, Size)) {
+    /// Copies the tile from scattered `memory` to `register`, or back, in pieces that are blocks.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[inline(always)]
+    unsafe fn exchange<I: Isa>(
+        &self,
+        isa: I,
+        layout: &Layout,
+        memory: Block,
+        register: Block,
+        is_read: bool,
+    ) {
         // A layout with fewer axes is a block anywhere.
-        let [Axis { len: run, stride: column_stride }, Axis { len: runs, stride: row_stride }, ..] = layout.axes[..]
+        let [Axis { len: run, stride: column_stride }, Axis { len: runs, stride: row_stride }, ..] =
+            layout.axes[..]
         else {
             unreachable!("scattered memory has two axes")
         };
@@ -176,10 +205,17 @@ impl Tile<'_> {
             let end = position + span_len;
             while position < end {
                 let columns = (run - position % run).min(end - position);
-                let rows = if columns == run { (runs - position / run % runs).min((end - position) / run) } else { 1 };
+                let rows = if columns == run {
+                    (runs - position / run % runs).min((end - position) / run)
+                } else {
+                    1
+                };
                 let start = memory.start.wrapping_offset(layout.locate(position));
                 let packed = Block { start: next, row_stride: columns as isize, column_stride: 1 };
-                visit(Block { start, row_stride, column_stride }, packed, Size { rows, columns });
+                let piece = Block { start, row_stride, column_stride };
+                let (from, to) = if is_read { (piece, packed) } else { (packed, piece) };
+                // SAFETY: the piece lies within the tile.
+                unsafe { simd::copy(isa, from, to, Size { rows, columns }) };
                 position += rows * columns;
                 next = next.wrapping_add(rows * columns);
             }

@@ -52,7 +52,11 @@ impl Tiling {
         Ok(Self {
             input_shapes: inputs.iter().map(|input| dims_of(input).to_vec()).collect(),
             input_integers: circuit.integer_ports.iter().map(contents).collect::<Result<_, HookError>>()?,
-            masks: flow.masks.iter().filter_map(|&(port, mask)| Some((port, flow.tensors[mask].home?.1))).collect(),
+            masks: flow
+                .masks
+                .iter()
+                .filter_map(|&(port, mask)| Some((port, flow.tensors[mask].home?.1)))
+                .collect(),
             sweeps: batches.iter().map(sweep).collect(),
             output_shapes: flow.output_shapes,
             literals: flow.literals,
@@ -62,7 +66,8 @@ impl Tiling {
     }
 
     pub(super) fn fits(&self, inputs: &[Input<'_>]) -> bool {
-        let is_same = |(port, bytes): &(usize, Vec<u8>)| inputs[*port].array().is_ok_and(|it| it.bytes() == bytes);
+        let is_same =
+            |(port, bytes): &(usize, Vec<u8>)| inputs[*port].array().is_ok_and(|it| it.bytes() == bytes);
         self.input_shapes.iter().zip(inputs).all(|(shape, input)| shape.iter().eq(dims_of(input)))
             && self.input_integers.iter().all(is_same)
     }
@@ -74,8 +79,11 @@ fn schedule(flow: &mut Flow, circuit: &Circuit) -> Vec<Batch> {
     let tensors = &flow.tensors;
     let buffer = |view: &View| tensors[view.tensor].home.map(|(buffer, _)| buffer);
     let first_output = FIRST_INPUT + circuit.input_count;
-    let overwritten: HashMap<_, _> =
-        circuit.in_place.iter().map(|&(input, output)| (FIRST_INPUT + input, first_output + output)).collect();
+    let overwritten: HashMap<_, _> = circuit
+        .in_place
+        .iter()
+        .map(|&(input, output)| (FIRST_INPUT + input, first_output + output))
+        .collect();
     let mut output_writes = HashMap::<usize, (usize, View)>::new();
     let mut deadlines: Vec<Option<Deadline>> = vec![None; tensors.len()];
     let mut batches = Vec::<Batch>::new();
@@ -88,7 +96,8 @@ fn schedule(flow: &mut Flow, circuit: &Circuit) -> Vec<Batch> {
         // An input must be read before an output takes over its memory.
         for operand in operands {
             let write = buffer(operand).and_then(|input| output_writes.get(overwritten.get(&input)?));
-            let due = write.map(|(batch, to)| Deadline { batch: *batch, is_before: to.layout != operand.layout });
+            let due =
+                write.map(|(batch, to)| Deadline { batch: *batch, is_before: to.layout != operand.layout });
             deadline = deadline.max(due);
         }
 

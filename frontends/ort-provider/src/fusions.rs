@@ -34,6 +34,8 @@ const ACTIVATIONS: &[&str] = &["Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigm
 const ARITHMETIC: &[&str] = &["Add", "Sub", "Mul", "Div", "Sum"];
 /// The other operators that are only ever the lesser part of a fusion.
 const MINOR: &[&str] = &["Pow", "Sqrt", "Transpose", "Concat"];
+/// Alone, these too leave another kernel nothing to gain.
+const SINGLE_PASS: &[&str] = &["Concat", "ReduceSum", "ReduceMean", "ReduceMax", "InstanceNormalization"];
 /// ONNX Runtime gives these their operand's memory, where a kernel must copy it.
 const RESHAPES: &[&str] = &["Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"];
 
@@ -45,7 +47,7 @@ const BLOCKED: &[&str] = &["BatchNormalization", "Concat", "Resize", "Upsample",
 /// Gives back what ONNX Runtime would run at least as fast, if there is any.
 pub(crate) fn review(subgraph: &Subgraph<'_>) -> Option<Verdict> {
     let mut work = subgraph.nodes().filter(|&node| !is_among(node, RESHAPES));
-    if work.next().is_none_or(is_cheap) && work.next().is_none() {
+    if work.next().is_none_or(|node| is_cheap(node) || is_among(node, SINGLE_PASS)) && work.next().is_none() {
         return Some(Verdict::Refuse(Reason::new("ONNX Runtime runs it at the speed of memory")));
     }
     let copies = second_names(subgraph);
@@ -60,7 +62,9 @@ fn second_names(subgraph: &Subgraph<'_>) -> Vec<NodeId> {
         origins.insert(result.id(), *origins.get(&operand.id()).unwrap_or(&operand.id()));
     }
     let mut in_memory: HashSet<_> = subgraph.inputs().map(ValueView::id).collect();
-    let repeats = subgraph.outputs().filter(|value| !in_memory.insert(*origins.get(&value.id()).unwrap_or(&value.id())));
+    let repeats = subgraph
+        .outputs()
+        .filter(|value| !in_memory.insert(*origins.get(&value.id()).unwrap_or(&value.id())));
     repeats.filter_map(ValueView::producer).map(NodeId::from).collect()
 }
 
@@ -82,6 +86,9 @@ pub(crate) fn reserved(graph: &Graph, takes: impl Fn(NodeView<'_>) -> bool) -> H
     };
     reserved.extend(graph.nodes().filter(is_quantized).map(NodeId::from));
     for chain in CHAINS {
+        // Tanh is a lesser part as an activation, but the heavy node of a Gelu.
+        let is_lost = |node: NodeView<'_>| chain.contains("Tanh") && is_among(node, &["Tanh"]) && takes(node);
+        let nodes = Vec::from_iter(nodes.iter().copied().filter(|&node| !is_lost(node)));
         let steps: Vec<_> = chain.split(' ').collect();
         let from_start = reach(nodes.iter(), steps.iter().enumerate(), NodeView::predecessors);
         let to_end = reach(nodes.iter().rev(), steps.iter().enumerate().rev(), |node| {

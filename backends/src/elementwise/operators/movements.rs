@@ -12,7 +12,9 @@ impl Translator<'_, '_> {
     pub(super) fn movement(&mut self, name: &str) -> Result<Option<Vec<TermId>>, Reason> {
         let movement = match name {
             "Identity" => return Ok(Some(vec![self.input(0)?])),
-            "Reshape" => Movement::Reshape { dims: self.integers("shape", 1)?, allows_zero: self.flag("allowzero") },
+            "Reshape" => {
+                Movement::Reshape { dims: self.integers("shape", 1)?, allows_zero: self.flag("allowzero") }
+            }
             "Flatten" => Movement::Flatten { axis: self.attribute("axis", Attr::int)? },
             "Squeeze" => Movement::Squeeze { axes: self.integers("axes", 1)? },
             "Unsqueeze" => Movement::Unsqueeze { axes: self.integers("axes", 1)? },
@@ -47,7 +49,8 @@ impl Translator<'_, '_> {
     }
 
     fn gather(&mut self) -> Result<Movement, Reason> {
-        let is_scalar = self.node.input(1).and_then(|it| it.constant()).is_some_and(|it| it.dims().is_empty());
+        let is_scalar =
+            self.node.input(1).and_then(|it| it.constant()).is_some_and(|it| it.dims().is_empty());
         if is_scalar
             && let Integers::Fixed(indices) = self.integers("indices", 1)?
             && let [index] = indices[..]
@@ -65,7 +68,8 @@ impl Translator<'_, '_> {
         if self.attribute("num_outputs", Attr::int).is_ok_and(|count| count != parts as i64) {
             return Err(Reason::new("its attribute `num_outputs` is not the number of its outputs"));
         }
-        let part = |part| Term::Move(Movement::Split { axis, lengths: lengths.clone(), part, parts }, vec![x]);
+        let part =
+            |part| Term::Move(Movement::Split { axis, lengths: lengths.clone(), part, parts }, vec![x]);
         Ok((0..parts).map(|index| self.circuit.push(part(index))).collect())
     }
 

@@ -45,14 +45,21 @@ impl Translator<'_, '_> {
         let rank = self.rank().unwrap_or(0) as i64;
         let from = -(axes.len() as i64);
         let is_listed = |axis| axes.contains(&axis) || (rank + axis >= 0 && axes.contains(&(rank + axis)));
-        (from..0).all(is_listed).then_some(from).ok_or_else(|| Reason::new("its axes are not known to be the last"))
+        (from..0)
+            .all(is_listed)
+            .then_some(from)
+            .ok_or_else(|| Reason::new("its axes are not known to be the last"))
     }
 
     fn softmax(&mut self, is_logarithmic: bool) -> Result<TermId, Reason> {
         let x = self.input(0)?;
         let axis = self.attribute("axis", Attr::int)?;
         // Before opset 13, it spans all axes from that one on.
-        let from = if self.node.opset().is_some_and(|opset| opset < 13) { axis } else { self.first_of_last(&[axis])? };
+        let from = if self.node.opset().is_some_and(|opset| opset < 13) {
+            axis
+        } else {
+            self.first_of_last(&[axis])?
+        };
         let circuit = &mut *self.circuit;
         let peak = circuit.reduce(Reduction::Peak, x, from, true);
         let shifted = circuit.binary(Sub, x, peak);
@@ -82,7 +89,8 @@ impl Translator<'_, '_> {
     }
 
     fn instance_normalization(&mut self) -> Result<TermId, Reason> {
-        let rank = self.rank().filter(|&rank| rank > 2).ok_or_else(|| Reason::new("its rank is not known"))?;
+        let rank =
+            self.rank().filter(|&rank| rank > 2).ok_or_else(|| Reason::new("its rank is not known"))?;
         let mut result = self.normalize(2, true)?[0];
         for (slot, function) in [(1, Mul), (2, Add)] {
             let axes = Integers::Fixed((1..rank as i64 - 1).collect());

@@ -58,9 +58,9 @@ fn main() -> Result<()> {
             print!("| {} | {} |", path.file_stem().unwrap_or_default().display(), region.operators());
             for (&(threads, (_, elements)), column) in columns.iter().zip(&mut ratios) {
                 let Some(region) = region.resized(elements)? else {
-print!(" |");
-continue;
-};
+                    print!(" |");
+                    continue;
+                };
                 let (time, outputs) = ours(&region, threads)?;
                 let ratio = theirs(&region, threads, &outputs, &environment)?.div_duration_f64(time);
                 print!(" {ratio:.2}x ({time:.1?}) |");

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ort::environment::Environment;
-use ort::session::builder::GraphOptimizationLevel;
 use ort::memory::Allocator;
 use ort::session::Session;
+use ort::session::builder::GraphOptimizationLevel;
 use ort::value::{DynValue, Tensor};
 use subgraft::format::onnx;
 use subgraft::graph::{ElemType, NodeId, Type, ValueId};
@@ -21,7 +21,8 @@ use crate::Result;
 const MIN_NODES: usize = 4;
 const RESHAPES: &[&str] = &["Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"];
 /// These tie a region to its shapes, as reshapes do.
-const RIGID: &[&str] = &["Transpose", "Expand", "Slice", "Split", "Gather", "Concat", "Pad", "InstanceNormalization"];
+const RIGID: &[&str] =
+    &["Transpose", "Expand", "Slice", "Split", "Gather", "Concat", "Pad", "InstanceNormalization"];
 
 #[derive(Clone)]
 pub(crate) struct Region {
@@ -59,8 +60,12 @@ pub(crate) fn of(path: &Path, environment: &Environment) -> Result<Vec<Region>> 
         let value = model.graph().value(value);
         let tensor = &values[value.name()];
         Ok(match value.ty().elem() {
-            ElemType::I64 => tensor.try_extract_tensor::<i64>().map(|(dims, all)| Array::new(dims, all))??,
-            ElemType::I32 => tensor.try_extract_tensor::<i32>().map(|(dims, all)| Array::new(dims, all))??,
+            ElemType::I64 => {
+                tensor.try_extract_tensor::<i64>().map(|(dims, all)| Array::new(dims, all))??
+            }
+            ElemType::I32 => {
+                tensor.try_extract_tensor::<i32>().map(|(dims, all)| Array::new(dims, all))??
+            }
             ElemType::Bool => {
                 let (dims, flags) = tensor.try_extract_tensor::<bool>()?;
                 let bytes = Vec::from_iter(flags.iter().map(|&flag| u8::from(flag)));
