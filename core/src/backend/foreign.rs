@@ -5,9 +5,9 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use crate::graph::known_integers;
 use crate::graph::{
-    CONTEXT, Extract, Function, Graph, Id, Model, NewNode, NodeId, NodeView, ValueId, ValueView,
+    ElemType, Extract, Function, Graph, Id, Model, NewNode, NodeId, NodeView, ValueId, ValueView,
+    known_integers,
 };
 use crate::partition::Error;
 use crate::property::{HookError, Subgraph};
@@ -63,10 +63,15 @@ pub(super) fn add_nodes(
     let function = Function { op, graph: inner, defaults: Vec::new() };
     let copies = graph.copy_function(call, &function);
 
-    for (original, &copy) in function.graph.nodes().zip(&copies).filter(|(node, _)| node.op() == &CONTEXT) {
+    for (original, &copy) in function.graph.nodes().zip(&copies).filter(|(node, _)| node.is_context()) {
         let values = Vec::from_iter(ports(graph.node(copy)).map(ValueId::from));
         for (named, value) in ports(original).zip(values) {
             graph.set_name(value, named.name());
+            // The provider may leave nodes of the piece on the host, and only it has typed what those read.
+            let is_untyped = graph.value(value).ty().elem() == ElemType::Unknown;
+            if let Some(ty) = function.graph.stated_types.get(named.name()).filter(|_| is_untyped) {
+                graph.set_type(value, ty.clone());
+            }
         }
     }
     Ok(copies)
