@@ -12,9 +12,10 @@ use subgraft_backends::onnxruntime::OnnxRuntime;
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
-/// It has two sweeps, a temporary and two outputs, and is large enough for threads.
+/// It has several sweeps, temporaries and two outputs, and is large enough for threads.
 const MODEL: &str = "g (f32[64, 1000] x, f32[64, 1] w) => (y, z) {
-    r = Reciprocal(w)  a = Mul(x, r)  y = Sin(a)  b = Tanh(y)  c = Erf(b)  z = Add(c, x)
+    r = Reciprocal(w)  a = Mul(x, r)  y = Sin(a)  b = Tanh(y)  c = Erf(b)  d = Add(c, x)
+    e = Softmax(d)  t = Transpose(e)  u = Softmax(t)  z = Concat(u, t) <axis = 1>
 }";
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -139,6 +139,8 @@ def test_a_shape_may_change_while_the_shapes_of_the_inputs_do_not():
     ],
 )
 def test_integers_that_do_not_fit_are_an_error(node, integers, cause):
-    session = open_session(models.from_text(f"g (float[3, 4] x, int64[n] s) => (float[] y) {{ y = {node} }}"), 1)
+    session = open_session(
+        models.from_text(f"g (float[3, 4] x, int64[n] s) => (float[] y) {{ y = {node} }}"), 1
+    )
     with pytest.raises(Exception, match=cause):
         session.run(None, {"x": noise(3, 4), "s": np.int64(integers)})

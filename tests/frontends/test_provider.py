@@ -91,18 +91,34 @@ def test_a_default_can_be_overridden():
     [
         "y = Add(x, x)",
         "c = Conv(x, x) a = Add(c, x) y = Relu(a)",
-        "a = Mul(x, k) m = MatMul(a, x) b = Add(m, x) y = Softmax(b)",
-        "a = Add(x, w) b = Add(a, x) y = LayerNormalization(b, w)",
-        "a = Add(x, w) y = Gelu(a)",
-        "p = Pow(x, k) m = ReduceMean(p) a = Add(m, k) s = Sqrt(a) d = Div(x, s) y = Mul(d, w)",
+        "a = Mul(x, k) b = Transpose<perm = [0, 1, 3, 2]>(x) m = MatMul(a, b) y = Div(m, k)",
+        "c = Conv(x, x) t = Transpose<perm = [0, 2, 3, 1]>(c) y = MatMul(t, t)",
+        "a = Flatten(x) b = Relu(a) s = Shape(x) y = Reshape(b, s)",
+        "q = QuantizeLinear(x, k) d = DequantizeLinear(q, k) s = Softmax(d) r = QuantizeLinear(s, k)"
+        " y = DequantizeLinear(r, k)",
     ],
 )
 def test_what_onnx_runtime_does_well_is_left_unless_all_is_claimed(body):
-    head = "g (float[1, 1, 2, 2] x) => (float[1, 1, 2, 2] y) <float k = {2}, float[2] w = {1, 3}>"
+    head = "g (float[1, 1, 2, 2] x) => (float[1, 1, 2, 2] y) <float k = {2}>"
     text = f"{head} {{ {body} }}"
     feeds = {"x": noise(1, 1, 2, 2)}
     assert claimed(text, feeds) == []
     assert claimed(text, feeds, claim="all") != []
+
+
+def test_all_between_two_products_is_one_kernel():
+    text = """g (float[n, 4] x, float[4, 4] m) => (float[] y) <float[4] w = {1, -2, 3, 4}, int64[3] s = {-1, 2, 2}> {
+        p = MatMul(x, m) a = Add(p, x) b = LayerNormalization(a, w) c = Reshape(b, s)
+        t = Transpose<perm = [1, 0, 2]>(c) j = Concat<axis = 2>(t, t) g = Gelu(j) y = MatMul(g, m) }"""
+    found = claimed(text, {"x": noise(5, 4), "m": noise(4, 4)})
+    assert found == [["Add", "Concat", "Gelu", "LayerNormalization", "Reshape", "Transpose"]]
+
+
+def test_a_reshape_that_would_need_a_copy_is_left():
+    text = (
+        "g (float[4, 2, 2] x) => (float[] y, float[] z) { a = Sin(x) y = Cos(a) f = Flatten(y) z = Det(f) }"
+    )
+    assert claimed(text, {"x": noise(4, 2, 2)}) == [["Cos", "Sin"]]
 
 
 @pytest.mark.parametrize(

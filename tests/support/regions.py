@@ -138,7 +138,9 @@ class Region:
         if shape and all(shape):
             axis = self.random.randrange(len(shape))
             n, step = shape[axis], self.random.choice([1, 1, 1, 2, -1, -3])
-            start, end = (self.random.randrange(n // 2 + 1), self.random.randint(n // 2, n + 2))[:: np.sign(step)]
+            start, end = (self.random.randrange(n // 2 + 1), self.random.randint(n // 2, n + 2))[
+                :: np.sign(step)
+            ]
             result = (*shape[:axis], len(range(n)[start:end:step]), *shape[axis + 1 :])
             self.node("Slice", [x, *(self.integers([it]) for it in (start, end, axis, step))], result)
 

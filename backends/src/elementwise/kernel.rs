@@ -1,7 +1,7 @@
 //! A compiled region.
 
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use subgraft::HookError;
 use subgraft::runtime::{Input, Kernel, Output};
@@ -9,32 +9,40 @@ use subgraft::runtime::{Input, Kernel, Output};
 use super::circuit::{Circuit, Term};
 use super::flow::{FIRST_INPUT, LITERALS, SCRATCH};
 use super::pool::Pool;
+use super::stock::{Workspace, lock};
 use super::sweep::Sweep;
 use super::tile::Buffer;
 use super::tiling::Tiling;
 
 pub(super) struct FusedKernel {
     circuit: Circuit,
+    saved: Arc<[u8]>,
     /// For each input, whether it is read as `f32`.
     is_read: Vec<bool>,
     pool: Arc<Pool>,
-    /// What earlier runs left: one for each that ran at the same time.
-    idle: Mutex<Vec<Tiling>>,
+    /// That of the latest run.
+    tiling: Mutex<Option<Arc<Tiling>>>,
 }
 
 impl FusedKernel {
-    pub(super) fn new(circuit: Circuit, threads: Option<NonZeroUsize>) -> Self {
+    pub(super) fn new(circuit: Circuit, threads: Option<NonZeroUsize>) -> Result<Self, HookError> {
         let mut is_read = vec![false; circuit.input_count];
         for term in &circuit.terms {
             if let Term::Input { port } = *term {
                 is_read[port] = true;
             }
         }
-        Self { circuit, is_read, pool: Pool::shared(threads), idle: Mutex::default() }
+        let saved = serde_json::to_vec(&circuit)?.into();
+        Ok(Self { circuit, saved, is_read, pool: Pool::shared(threads), tiling: Mutex::default() })
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Tiling>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    fn tiling(&self, inputs: &[Input<'_>]) -> Result<Arc<Tiling>, HookError> {
+        if let Some(latest) = lock(&self.tiling).as_ref().filter(|tiling| tiling.fits(inputs)) {
+            return Ok(latest.clone());
+        }
+        let tiling = self.pool.stock.tiling(&self.circuit, &self.saved, inputs)?;
+        *lock(&self.tiling) = Some(tiling.clone());
+        Ok(tiling)
     }
 }
 
@@ -44,14 +52,14 @@ impl Kernel for FusedKernel {
         if (inputs.len(), outputs.len()) != (input_count, output_count) {
             return Err(format!("it needs {input_count} inputs and {output_count} outputs").into());
         }
-        let earlier = self.idle().pop().filter(|tiling| tiling.fits(inputs));
-        let mut tiling = earlier.map_or_else(|| Tiling::new(&self.circuit, inputs), Ok)?;
+        let tiling = self.tiling(inputs)?;
+        let mut workspace = lock(&self.pool.stock.workspaces).pop().unwrap_or_default();
+        let Workspace { buffers, scratch } = &mut workspace;
 
         let workers = outputs.first().and_then(Output::workers).unwrap_or(&*self.pool);
-        let buffers = &mut tiling.buffers;
         buffers.clear();
         buffers.resize(FIRST_INPUT + input_count, Buffer(std::ptr::null_mut()));
-        buffers[LITERALS] = Buffer(tiling.literals.as_mut_ptr());
+        buffers[LITERALS] = Buffer(tiling.literals.as_ptr().cast_mut());
         for (output, shape) in outputs.iter_mut().zip(&tiling.output_shapes) {
             let elements = output.write::<f32>(shape)?;
             if elements.len() != shape.iter().product::<i64>() as usize {
@@ -74,22 +82,19 @@ impl Kernel for FusedKernel {
         let threads = self.pool.threads;
         let registers_len = |sweep: &Sweep| sweep.registers_len.saturating_mul(sweep.threads(threads));
         let registers_len = tiling.sweeps.iter().map(registers_len).max().unwrap_or(0);
-        self.pool.with_scratch(tiling.temporaries_len.saturating_add(registers_len), |scratch| {
-            for &(port, offset) in &tiling.masks {
-                let flags = inputs[port].array()?.bytes();
-                for (mask, &flag) in scratch[offset..].iter_mut().zip(flags) {
-                    *mask = f32::from_bits(if flag == 0 { 0 } else { u32::MAX });
-                }
+        let scratch = scratch.at_least(tiling.temporaries_len.saturating_add(registers_len))?;
+        for &(port, offset) in &tiling.masks {
+            for (mask, &flag) in scratch[offset..].iter_mut().zip(inputs[port].array()?.bytes()) {
+                *mask = f32::from_bits(if flag == 0 { 0 } else { u32::MAX });
             }
-            buffers[SCRATCH] = Buffer(scratch.as_mut_ptr());
-            let registers = Buffer(buffers[SCRATCH].0.wrapping_add(tiling.temporaries_len));
-            for sweep in &tiling.sweeps {
-                // SAFETY: the tiling fits the shapes, inputs are only read, and overlaps are those of `in_place`.
-                unsafe { sweep.run(buffers, &registers, workers, threads) }?;
-            }
-            Ok(())
-        })?;
-        self.idle().push(tiling);
+        }
+        buffers[SCRATCH] = Buffer(scratch.as_mut_ptr());
+        let registers = Buffer(buffers[SCRATCH].0.wrapping_add(tiling.temporaries_len));
+        for sweep in &tiling.sweeps {
+            // SAFETY: the tiling fits the shapes, inputs are only read, and overlaps are those of `in_place`.
+            unsafe { sweep.run(buffers, &registers, workers, threads) }?;
+        }
+        lock(&self.pool.stock.workspaces).push(workspace);
         Ok(())
     }
 
@@ -98,6 +103,6 @@ impl Kernel for FusedKernel {
     }
 
     fn save(&self) -> Result<Option<Vec<u8>>, HookError> {
-        Ok(Some(serde_json::to_vec(&self.circuit)?))
+        Ok(Some(self.saved.to_vec()))
     }
 }

@@ -16,6 +16,7 @@ mod operators;
 mod pool;
 mod reduce;
 mod simd;
+mod stock;
 mod sweep;
 mod tile;
 mod tiling;
@@ -58,11 +59,11 @@ impl Backend for Elementwise {
         _: &FusedNode,
         options: &Options,
     ) -> Result<Option<Box<dyn Kernel>>, HookError> {
-        Ok(Some(Box::new(FusedKernel::new(Circuit::of(subgraph)?, threads(options)?))))
+        Ok(Some(Box::new(FusedKernel::new(Circuit::of(subgraph)?, threads(options)?)?)))
     }
 
     fn load(&self, saved: &[u8], options: &Options) -> Result<Box<dyn Kernel>, HookError> {
-        Ok(Box::new(FusedKernel::new(Circuit::load(saved)?, threads(options)?)))
+        Ok(Box::new(FusedKernel::new(Circuit::load(saved)?, threads(options)?)?))
     }
 
     fn compatibility(&self, _: &Options) -> Result<Compatibility, HookError> {

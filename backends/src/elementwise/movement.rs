@@ -194,14 +194,18 @@ impl Flow {
         Ok(result)
     }
 
-    fn concat(&mut self, parts: &[&Value], axis: usize) -> Result<Value, String> {
-        let mut shape = parts[0].shape.clone();
-        shape[axis] =
-            parts.iter().filter_map(|part| part.shape.get(axis)).fold(0, |sum, &len| len.saturating_add(sum));
+    fn concat(&mut self, operands: &[&Value], axis: usize) -> Result<Value, String> {
+        if operands.iter().any(|part| part.shape.len() != operands[0].shape.len()) {
+            return Err("the tensors to be joined differ in rank".into());
+        }
+        // As in ONNX Runtime, the other lengths of a part that adds nothing do not matter.
+        let parts = Vec::from_iter(operands.iter().filter(|part| part.shape[axis] != 0));
+        let mut shape = parts.first().map_or(&operands[0].shape, |part| &part.shape).clone();
+        shape[axis] = parts.iter().fold(0, |sum, part| part.shape[axis].saturating_add(sum));
         let whole = self.allot(shape, None)?;
         let mut start = 0;
-        for part in parts {
-            let len = part.shape.get(axis).copied().unwrap_or(0);
+        for part in &parts {
+            let len = part.shape[axis];
             let place = self.narrow(&whole, axis, start, len, 1)?;
             if place.shape != part.shape {
                 return Err(format!("the shapes {:?} and {:?} cannot be joined", parts[0].shape, part.shape));
@@ -260,10 +264,7 @@ fn reshape(from: &[usize], dims: &[i64], allows_zero: bool) -> Result<Shape, Str
     let mut shape: Shape = dims.iter().enumerate().map(length).collect::<Option<_>>().ok_or_else(misfit)?;
     let count = element_count(from)?;
     if let Some(axis) = free_axis {
-        // Where both shapes are empty anyway, ONNX Runtime compares their other axes.
-        let others = |shape: &[usize]| shape.iter().filter(|&&len| len != 0).product::<usize>();
-        shape[axis] =
-            count.checked_div(element_count(&shape)?).unwrap_or_else(|| others(from) / others(&shape));
+        shape[axis] = count.checked_div(element_count(&shape)?).ok_or_else(misfit)?;
     }
     if element_count(&shape)? == count { Ok(shape) } else { Err(misfit()) }
 }

@@ -1,4 +1,4 @@
-//! Threads and memory that outlive a run. General pools allocate to queue a job; this one holds one job, by reference.
+//! Threads that outlive a run. General pools allocate to queue a job; this one holds one job, by reference.
 
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -10,7 +10,7 @@ use subgraft::HookError;
 use subgraft::adapter::{carry_panic, caught};
 use subgraft::runtime::Workers;
 
-use super::sweep::LINE;
+use super::stock::Stock;
 
 /// How long a thread polls before it sleeps, since waking takes longer than many a job.
 const PATIENCE: Duration = Duration::from_micros(50);
@@ -30,11 +30,10 @@ pub(super) fn spread(workers: &dyn Workers, threads: usize, job: Job<'_>) -> Res
 
 pub(super) struct Pool {
     pub(super) threads: usize,
+    pub(super) stock: Stock,
     board: Arc<Board>,
     /// Started by the first job, and locked for the length of each.
     workers: Mutex<Vec<JoinHandle<()>>>,
-    /// One for each run that there has been at the same time. Kernels share them, so they stay in the cache.
-    scratch_buffers: Mutex<Vec<Vec<f32>>>,
 }
 
 #[derive(Default)]
@@ -58,32 +57,13 @@ impl Pool {
         pools.iter().filter_map(Weak::upgrade).find(|pool| pool.threads == threads).unwrap_or_else(|| {
             let pool = Arc::new(Self {
                 threads,
+                stock: Stock::default(),
                 board: Arc::default(),
                 workers: Mutex::default(),
-                scratch_buffers: Mutex::default(),
             });
             pools.push(Arc::downgrade(&pool));
             pool
         })
-    }
-
-    /// Lends `work` at least `len` elements, from the start of a cache line.
-    pub(super) fn with_scratch(
-        &self,
-        len: usize,
-        work: impl FnOnce(&mut [f32]) -> Result<(), HookError>,
-    ) -> Result<(), HookError> {
-        let idle = || self.scratch_buffers.lock().unwrap_or_else(PoisonError::into_inner);
-        let padded_len = len.saturating_add(LINE);
-        let mut buffer = idle().pop().unwrap_or_default();
-        if buffer.len() < padded_len {
-            buffer = bytemuck::try_zeroed_vec(padded_len)
-                .map_err(|()| format!("there is no memory for {len} numbers"))?;
-        }
-        let start = buffer.as_ptr().align_offset(LINE * size_of::<f32>()).min(LINE);
-        let outcome = work(&mut buffer[start..]);
-        idle().push(buffer);
-        outcome
     }
 }
 

@@ -200,7 +200,7 @@ pub(super) fn greater<I: Isa>(isa: I, x: I::F32, y: I::F32) -> I::F32 {
 fn decay<I: Isa>(isa: I, x: I::F32) -> I::F32 {
     // Adding this rounds to a whole number, and leaves the bits of that power of two's exponent at the low end.
     const SHIFTER: f32 = (3 << 22) as f32 + 127.0;
-    const BELOW_NORMAL: f32 = -87.4;
+    const BELOW_NORMAL: f32 = -87.6;
     let ops = isa.f32();
     let shifted = ops.mul_add(x, ops.splat(LOG2_E), ops.splat(SHIFTER));
     let power: I::F32 = isa.i32().shift_left::<23>(shifted.reinterpret_cast()).reinterpret_cast();

@@ -7,7 +7,6 @@ use subgraft::runtime::Input;
 use super::circuit::Circuit;
 use super::flow::{FIRST_INPUT, Flow, Operation, SCRATCH, TensorId, View, dims_of};
 use super::sweep::{LINE, Sweep};
-use super::tile::Buffer;
 
 pub(super) struct Tiling {
     input_shapes: Vec<Vec<i64>>,
@@ -19,8 +18,6 @@ pub(super) struct Tiling {
     pub(super) masks: Vec<(usize, usize)>,
     /// How much of the scratch buffer holds tensors. Registers come after them.
     pub(super) temporaries_len: usize,
-    /// Where each buffer is during a run. It is kept so that the next run allocates nothing.
-    pub(super) buffers: Vec<Buffer>,
     /// In running order.
     pub(super) sweeps: Vec<Sweep>,
 }
@@ -61,7 +58,6 @@ impl Tiling {
             output_shapes: flow.output_shapes,
             literals: flow.literals,
             temporaries_len,
-            buffers: Vec::new(),
         })
     }
 

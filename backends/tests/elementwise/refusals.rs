@@ -9,7 +9,16 @@ use crate::{backends, load, with_threads};
 #[test]
 fn each_refusal_names_its_cause() {
     for (opset, node, cause) in [
-        (20, "Softmax(x)", "operator"),
+        (20, "MatMul(x, x)", "operator"),
+        (20, "Softmax(m) <axis = 0>", "not known to be the last"),
+        (11, "ReduceSum(m) <axes = [0]>", "not known to be the last"),
+        (20, "ReduceSum(m, n)", "not constant"),
+        (20, "ReduceSum(m) <noop_with_empty_axes = 1>", "no axis"),
+        (20, "LayerNormalization(m, x) <stash_type = 11>", "`stash_type`"),
+        (20, "Gather(m, n)", "one constant scalar"),
+        (20, "Pad(x, n) <mode = \"edge\">", "`mode`"),
+        (20, "Reshape(m, x)", "integers"),
+        (20, "Transpose(n)", "f32"),
         (20, "acme:Relu(x)", "operator"),
         (20, "Add(n, n)", "f32"),
         (20, "Pow(x, n)", "f32"),
@@ -23,7 +32,7 @@ fn each_refusal_names_its_cause() {
         (20, "Relu(x, x)", "number of inputs"),
     ] {
         let text = format!(
-            "<opset_import: [\"\": {opset}, \"acme\": 1]> g (f32[2] x, i64[2] n) => (y) {{ y = {node} }}"
+            "<opset_import: [\"\": {opset}, \"acme\": 1]> g (f32[2] x, f32[2, 2] m, i64[2] n) => (y) {{ y = {node} }}"
         );
         let model: Model = text.parse().unwrap();
         let reason = Elementwise.supports(model.graph().nodes().next().unwrap()).unwrap_err().to_string();

@@ -130,6 +130,21 @@ fn static_shapes_with_operands_in_place() {
 }
 
 #[test]
+fn an_output_does_not_overwrite_what_is_still_to_be_moved_or_reduced() {
+    let text = "g (f32[60, 60] x) => (y, z) {
+        a = Neg(x)  b = Abs(a)  c = Neg(b)  d = Abs(c)  e = Neg(d)
+        f = Add(e, e)  t = Transpose(f)  y = Sub(e, t)  m = ReduceMax(y)  z = Add(f, m)
+    }";
+    let inputs = [Array::new(&[60, 60], &Vec::from_iter((0..3600).map(|it| it as f32))).unwrap()];
+    let whole = run(&load(text, &with_threads("1")), &inputs);
+    for max_nodes in 1..10 {
+        let mut settings = with_threads("1");
+        settings.max_nodes = Some(max_nodes);
+        assert_eq!(run(&load(text, &settings), &inputs), whole, "{max_nodes}");
+    }
+}
+
+#[test]
 fn shapes_that_change_between_runs() {
     for mut rng in (1000..1100).map(Rng::with_seed) {
         let region = Region::random(&mut rng);
@@ -152,7 +167,7 @@ fn large_tensors_on_a_pool_that_several_callers_share() {
 }
 
 #[test]
-fn more_live_values_than_the_stack_holds() {
+fn many_values_live_at_once() {
     let multiples = (0..50).map(|previous| (OPERATORS[0], vec![0, previous]));
     let differences = (1..50).map(|multiple| (OPERATORS[1], vec![multiple, 49 + multiple]));
     let region = Region { inputs: 1, nodes: multiples.chain(differences).collect(), outputs: vec![99] };

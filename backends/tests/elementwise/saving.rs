@@ -23,7 +23,7 @@ pub(crate) fn bits(outputs: &[(Vec<i64>, Vec<f32>)]) -> Vec<(Vec<i64>, Vec<u32>)
 /// The saved circuit of `Sin(x)`.
 fn sine() -> Value {
     let terms = json!([{"Input": {"port": 0}}, {"Apply": ["Sin", [0, 0]]}]);
-    json!({"input_count": 1, "terms": terms, "outputs": [1], "in_place": [[0, 0]]})
+    json!({"input_count": 1, "terms": terms, "outputs": [1], "in_place": [[0, 0]], "integer_ports": []})
 }
 
 #[test]
@@ -36,6 +36,16 @@ fn a_literal_need_not_be_finite() {
 }
 
 #[test]
+fn reductions_and_moves_are_saved() {
+    let text = "g (f32[N] x, i64[2] s) => (y, z) {
+        a = Reshape(x, s)  b = Transpose(a)  c = Softmax(b)  y = Concat(c, b) <axis = 0>  z = ReduceMax(c)
+    }";
+    let inputs = [Array::new(&[4], &[1f32, 2.0, 1.0, 2.0]).unwrap(), Array::new(&[2], &[2i64, -1]).unwrap()];
+    let expected = [(vec![4, 2], vec![0.5, 0.5, 0.5, 0.5, 1.0, 1.0, 2.0, 2.0]), (vec![1, 1], vec![0.5])];
+    assert_eq!(run(&reload(text, &with_threads("1")), &inputs), expected);
+}
+
+#[test]
 fn a_circuit_that_is_not_well_formed_is_refused() {
     let load = |circuit: &Value| Elementwise.load(circuit.to_string().as_bytes(), &Default::default());
     assert!(load(&sine()).is_ok());
@@ -45,8 +55,9 @@ fn a_circuit_that_is_not_well_formed_is_refused() {
         ("/terms/0", json!({"Literal": {"bits": 0, "rank": u64::MAX}})),
         ("/terms/1/Apply/0", json!("Teleport")),
         ("/terms/1/Apply/1/1", json!(1)),
-        ("/outputs", json!([0])),
-        ("/outputs", json!([1, 1])),
+        ("/terms/1", json!({"Move": [{"Concat": {"axis": 0}}, []]})),
+        ("/terms/1", json!({"Reduce": {"reduction": "Sum", "x": 1, "from": 0, "keeps_axes": true}})),
+        ("/integer_ports", json!([1])),
         ("/outputs", json!([2])),
         ("/in_place/0", json!([0, 1])),
         ("/in_place/0", json!([1, 0])),

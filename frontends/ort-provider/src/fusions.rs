@@ -35,7 +35,8 @@ const ARITHMETIC: &[&str] = &["Add", "Sub", "Mul", "Div", "Sum"];
 /// The other operators that are only ever the lesser part of a fusion.
 const MINOR: &[&str] = &["Pow", "Sqrt", "Transpose", "Concat"];
 /// Alone, these too leave another kernel nothing to gain.
-const SINGLE_PASS: &[&str] = &["Concat", "ReduceSum", "ReduceMean", "ReduceMax", "InstanceNormalization"];
+const SINGLE_PASS: &[&str] =
+    &["Exp", "Concat", "ReduceSum", "ReduceMean", "ReduceMax", "InstanceNormalization"];
 /// ONNX Runtime gives these their operand's memory, where a kernel must copy it.
 const RESHAPES: &[&str] = &["Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"];
 

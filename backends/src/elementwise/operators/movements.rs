@@ -90,7 +90,9 @@ impl Translator<'_, '_> {
         if let Some(integers) = constant {
             return Ok(Integers::Fixed(integers));
         }
-        let Source::Port(port) = (self.operand)(slot) else { unreachable!("no term is of integers") };
+        let Source::Port(port) = (self.operand)(slot) else {
+            return Err(Reason::new(format!("its `{name}` are computed as f32")));
+        };
         self.circuit.integer_ports.push(port);
         Ok(Integers::Port(port))
     }
