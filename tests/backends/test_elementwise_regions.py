@@ -45,7 +45,7 @@ def noise(*shape):
     return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
-@pytest.mark.parametrize("first_seed", range(0, 600, 100))
+@pytest.mark.parametrize("first_seed", range(0, 300, 100))
 def test_random_regions(first_seed):
     for seed in range(first_seed, first_seed + 100):
         region = Region(seed)

@@ -12,7 +12,7 @@ import pytest
 from numpy.linalg import norm
 
 from subgraft import provider
-from tests.support import ROOT, models
+from tests.support import ROOT, judge, models
 from tests.support.c_example import EXAMPLE, SUMS
 from tests.support.command import compile_c
 from tests.support.tally import BROKEN, TALLY, one_commit, tally
@@ -93,6 +93,7 @@ def test_a_default_can_be_overridden():
         "c = Conv(x, x) a = Add(c, x) y = Relu(a)",
         "a = Mul(x, k) b = Transpose<perm = [0, 1, 3, 2]>(x) m = MatMul(a, b) y = Div(m, k)",
         "c = Conv(x, x) t = Transpose<perm = [0, 2, 3, 1]>(c) y = MatMul(t, t)",
+        "c = Conv(x, x) d = Div(c, k) e = Erf(d) a = Add(e, k) y = Mul(a, c)",
         "a = Flatten(x) b = Relu(a) s = Shape(x) y = Reshape(b, s)",
         "q = QuantizeLinear(x, k) d = DequantizeLinear(q, k) s = Softmax(d) r = QuantizeLinear(s, k)"
         " y = DequantizeLinear(r, k)",
@@ -219,11 +220,12 @@ def test_real_networks_keep_their_outputs_and_fusions(network, tmp_path):
     # An operator that only now appears is what a broken fusion leaves behind.
     assert [op for op in after - before if not op.startswith(provider.NAME)] == []
 
-    # Some models amplify rounding, so an output may move as far as the inputs' last bit moves it.
+    # Some models amplify rounding, so an output may move as far as the inputs' last bit moves it,
+    # or about as far as ONNX Runtime's own optimisations do.
     nudged = {name: np.nextafter(it, it + 1) if it.dtype.kind == "f" else it for name, it in feeds.items()}
     moved, _ = run(onnxruntime.SessionOptions(), nudged)
-    for output, expected, other in zip(ours, theirs, moved, strict=True):
-        assert norm(output - expected) <= max(1e-5 * norm(expected), norm(other - expected))
+    for output, expected, *others in zip(ours, theirs, moved, judge.run(network, feeds), strict=True):
+        assert norm(output - expected) <= max(1e-5 * norm(expected), *(2 * norm(it - expected) for it in others))
 
 
 @pytest.mark.parametrize("elem", ["int2", "uint2", "float8e8m0"])

@@ -42,8 +42,8 @@ const RESHAPES: &[&str] = &["Reshape", "Squeeze", "Unsqueeze", "Flatten", "Ident
 
 /// These turn images to the blocked layout NCHWc.
 const BLOCKING: &[&str] = &["Conv", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"];
-/// These keep that layout, as do arithmetic and activations.
-const BLOCKED: &[&str] = &["BatchNormalization", "Concat", "Resize", "Upsample", "HardSwish", "Gelu"];
+/// These keep that layout, as do arithmetic and activations. `Erf` does as part of a Gelu.
+const BLOCKED: &[&str] = &["BatchNormalization", "Concat", "Resize", "Upsample", "HardSwish", "Gelu", "Erf"];
 
 /// Gives back what ONNX Runtime would run at least as fast, if there is any.
 pub(crate) fn review(subgraph: &Subgraph<'_>) -> Option<Verdict> {
@@ -79,7 +79,7 @@ pub(crate) fn reserved(graph: &Graph, takes: impl Fn(NodeView<'_>) -> bool) -> H
         node.fusion().is_none() && (is_cheap(node) || is_among(node, MINOR) || !takes(node))
     };
     let nodes: Vec<_> = graph.nodes().filter(may_stay).collect();
-    let mut reserved = blocked(&nodes);
+    let mut reserved = blocked(graph, &takes);
     let is_kept = |node: NodeView<'_>, op| node.op().name() == op && !takes(node);
     let is_quantized = |&node: &NodeView<'_>| {
         node.predecessors().any(|earlier| is_kept(earlier, "DequantizeLinear"))
@@ -110,21 +110,20 @@ pub(crate) fn reserved(graph: &Graph, takes: impl Fn(NodeView<'_>) -> bool) -> H
 }
 
 /// The nodes that run on blocked images. Taking one would cost two changes of layout.
-fn blocked(nodes: &[NodeView<'_>]) -> HashSet<NodeId> {
+fn blocked(graph: &Graph, takes: impl Fn(NodeView<'_>) -> bool) -> HashSet<NodeId> {
     let mut blocked = HashSet::new();
-    for &node in nodes {
+    let mut exits = Vec::new();
+    for node in graph.nodes().filter(|node| node.fusion().is_none()) {
         let is_image = node.results().all(|value| value.ty().rank().is_none_or(|rank| rank == 4));
-        let keeps_layout = (is_cheap(node) || is_among(node, BLOCKED))
-            && node.predecessors().any(|earlier| blocked.contains(&earlier.id()));
-        if is_image && (keeps_layout || is_among(node, BLOCKING)) {
+        let reads_blocked = node.predecessors().any(|earlier| blocked.contains(&earlier.id()));
+        let keeps_layout = reads_blocked && (is_cheap(node) || is_among(node, BLOCKED));
+        if is_image && (keeps_layout || (is_among(node, BLOCKING) && !takes(node))) {
             blocked.insert(node.id());
+        } else if reads_blocked && fits(node, "ToChannelsLast") {
+            // Leaving the blocked layout puts the channels last at no cost.
+            exits.push(node.id());
         }
     }
-    // Leaving the blocked layout can put the channels last at no cost.
-    let leaves = |node: &&NodeView<'_>| {
-        fits(**node, "ToChannelsLast") && node.predecessors().any(|earlier| blocked.contains(&earlier.id()))
-    };
-    let exits: Vec<_> = nodes.iter().filter(leaves).map(|node| node.id()).collect();
     blocked.extend(exits);
     blocked
 }
