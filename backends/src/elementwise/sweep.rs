@@ -105,8 +105,10 @@ impl Grid {
         let page_rows = page_rows.unwrap_or(rows);
 
         // A transposed tensor has its cache lines across the rows.
-        let is_transposed =
-            layouts.iter().any(|layout| layout.axes[0].stride > 1 && layout.axes[1].stride == 1);
+        let is_transposed = layouts.iter().any(|layout| {
+            let (across, down) = (layout.axes[0].stride, layout.axes[1].stride);
+            (1..across.min(LINE as isize)).contains(&down)
+        });
         let least_rows = if is_transposed { LINE } else { 1 };
         let tile_columns = row_width.unwrap_or(width.min(TILE / least_rows));
         let tile_rows = (TILE / tile_columns).next_multiple_of(least_rows).max(least_rows).min(page_rows);

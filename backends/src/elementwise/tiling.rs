@@ -82,6 +82,7 @@ fn schedule(flow: &mut Flow, circuit: &Circuit) -> Vec<Batch> {
         .collect();
     let mut output_writes = HashMap::<usize, (usize, View)>::new();
     let mut deadlines: Vec<Option<Deadline>> = vec![None; tensors.len()];
+    let mut readers = HashMap::<View, usize>::new();
     let mut batches = Vec::<Batch>::new();
     for operation in flow.operations.drain(..).rev() {
         let Operation { operands, result, .. } = &operation;
@@ -98,8 +99,8 @@ fn schedule(flow: &mut Flow, circuit: &Circuit) -> Vec<Batch> {
         }
 
         // Failing its reader, it may join another reader of what it reads.
-        let is_in_step = |view: &View| tensors[view.tensor].written.as_ref() == Some(&view.layout);
-        let siblings = operands.iter().filter(|view| is_in_step(view)).map(|view| deadlines[view.tensor]);
+        let siblings =
+            operands.iter().map(|view| Some(Deadline { batch: *readers.get(view)?, is_before: false }));
         let len = result.layout.len();
         let row_width = tensors[result.tensor].row_width;
         let is_open = |due: &Deadline| {
@@ -114,7 +115,9 @@ fn schedule(flow: &mut Flow, circuit: &Circuit) -> Vec<Batch> {
         }
 
         for operand in operands {
-            let due = Deadline { batch, is_before: !is_in_step(operand) };
+            let is_in_step = tensors[operand.tensor].written.as_ref() == Some(&operand.layout);
+            let due = Deadline { batch, is_before: !is_in_step };
+            readers.insert(operand.clone(), batch);
             deadlines[operand.tensor] = deadlines[operand.tensor].max(Some(due));
         }
         output_writes.extend(buffer(result).map(|output| (output, (batch, result.clone()))));

@@ -36,7 +36,9 @@ pub(crate) fn of(path: &Path, environment: &Environment) -> Result<Vec<Region>> 
     settings.bodies = false;
     let partitioned = subgraft::partition(onnx::read(path)?, &[Arc::new(Elementwise)], &settings)?;
     let model = partitioned.model();
-    let is_large = |call: &NodeView<'_>| call.leaves().filter(|&node| !is_reshape(node)).count() >= MIN_NODES;
+    let is_large = |call: &NodeView<'_>| {
+        call.leaves().filter(|&node| !is_reshape(node) && !node.is_constant()).count() >= MIN_NODES
+    };
     let extracts = Vec::from_iter(partitioned.partitions().filter(is_large).map(|call| extract(model, call)));
     let mut wanted = Vec::from_iter(extracts.iter().flat_map(|extract| extract.inputs.iter().copied()));
     if wanted.is_empty() {
@@ -125,7 +127,10 @@ pub(crate) fn feed(array: ArrayView<'_>) -> Result<DynValue> {
 
 impl Region {
     pub(crate) fn operators(&self) -> String {
-        Vec::from_iter(self.model.graph().nodes().map(|node| node.op().name())).join(" ")
+        Vec::from_iter(
+            self.model.graph().nodes().filter(|node| !node.is_constant()).map(|node| node.op().name()),
+        )
+        .join(" ")
     }
 
     /// Equal for regions with the same operators, wiring and manner of broadcasting.
