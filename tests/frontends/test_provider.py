@@ -108,7 +108,8 @@ def test_what_onnx_runtime_does_well_is_left_unless_all_is_claimed(body):
 
 
 def test_all_between_two_products_is_one_kernel():
-    text = """g (float[n, 4] x, float[4, 4] m) => (float[] y) <float[4] w = {1, -2, 3, 4}, int64[3] s = {-1, 2, 2}> {
+    text = """g (float[n, 4] x, float[4, 4] m) => (float[] y)
+        <float[4] w = {1, -2, 3, 4}, int64[3] s = {-1, 2, 2}> {
         p = MatMul(x, m) a = Sub(p, x) b = LayerNormalization(a, w) c = Reshape(b, s)
         t = Transpose<perm = [1, 0, 2]>(c) j = Concat<axis = 2>(t, t) g = Gelu(j) y = MatMul(g, m) }"""
     found = claimed(text, {"x": noise(5, 4), "m": noise(4, 4)})

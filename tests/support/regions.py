@@ -1,4 +1,4 @@
-"""Random graphs of all that the elementwise backend takes: arithmetic, reductions of rows, and moving data."""
+"""Random graphs of what the elementwise backend takes: arithmetic, reductions of rows and moves of data."""
 
 import math
 import random
