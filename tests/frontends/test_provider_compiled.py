@@ -17,7 +17,7 @@ from tests.support.tally import TALLY
 
 # `device` takes three nodes, one by one. `elementwise` takes two regions, and needs both weights in each run.
 MIXED = """g (float[n, 3] x) => (float[n, 3] y) <float[3] w = {1, -2, 3}, float[3] v = {4, 5, 6}> {
-    a = Mul(x, w) b = Relu(a) c = Softmax(b) d = Add(c, v) y = Sin(d) }"""
+    a = Mul(x, w) b = Relu(a) c = LpNormalization(b) d = Add(c, v) y = Sin(d) }"""
 BRANCHED = """g (float[n, 3] x) => (float[n, 3] y) <float[3] w = {1, -2, 3}> {
     a = Mul(x, w) top = ReduceMax<keepdims = 0>(a) c = Cast<to = 9>(top)
     y = If(c) <then_branch = t () => (float[n, 3] r) { r = Relu(a) },
@@ -76,7 +76,7 @@ def asked(capfd):
 def test_a_written_model_loads_without_compiling(source, device, embed, tmp_path, capfd):
     compiled = written(source, device, config={"ep.context_embed_mode": embed})
     assert asked(capfd) == {"compile": 3, "load": 0}
-    assert operators(compiled) == ["EPContext", "EPContext", "Softmax", "EPContext", "Sin"]
+    assert operators(compiled) == ["EPContext", "EPContext", "LpNormalization", "EPContext", "Sin"]
     assert not onnx.load(compiled).graph.initializer
 
     moved = tmp_path / "elsewhere"
@@ -89,7 +89,7 @@ def test_a_written_model_loads_without_compiling(source, device, embed, tmp_path
 
 def test_weights_that_no_kernel_owns_stay_in_the_model(source):
     compiled = written(source, claim="all")
-    assert operators(compiled) == ["EPContext", "Softmax", "EPContext"]
+    assert operators(compiled) == ["EPContext", "LpNormalization", "EPContext"]
     assert {weight.name for weight in onnx.load(compiled).graph.initializer} == {"w", "v"}
     assert_like(source, open_session(compiled))
 
@@ -201,7 +201,7 @@ def test_a_kernel_that_cannot_be_saved_leaves_its_nodes(device, tmp_path, capfd)
 
 def test_a_model_with_functions_is_compiled_once(device, tmp_path, capfd):
     text = """<ir_version: 10, opset_import: ["" : 18, "local" : 1]>
-        g (float[2, 3] x) => (float[2, 3] y) { a = Neg(x) b = local.Outer(a) y = Softmax(b) }
+        g (float[2, 3] x) => (float[2, 3] y) { a = Neg(x) b = local.Outer(a) y = LpNormalization(b) }
         <domain: "local", opset_import: ["" : 18, "local" : 1]>
         Outer (x) => (y) { a = local.Inner(x) y = Add(a, x) }
         <domain: "local", opset_import: ["" : 18]>
@@ -210,7 +210,7 @@ def test_a_model_with_functions_is_compiled_once(device, tmp_path, capfd):
     onnx.save(onnx.parser.parse_model(text), source)
     assert_like(source, open_session(source, device))
     assert asked(capfd)["compile"] == 3
-    assert operators(written(source, device)) == ["EPContext"] * 3 + ["Softmax"]
+    assert operators(written(source, device)) == ["EPContext"] * 3 + ["LpNormalization"]
 
 
 def test_a_saved_cut_is_made_again(subgraft, source, device, tmp_path, capfd):

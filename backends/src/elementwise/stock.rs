@@ -17,10 +17,12 @@ const MOST_TILINGS: usize = 128;
 pub(super) struct Stock {
     /// One for each run that there has been at the same time. Being shared, they stay in the cache.
     pub(super) workspaces: Mutex<Vec<Workspace>>,
-    /// The latest first, each with its circuit as it is saved. A model's layers are alike, so when its shapes change,
-    /// only the first has to plan.
-    tilings: Mutex<VecDeque<(Arc<[u8]>, Arc<Tiling>)>>,
+    /// The latest first. A model's layers are alike, so when its shapes change, only the first has to plan.
+    tilings: Mutex<VecDeque<Planned>>,
 }
+
+/// A circuit as it is saved, and one of its tilings.
+type Planned = (Arc<[u8]>, Arc<Tiling>);
 
 /// The memory that one run needs.
 #[derive(Default)]
