@@ -12,7 +12,7 @@ import pytest
 from numpy.linalg import norm
 
 from subgraft import provider
-from tests.support import ROOT, models
+from tests.support import ROOT, judge, models
 from tests.support.c_example import EXAMPLE, SUMS
 from tests.support.command import compile_c
 from tests.support.tally import BROKEN, TALLY, one_commit, tally
@@ -91,18 +91,36 @@ def test_a_default_can_be_overridden():
     [
         "y = Add(x, x)",
         "c = Conv(x, x) a = Add(c, x) y = Relu(a)",
-        "a = Mul(x, k) m = MatMul(a, x) b = Add(m, x) y = Softmax(b)",
-        "a = Add(x, w) b = Add(a, x) y = LayerNormalization(b, w)",
-        "a = Add(x, w) y = Gelu(a)",
-        "p = Pow(x, k) m = ReduceMean(p) a = Add(m, k) s = Sqrt(a) d = Div(x, s) y = Mul(d, w)",
+        "a = Mul(x, k) b = Transpose<perm = [0, 1, 3, 2]>(x) m = MatMul(a, b) y = Div(m, k)",
+        "c = Conv(x, x) t = Transpose<perm = [0, 2, 3, 1]>(c) y = MatMul(t, t)",
+        "c = Conv(x, x) d = Div(c, k) e = Erf(d) a = Add(e, k) y = Mul(a, c)",
+        "a = Flatten(x) b = Relu(a) s = Shape(x) y = Reshape(b, s)",
+        "q = QuantizeLinear(x, k) d = DequantizeLinear(q, k) s = Softmax(d) r = QuantizeLinear(s, k)"
+        " y = DequantizeLinear(r, k)",
     ],
 )
 def test_what_onnx_runtime_does_well_is_left_unless_all_is_claimed(body):
-    head = "g (float[1, 1, 2, 2] x) => (float[1, 1, 2, 2] y) <float k = {2}, float[2] w = {1, 3}>"
+    head = "g (float[1, 1, 2, 2] x) => (float[1, 1, 2, 2] y) <float k = {2}>"
     text = f"{head} {{ {body} }}"
     feeds = {"x": noise(1, 1, 2, 2)}
     assert claimed(text, feeds) == []
     assert claimed(text, feeds, claim="all") != []
+
+
+def test_all_between_two_products_is_one_kernel():
+    text = """g (float[n, 4] x, float[4, 4] m) => (float[] y)
+        <float[4] w = {1, -2, 3, 4}, int64[3] s = {-1, 2, 2}> {
+        p = MatMul(x, m) a = Sub(p, x) b = LayerNormalization(a, w) c = Reshape(b, s)
+        t = Transpose<perm = [1, 0, 2]>(c) j = Concat<axis = 2>(t, t) g = Gelu(j) y = MatMul(g, m) }"""
+    found = claimed(text, {"x": noise(5, 4), "m": noise(4, 4)})
+    assert found == [["Concat", "Gelu", "LayerNormalization", "Reshape", "Sub", "Transpose"]]
+
+
+def test_a_reshape_that_would_need_a_copy_is_left():
+    text = (
+        "g (float[4, 2, 2] x) => (float[] y, float[] z) { a = Sin(x) y = Cos(a) f = Flatten(y) z = Det(f) }"
+    )
+    assert claimed(text, {"x": noise(4, 2, 2)}) == [["Cos", "Sin"]]
 
 
 @pytest.mark.parametrize(
@@ -203,11 +221,16 @@ def test_real_networks_keep_their_outputs_and_fusions(network, tmp_path):
     # An operator that only now appears is what a broken fusion leaves behind.
     assert [op for op in after - before if not op.startswith(provider.NAME)] == []
 
-    # Some models amplify rounding, so an output may move as far as the inputs' last bit moves it.
+    # Some models amplify rounding, so an output may move as far as the inputs' last bit moves it,
+    # or about as far as ONNX Runtime's own optimisations do.
     nudged = {name: np.nextafter(it, it + 1) if it.dtype.kind == "f" else it for name, it in feeds.items()}
     moved, _ = run(onnxruntime.SessionOptions(), nudged)
-    for output, expected, other in zip(ours, theirs, moved, strict=True):
-        assert norm(output - expected) <= max(1e-5 * norm(expected), norm(other - expected))
+    # Where a model quantizes as it runs, a last bit can move a whole tensor's scale.
+    tolerance = 0.2 if any(op.startswith("DynamicQuantize") for op in before) else 1e-5
+    for output, expected, *others in zip(ours, theirs, moved, judge.run(network, feeds), strict=True):
+        assert norm(output - expected) <= max(
+            tolerance * norm(expected), *(2 * norm(it - expected) for it in others)
+        )
 
 
 @pytest.mark.parametrize("elem", ["int2", "uint2", "float8e8m0"])

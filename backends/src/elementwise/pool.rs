@@ -10,6 +10,8 @@ use subgraft::HookError;
 use subgraft::adapter::{carry_panic, caught};
 use subgraft::runtime::Workers;
 
+use super::stock::Stock;
+
 /// How long a thread polls before it sleeps, since waking takes longer than many a job.
 const PATIENCE: Duration = Duration::from_micros(50);
 
@@ -28,6 +30,7 @@ pub(super) fn spread(workers: &dyn Workers, threads: usize, job: Job<'_>) -> Res
 
 pub(super) struct Pool {
     pub(super) threads: usize,
+    pub(super) stock: Stock,
     board: Arc<Board>,
     /// Started by the first job, and locked for the length of each.
     workers: Mutex<Vec<JoinHandle<()>>>,
@@ -52,7 +55,12 @@ impl Pool {
         let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
         pools.retain(|pool| pool.strong_count() > 0);
         pools.iter().filter_map(Weak::upgrade).find(|pool| pool.threads == threads).unwrap_or_else(|| {
-            let pool = Arc::new(Self { threads, board: Arc::default(), workers: Mutex::default() });
+            let pool = Arc::new(Self {
+                threads,
+                stock: Stock::default(),
+                board: Arc::default(),
+                workers: Mutex::default(),
+            });
             pools.push(Arc::downgrade(&pool));
             pool
         })
