@@ -5,6 +5,15 @@ python -m tests.support.models target/models
 ORT_DYLIB_PATH=$(python -c 'from tests.support import command; print(command.onnxruntime_library())')
 export ORT_DYLIB_PATH
 
+install=(-m pip install --quiet --disable-pip-version-check --constraint tests/requirements.txt markdown-it-py pytest)
+torch_python=target/torch-venv/bin/python
+
+# Gives torch a virtual environment of its own. Arguments are further packages.
+install_torch() {
+    python3 -m venv target/torch-venv
+    "$torch_python" "${install[@]}" --requirement tests/peers/requirements-torch.txt onnxruntime "$@"
+}
+
 failed=()
 step() {
     printf '\n## %s\n\n' "$*"

@@ -44,7 +44,7 @@ def write_blocks(path: Path, nodes: int, width: int) -> None:
     onnx.save(model, path)
 
 
-def benchmark(subgraft: Path, kokoro: Path, scratch: Path) -> bool:
+def benchmark(subgraft: Path, kokoro: Path, stacks: list[Path], scratch: Path) -> bool:
     output, generated = scratch / "out.onnx", scratch / "in.onnx"
 
     def partition(model: Path) -> Line:
@@ -75,14 +75,22 @@ def benchmark(subgraft: Path, kokoro: Path, scratch: Path) -> bool:
     met.append(
         report("a million nodes, peak resident MB", peak_megabytes(partition(generated), "VmHWM"), 1500, "")
     )
+
+    for stack in stacks:
+        shutil.copy(stack, generated)
+        ours, peer = race([lambda: seconds(partition(generated)), load_and_save], output, 3)
+        what = f"{stack.stem}, time / onnx load and save"
+        met.append(report(what, ours / peer, 0.4, f"{ours:.2f} s / {peer:.2f} s"))
     return all(met)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kokoro", type=Path)
-    kokoro = parser.parse_args().kokoro
+    parser.add_argument("stacks", type=Path, nargs="*", help="models that stack_exports.py has made")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         # A copy, so that both contenders read and write on one file system.
-        local = Path(shutil.copy(kokoro, scratch))
-        sys.exit(not benchmark(command.given_or_built("release").path, local, Path(scratch)))
+        local = Path(shutil.copy(arguments.kokoro, scratch))
+        subgraft = command.given_or_built("release").path
+        sys.exit(not benchmark(subgraft, local, arguments.stacks, Path(scratch)))

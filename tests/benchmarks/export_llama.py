@@ -26,6 +26,7 @@ def main(directory: Path) -> None:
     path = directory / "llama.onnx"
     if path.with_suffix(".inputs.npz").exists():
         return
+    directory.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
     tokens, length = torch.randint(WORDS, (1, TOKENS)), {1: torch.export.Dim("length", max=2048)}
     torch.onnx.export(Logits().eval(), (tokens,), path, dynamic_shapes=[length], external_data=False)
