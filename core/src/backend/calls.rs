@@ -28,6 +28,7 @@ pub fn open_calls(model: &mut Model, backends: &[Arc<dyn Backend>], settings: &S
     {
         return;
     }
+    let _span = tracing::info_span!("inline").entered();
     let is_ruled = |call: NodeView<'_>| settings.rules.iter().any(|rule| rule.nodes.names(call));
     let may_open = |call: NodeView<'_>| !call.op().is_partition() && !is_ruled(call);
     let mut trial = model.clone();

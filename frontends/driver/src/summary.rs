@@ -10,6 +10,7 @@ use crate::words::{count, share};
 
 /// One line for each backend, the total, and then the notes.
 pub fn summary_lines(partitioned: &Partitioned, caveats: &[String]) -> Vec<String> {
+    let _span = tracing::info_span!("sum up").entered();
     let summary = partitioned.summary();
     let offloaded: usize = summary.backends.iter().map(|backend| backend.nodes).sum();
     let mut lines: Vec<_> = summary.backends.iter().map(describe).collect();
