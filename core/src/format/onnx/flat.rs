@@ -80,18 +80,24 @@ pub fn why_flat(model: &Model) -> Option<String> {
     ))
 }
 
-/// Marks a node's record as part of `fused`, which is called `partition`. Only the first node has the
-/// attributes that the call would.
-pub(super) fn mark(record: &mut Record, model: &Model, fused: NodeView<'_>, partition: &str, is_first: bool) {
+/// The fields that mark the nodes of `fused`, which is called `partition`: those of the first, and those of the
+/// others. Only the first has the attributes that the call would.
+pub(super) fn marks(model: &Model, fused: NodeView<'_>, partition: &str) -> [Bytes; 2] {
     let backend = fused.fusion().and_then(|fusion| model.backends.get(fusion.backend()));
-    let mut entry = |key: &str, value: &str| record.entry(METADATA_PROPS, &format!("{PREFIX}{key}"), value);
+    let mut record = Record::new();
+    let mut entry = |key: &str, value: &str| {
+        record.entry(METADATA_PROPS, &format!("{PREFIX}{key}"), value);
+        record.len()
+    };
     entry("partition", partition);
-    entry("backend", backend.map_or("", String::as_str));
+    let mut common = entry("backend", backend.map_or("", String::as_str));
     if fused.call().is_none() {
-        entry("form", "operator");
-    } else if is_first && !fused.attributes().is_empty() {
+        common = entry("form", "operator");
+    } else if !fused.attributes().is_empty() {
         entry("attributes", &attributes_text(fused.attributes()));
     }
+    let all = record.into_bytes();
+    [all.clone(), all.slice(..common)]
 }
 
 /// The flat partitions that the reader has met in one graph, by their name and backend.

@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use hashbrown::HashMap;
+use smallvec::SmallVec;
 
 use super::names::Scope;
-use super::record::{Record, view};
+use super::record::{Record, fields, view};
 use super::schema::field::node::{
     ATTRIBUTE, DEVICE_CONFIGURATIONS, DOMAIN, INPUT, NAME, OP_TYPE, OUTPUT, OVERLOAD,
 };
@@ -45,8 +46,8 @@ impl<'m> Writer<'m, '_> {
         let mut domain = None;
         for outer in nodes {
             // In a function, the function tells whose nodes they are.
-            let partition =
-                (flatness.is_flat(outer) && !scope.is_in_function).then(|| self.namer.partition());
+            let is_marked = flatness.is_flat(outer) && !scope.is_in_function;
+            let marks = is_marked.then(|| flat::marks(self.model, outer, &self.namer.partition()));
             for (position, node) in flatness.nodes_of(outer).enumerate() {
                 if node.has_bodies() {
                     node.results().for_each(|value| scope.forget(value));
@@ -55,14 +56,18 @@ impl<'m> Writer<'m, '_> {
                     self.imports.entry(node.op().domain()).or_insert_with(|| node.opset().unwrap_or(1));
                 }
                 let unmarked = if self.model.is_cut() { flat::unmarked(node.carried())? } else { None };
-                if partition.is_none() && unmarked.is_none() && self.keeps_node(node, &scope) {
-                    record.bytes(number, node.carried());
-                } else {
-                    let mut changed = self.node(node, unmarked.as_ref().unwrap_or(node.carried()), &scope)?;
-                    if let Some(partition) = &partition {
-                        flat::mark(&mut changed, self.model, outer, partition, position == 0);
+                let carried = unmarked.as_ref().unwrap_or(node.carried());
+                let marks = marks.as_ref().map(|[first, others]| if position == 0 { first } else { others });
+                match (self.keeps_node(node, &scope), marks) {
+                    (true, None) if unmarked.is_none() => record.bytes(number, carried),
+                    (true, Some(marks)) => copy_marked(record, number, carried, marks)?,
+                    _ => {
+                        let mut changed = self.node(node, carried, &scope)?;
+                        if let Some(marks) = marks {
+                            changed.copy(marks, marks);
+                        }
+                        record.nest(number, changed);
                     }
-                    record.nest(number, changed);
                 }
                 if has_bodies {
                     scope.define(node.results());
@@ -117,6 +122,24 @@ impl<'m> Writer<'m, '_> {
         }
         Ok(record)
     }
+}
+
+/// Adds a node's `carried` record and its `marks` to `record`, in the order of a node that is written anew.
+fn copy_marked(record: &mut Record, number: u32, carried: &Bytes, marks: &Bytes) -> Result<()> {
+    let mut own = SmallVec::<[_; 16]>::new();
+    for field in fields(carried) {
+        let field = field?;
+        let place =
+            [DEVICE_CONFIGURATIONS, INPUT, OUTPUT, ATTRIBUTE].iter().position(|&it| it == field.number);
+        own.push((place, field.encoded));
+    }
+    own.sort_by_key(|&(place, _)| place);
+    record.header(number, carried.len() + marks.len());
+    for &(_, field) in &own {
+        record.copy(carried, field);
+    }
+    record.copy(marks, marks);
+    Ok(())
 }
 
 /// ONNX Runtime has normalizations of its own in the standard domain. In a function it gives them no

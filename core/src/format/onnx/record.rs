@@ -105,14 +105,19 @@ impl Record {
         put_string_field(number, text, &mut self.rope);
     }
 
+    /// Starts a field whose `length` in bytes is to follow.
+    pub(super) fn header(&mut self, number: u32, length: usize) {
+        put_len_delimited_header(number, length as u64, &mut self.rope);
+    }
+
     pub(super) fn bytes(&mut self, number: u32, bytes: &Bytes) {
-        put_len_delimited_header(number, bytes.len() as u64, &mut self.rope);
+        self.header(number, bytes.len());
         self.copy(bytes, bytes);
     }
 
     /// Like [`bytes`](Self::bytes), for data that may not be computed yet.
     pub(super) fn data(&mut self, number: u32, data: Segment) {
-        put_len_delimited_header(number, data.len() as u64, &mut self.rope);
+        self.header(number, data.len());
         self.push(data);
     }
 
@@ -135,7 +140,7 @@ impl Record {
     }
 
     pub(super) fn nest(&mut self, number: u32, record: Self) {
-        put_len_delimited_header(number, record.len() as u64, &mut self.rope);
+        self.header(number, record.len());
         self.append(record);
     }
 
