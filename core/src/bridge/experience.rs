@@ -75,7 +75,7 @@ impl Emitter<'_> {
         hash_attributes(node.attributes(), &mut hasher);
         for (value, sort) in node.reads().zip(operands) {
             let producer = value.producer().map(NodeView::op);
-            (sort, value.fact_ids(), producer, self.uses[value.id()] == 1).hash(&mut hasher);
+            (sort, value.fact_id(), producer, self.uses[value.id()] == 1).hash(&mut hasher);
             value.constant().map(lone_element).hash(&mut hasher);
         }
         Sort(hasher.finish())
@@ -83,7 +83,7 @@ impl Emitter<'_> {
 
     fn hash_operand(&mut self, operand: ValueId, hasher: &mut impl Hasher) {
         let value = self.value(operand);
-        value.fact_ids().hash(hasher);
+        value.fact_id().hash(hasher);
         if let Some(tensor) = value.constant() {
             lone_element(tensor).hash(hasher);
             // A long list of indices is a sort of its own.
@@ -93,7 +93,7 @@ impl Emitter<'_> {
         }
         value.producer().map(|node| node.op()).hash(hasher);
         for stand_in in self.stand_ins(operand) {
-            self.value(stand_in).fact_ids().hash(hasher);
+            self.value(stand_in).fact_id().hash(hasher);
         }
         if value.ty().elem() == ElemType::I64 {
             self.range(operand).fits_i32().hash(hasher);

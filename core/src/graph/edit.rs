@@ -141,6 +141,19 @@ impl Graph {
         }
     }
 
+    /// Gives a new `node` the attributes of an `earlier` one, which has the same operator and no bodies.
+    pub(crate) fn share_attributes(&mut self, node: NodeId, earlier: NodeId) {
+        self.details[node].attributes = self.details[earlier].attributes;
+        let result = |node| self.node(node).output(0).map(ValueId::from);
+        if self.nodes[node].is_constant
+            && let Some((ours, theirs)) = result(node).zip(result(earlier))
+            && let ValueData { ty, tensor: tensor @ Some(_), .. } = self.values[theirs]
+        {
+            self.values[ours].ty = ty;
+            self.values[ours].tensor = tensor;
+        }
+    }
+
     /// Sets an attribute that holds no body.
     pub(crate) fn set_attribute(&mut self, node: NodeId, attribute: Attribute) {
         let mut attributes = self.node(node).attributes().to_vec();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Dim, Graph, Id, NodeId, Op, Type, ValueId};
+use super::{Dim, ElementsId, Graph, Id, Op, Type, TypeId, ValueId};
 
 /// What is known of a value.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -10,6 +10,17 @@ pub(crate) struct Fact {
     pub(crate) ty: Type,
     /// See [`ValueView::elements`](super::ValueView::elements).
     pub(crate) elements: Option<Arc<[Dim]>>,
+}
+
+/// Stands for a [`Fact`] within one graph. Two values have the same exactly if their types and elements are equal.
+#[derive(Clone, Copy, Hash)]
+pub(crate) struct FactId(pub(super) TypeId, pub(super) Option<ElementsId>);
+
+impl FactId {
+    #[inline]
+    pub(crate) fn bits(self) -> u64 {
+        (self.0.index() as u64) << 32 | self.1.map_or(0, |elements| elements.index() as u64 + 1)
+    }
 }
 
 impl From<Type> for Fact {
@@ -39,13 +50,14 @@ impl Graph {
             fact.elements.map(|elements| self.elements.intern(&elements, |list| list));
     }
 
-    /// The distinct operators, in the order of [`Self::op_position`].
-    pub(crate) fn distinct_ops(&self) -> impl Iterator<Item = &Op> {
-        self.ops.items().iter()
+    #[inline]
+    pub(crate) fn set_fact_id(&mut self, value: ValueId, FactId(ty, elements): FactId) {
+        self.values[value].ty = ty;
+        self.values[value].elements = elements;
     }
 
-    #[inline]
-    pub(crate) fn op_position(&self, node: NodeId) -> usize {
-        self.nodes[node].op.index()
+    /// The distinct operators, in the order of their [ids](super::NodeView::op_id).
+    pub(crate) fn distinct_ops(&self) -> impl Iterator<Item = &Op> {
+        self.ops.items().iter()
     }
 }

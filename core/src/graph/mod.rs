@@ -64,7 +64,7 @@ pub use view::{Body, Fusion, NodeView, ValueView};
 
 pub(crate) use builder::contents;
 pub(crate) use edit::NewFusion;
-pub(crate) use facts::Fact;
+pub(crate) use facts::{Fact, FactId};
 pub(crate) use functions::Functions;
 use ids::{ElementsId, FusionId, OpId, TensorId, TypeId};
 pub(crate) use ids::{Table, id};
@@ -115,7 +115,7 @@ pub struct Graph {
     revision: u64,
     /// Built on first use, since a plain run needs only producers.
     uses: OnceLock<Uses>,
-    /// The graph's record in its file; empty for one that was made here.
+    /// The graph's record in its file, perhaps without the nodes; empty for one that was made here.
     pub(crate) carried: Bytes,
     /// The types that its file states for values, by name. Read only if inference may need them.
     pub(crate) stated_types: Arc<HashMap<String, Type>>,

@@ -6,8 +6,8 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::{
-    Attr, Attribute, Dim, FusionData, Graph, Id, NodeData, NodeId, Op, Source, Tensor, Type, ValueId, Views,
-    schema,
+    Attr, Attribute, Dim, FactId, FusionData, Graph, Id, NodeData, NodeId, Op, OpId, Source, Tensor, Type,
+    ValueId, Views, schema,
 };
 
 // The runs of a node's slots, each as two positions in its `bounds`.
@@ -79,6 +79,11 @@ impl<'g> NodeView<'g> {
         &self.graph.ops[self.data().op]
     }
 
+    #[inline]
+    pub(crate) fn op_id(self) -> OpId {
+        self.data().op
+    }
+
     /// The imported version of the operator's domain.
     pub fn opset(self) -> Option<i64> {
         self.graph.opsets.version(self.op().domain())
@@ -139,6 +144,13 @@ impl<'g> NodeView<'g> {
         let range = self.graph.details[self.id].attributes.range();
         // A node with none leaves a deferred pool unread.
         if range.is_empty() { &[] } else { &self.graph.attributes[range] }
+    }
+
+    /// Equal for two nodes of one graph that have no attributes, or [share](Graph::share_attributes) them.
+    #[inline]
+    pub(crate) fn attributes_id(self) -> u64 {
+        let span = self.graph.details[self.id].attributes;
+        if span.range().is_empty() { 0 } else { u64::from(span.start) << 32 | u64::from(span.end) }
     }
 
     /// The value of the attribute `name`, if the node sets it.
@@ -283,10 +295,10 @@ impl<'g> ValueView<'g> {
         self.graph.values[self.id].elements.map(|id| &*self.graph.elements[id])
     }
 
-    /// Equal for two values of one graph exactly if their types and their elements are.
-    pub(crate) fn fact_ids(self) -> impl std::hash::Hash + use<> {
+    #[inline]
+    pub(crate) fn fact_id(self) -> FactId {
         let data = &self.graph.values[self.id];
-        (data.ty, data.elements)
+        FactId(data.ty, data.elements)
     }
 
     /// Where the value comes from.

@@ -7,6 +7,7 @@ mod constants;
 mod control;
 mod formula;
 mod listing;
+mod memo;
 mod ops;
 mod site;
 mod sizes;
@@ -39,6 +40,7 @@ pub fn infer(model: &mut Model) {
     if !model.is_onnx() {
         return;
     }
+    let _span = tracing::info_span!("infer").entered();
     let nodes = model.graph.all_nodes().len();
     Walk::new(&model.functions, nodes).main(&mut model.graph);
 }

@@ -4,11 +4,12 @@ use hashbrown::HashMap;
 
 use super::constants::small_constant;
 use super::formula::{Dims, Formula, is_float};
+use super::memo::{Memo, looks_beyond_facts};
 use super::site::Site;
 use super::{SMALL, ops};
 use crate::graph::{
-    Dim, ElemType, Element, Fact, Function, Functions, Graph, NodeId, NodeView, Op, Scaling, Tensor, Type,
-    ValueId, ValueView,
+    Dim, ElemType, Element, Fact, Function, Functions, Graph, Id, NodeId, NodeView, Op, Scaling, Tensor,
+    Type, ValueId, ValueView,
 };
 
 /// The nodes that calls and repeated visits to loop bodies may add to the work, beyond `FUEL_PER_NODE`.
@@ -30,7 +31,7 @@ pub(super) struct Walk<'m> {
 
 #[derive(Clone, Copy)]
 enum Step<'m> {
-    Formula(Formula, i64),
+    Formula { formula: Formula, opset: i64, may_recall: bool },
     Call(&'m Function),
     Other,
 }
@@ -67,21 +68,24 @@ impl<'m> Walk<'m> {
             read_constant(graph, value);
         }
         let steps: Vec<_> = graph.distinct_ops().map(|op| self.step(graph, op)).collect();
+        let mut memo = Memo::default();
         for position in 0..graph.schedule().len() {
             let node = graph.schedule()[position];
             if graph.node(node).fusion().is_none() {
-                self.node(graph, node, &steps);
+                self.node(graph, node, &steps, &mut memo);
                 continue;
             }
             for leaf in graph.node(node).leaves().map(NodeId::from).collect::<Vec<_>>() {
-                self.node(graph, leaf, &steps);
+                self.node(graph, leaf, &steps, &mut memo);
             }
         }
     }
 
     fn step(&self, graph: &Graph, op: &Op) -> Step<'m> {
         match (ops::formula(op).zip(graph.opsets().version(op.domain())), self.functions.get(op)) {
-            (Some((formula, opset)), None) => Step::Formula(formula, opset),
+            (Some((formula, opset)), None) => {
+                Step::Formula { formula, opset, may_recall: !looks_beyond_facts(op) }
+            }
             (None, Some(function)) => Step::Call(function),
             // Where a function hides a known operator, runtimes differ in which they run.
             _ => Step::Other,
@@ -89,12 +93,11 @@ impl<'m> Walk<'m> {
     }
 
     #[inline]
-    fn node(&mut self, graph: &mut Graph, node: NodeId, steps: &[Step<'m>]) {
-        let facts = match &steps[graph.op_position(node)] {
+    fn node(&mut self, graph: &mut Graph, node: NodeId, steps: &[Step<'m>], memo: &mut Memo) {
+        let facts = match &steps[graph.node(node).op_id().index()] {
             _ if graph.node(node).has_bodies() => self.control(graph, node),
-            Step::Formula(formula, opset) => {
-                let finish = |ty, site: Site<'_>| self.name_lengths(ty, |axis| ops::scaling(site, axis));
-                return apply(graph, node, formula, *opset, finish);
+            Step::Formula { formula, opset, may_recall } => {
+                return self.formula(graph, node, formula, *opset, may_recall.then_some(memo));
             }
             Step::Call(function) => self.call(graph.node(node), function),
             Step::Other => None,
@@ -108,6 +111,35 @@ impl<'m> Walk<'m> {
             let is_unknown = fact.ty == Type::Unknown && !node.has_bodies();
             let stated = is_unknown.then(|| stated_type(node, value)).flatten();
             self.set(graph, value.id(), stated.map_or(fact, Fact::from));
+        }
+    }
+
+    /// Applies the `formula` of `node`, unless the `memo` knows what it gives.
+    #[inline]
+    fn formula(
+        &mut self,
+        graph: &mut Graph,
+        id: NodeId,
+        formula: &Formula,
+        opset: i64,
+        memo: Option<&mut Memo>,
+    ) {
+        let node = graph.node(id);
+        let only_result = node.output(0).filter(|_| node.outputs().len() == 1);
+        let mut asked = memo.zip(only_result.map(ValueId::from));
+        if let Some((memo, result)) = &mut asked
+            && let Some(known) = memo.recall(node, graph.value(*result))
+        {
+            graph.set_fact_id(*result, known);
+            debug_assert!(agrees(formula, Site { node: graph.node(id), opset, output: 0 }, *result));
+            return;
+        }
+        let symbols = self.symbols;
+        let finish = |ty, site: Site<'_>| self.name_lengths(ty, |axis| ops::scaling(site, axis));
+        let tried_folding = apply(graph, id, formula, opset, finish);
+        // A fresh symbol is this node's alone, and folding reads the contents of its operands.
+        if let Some((memo, result)) = asked.filter(|_| self.symbols == symbols && !tried_folding) {
+            memo.remember(graph.value(result).fact_id());
         }
     }
 
@@ -164,6 +196,13 @@ fn input_length(declared: &Dim, counts: &mut HashMap<String, u32>) -> Dim {
     Dim::namesake(&name, *count - 1)
 }
 
+/// Whether `formula` gives the axes and elements that `result` has.
+fn agrees(formula: &Formula, site: Site<'_>, result: ValueId) -> bool {
+    let (fresh, known) = (formula.at(site), site.node.graph().fact(result));
+    fresh.ty.dims() == known.ty.dims() && fresh.elements == known.elements
+}
+
+/// Sets the facts of a node's results. Returns whether it tried to compute one from constants.
 #[inline]
 pub(super) fn apply(
     graph: &mut Graph,
@@ -171,7 +210,8 @@ pub(super) fn apply(
     formula: &Formula,
     opset: i64,
     mut finish: impl FnMut(Type, Site<'_>) -> Type,
-) {
+) -> bool {
+    let mut tried_folding = false;
     let slots = graph.node(node).outputs().len();
     for output in 0..slots {
         let node = graph.node(node);
@@ -186,11 +226,14 @@ pub(super) fn apply(
         if may_be_constant && let Some(tensor) = small_constant(graph.value(id)) {
             graph.set_fact(id, Fact { ty: tensor.ty(), elements: elements(&tensor) });
         }
+        tried_folding |= may_be_constant;
     }
+    tried_folding
 }
 
 /// Whether `value` may have contents that its elements do not tell: fractions, or too many numbers.
-fn is_untracked(value: ValueView<'_>) -> bool {
+#[inline]
+pub(super) fn is_untracked(value: ValueView<'_>) -> bool {
     is_float(value.ty().elem()) || (value.constant().is_some() && value.elements().is_none())
 }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use buffa::encoding::varint_len;
 use bytes::Bytes;
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 use super::external::{DataFolder, is_lfs_pointer};
 use super::record::{Record, view};
@@ -11,7 +12,7 @@ use super::schema::field::model::{FUNCTIONS, GRAPH, TRAINING_INFO};
 use super::schema::{self, FunctionView, GraphView, ModelView, OpsetView, TrainingView};
 use super::tensor::{self, Holder};
 use super::{Error, MAX_FILE_BYTES, MAX_NESTING, OVERLOAD_MARK, Result, flat, types};
-use crate::graph::{Function, Functions, Graph, GraphBuilder, Model, NewNode, Op, Opsets, Type};
+use crate::graph::{Function, Functions, Graph, GraphBuilder, Model, NewNode, NodeId, Op, Opsets, Type};
 use crate::infer::has_formula;
 
 /// Before this IR version, every initializer is also listed as an input, and yet is a constant.
@@ -20,6 +21,11 @@ pub(super) const IR_WITH_UNLISTED_INITIALIZERS: i64 = 4;
 pub(super) const IR_WITH_OPSETS: i64 = 3;
 /// The domains whose operators change from version to version, and which ONNX's tools know.
 pub(super) const STANDARD_DOMAINS: [&str; 2] = ["", "ai.onnx.ml"];
+/// The most bytes of attributes that are compared with those of other nodes. More are likely to be weights.
+const MOST_SHARED_BYTES: usize = 256;
+
+/// What a node does, as its record has it: the domain, name and overload of its operator, and its attributes.
+type Operation<'f> = ([Option<&'f str>; 3], Vec<&'f [u8]>);
 
 pub(super) struct Reader {
     pub(super) file: Bytes,
@@ -93,7 +99,7 @@ impl Reader {
         let graph: GraphView<'_> = view(record)?;
         let name = String::from_utf8_lossy(graph.name.unwrap_or_default());
         let mut builder = GraphBuilder::new(&name, self.opsets.clone());
-        builder.graph.carried = self.file.slice_ref(record);
+        builder.graph.carried = self.file.slice_ref(after_nodes(record, &graph.node).unwrap_or(record));
 
         let mut initializers = Vec::new();
         for record in graph.initializer.iter() {
@@ -134,31 +140,41 @@ impl Reader {
     fn nodes(&mut self, records: &[&[u8]], builder: &mut GraphBuilder) -> Result<()> {
         let mut slots = Vec::new();
         let mut marks = flat::Marks::default();
+        // Layers repeat their operations, so each is decoded and stored once, for the first node that has it.
+        let mut firsts = HashMap::<Operation<'_>, (Op, NodeId)>::new();
         for record in records {
             let node: schema::NodeView<'_> = view(record)?;
             let names = node.input.iter().chain(node.output.iter());
             slots.clear();
             slots.extend(names.map(|name| (!name.is_empty()).then(|| builder.value(name))));
             let (inputs, outputs) = slots.split_at(node.input.len());
+            let name = node.name.unwrap_or("");
+            let mut carried = self.file.slice_ref(record);
+            // ONNX Runtime takes `ai.onnx` for the standard domain in a graph, but not in a function.
+            if node.domain == Some("ai.onnx") {
+                carried = Record::without(&carried, &[schema::field::node::DOMAIN])?.into_bytes();
+            }
+            let bytes: usize = node.attribute.iter().map(|record| record.len()).sum();
+            let may_share = bytes <= MOST_SHARED_BYTES && matches!(outputs, [Some(_), ..]);
+            let operation = ([node.domain, node.op_type, node.overload], Vec::from_iter(node.attribute));
+            if may_share && let Some((op, first)) = firsts.get(&operation) {
+                let id = builder.node(NewNode { op, name, inputs, outputs, attributes: Vec::new(), carried });
+                builder.graph.share_attributes(id, *first);
+                marks.read(&node.metadata_props, &mut builder.graph, id)?;
+                continue;
+            }
             let op = op(node.domain, node.op_type, node.overload);
             if self.opsets.version(op.domain()).is_none() && STANDARD_DOMAINS.contains(&op.domain()) {
                 return Err(Error::NotImported(op.to_string()));
             }
-            let mut carried = self.file.slice_ref(record);
-            // ONNX Runtime takes `ai.onnx` for the standard domain in a graph, but not in a function.
-            if node.domain.is_some_and(|domain| domain.len() != op.domain().len()) {
-                carried = Record::without(&carried, &[schema::field::node::DOMAIN])?.into_bytes();
-            }
-            let id = builder.node(NewNode {
-                op: &op,
-                name: node.name.unwrap_or(""),
-                inputs,
-                outputs,
-                attributes: self.attributes(&node.attribute)?,
-                carried,
-            });
+            let attributes = self.attributes(&operation.1)?;
+            let id = builder.node(NewNode { op: &op, name, inputs, outputs, attributes, carried });
             marks.read(&node.metadata_props, &mut builder.graph, id)?;
             self.embed_kernel(&mut builder.graph, id)?;
+            let added = builder.graph.node(id);
+            if may_share && !added.has_bodies() && !added.is_edited() {
+                firsts.insert(operation, (op, id));
+            }
         }
         Ok(())
     }
@@ -206,6 +222,14 @@ impl Reader {
         }
         Ok(())
     }
+}
+
+/// The rest of a graph's `record`, if that starts with all its `nodes`, as is usual. They carry their own
+/// records, and the writer need not step over them again.
+fn after_nodes<'f>(record: &'f [u8], nodes: &[&[u8]]) -> Option<&'f [u8]> {
+    let with_tag_and_length = |node: &&[u8]| 1 + varint_len(node.len() as u64) + node.len();
+    let rest = record.get(nodes.iter().map(with_tag_and_length).sum()..)?;
+    (nodes.last()?.as_ptr_range().end == rest.as_ptr() && !rest.is_empty()).then_some(rest)
 }
 
 /// Keeps the types that the file states, if `graph` has an operator that inference does not know.
