@@ -1,4 +1,4 @@
-"""`export_swin.py DIR` writes Swin-T with random weights. Tracing leaves all its shape arithmetic in the graph."""
+"""`export_swin.py DIR` writes Swin-T with random weights. Tracing keeps all its shape arithmetic."""
 
 import sys
 from pathlib import Path

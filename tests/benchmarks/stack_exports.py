@@ -1,6 +1,6 @@
-"""Stacks copies of real exports into large graphs: DIR/NAME-static.onnx, and NAME-dynamic.onnx if lengths vary.
+"""Stacks copies of real exports as DIRECTORY/NAME-static.onnx and, if lengths vary, NAME-dynamic.onnx.
 
-Each copy has nodes, names and stated types of its own, and waits for the one before it. All share the weights.
+Each copy has nodes, names and stated types of its own, and waits for the one before it. Weights are shared.
 """
 
 import argparse
@@ -57,7 +57,7 @@ def link(graph: onnx.GraphProto, result: str, given: onnx.ValueInfoProto) -> str
     mean, cast, fed = (f"{result}/{step}" for step in ("mean", "cast", "fed"))
     graph.node.append(helper.make_node("ReduceMean", [result], [mean], keepdims=0))
     graph.node.append(helper.make_node("Cast", [mean], [cast], to=given.type.tensor_type.elem_type))
-    graph.node.append(helper.make_node("Max", [given.name, cast], [fed]))
+    graph.node.append(helper.make_node("Add", [given.name, cast], [fed]))
     return fed
 
 

@@ -142,7 +142,7 @@ def test_a_trailing_comma_does_not_swallow_the_model(subgraft):
 def test_only_verbose_logs_the_phases(partition):
     assert partition("--ops", "Conv").stderr == ""
     spans = [line for line in partition("--ops", "Conv", "-v").stderr.splitlines() if "time.busy" in line]
-    for phase in ("read", "select", "group", "fuse", "check", "write"):
+    for phase in ("read", "infer", "select", "group", "fuse", "check", "write", "sum up"):
         assert any(phase in span for span in spans), phase
 
 

@@ -197,3 +197,23 @@ fn fixed_dimensions_reach_the_file_and_correct_reused_names() {
     assert_eq!(Vec::from_iter(model.graph().inputs().map(describe)), ["f32[3, m]"]);
     assert_eq!(outputs(model.graph()), ["f32[6, m]", "f32[?, m]", "i64[2, ?]"]);
 }
+
+#[test]
+fn nodes_that_look_alike_keep_their_own_facts() {
+    let cases: [(&str, [&str; 2]); 6] = [
+        ("a = NonZero(x)  b = NonZero(x)", ["i64[2, $0]", "i64[2, $1]"]),
+        ("a = Cast<to = 7>(one)  b = Cast<to = 7>(two)", ["i64[] {1}", "i64[] {2}"]),
+        ("a = Range(zero, one, one)  b = Range(zero, two, one)", ["f32[1]", "f32[2]"]),
+        ("a = Flatten<axis = 0>(x)  b = Flatten<axis = 2>(x)", ["f32[1, 6]", "f32[6, 1]"]),
+        ("a = Constant<value_int = 4>()  b = Constant<value_int = 4>()", ["i64[] {4}", "i64[] {4}"]),
+        ("a = Constant<value_int = 4>()  b = Constant<value_int = 5>()", ["i64[] {4}", "i64[] {5}"]),
+    ];
+    for (nodes, expected) in cases {
+        let constants = "f32[] zero = {0}, f32[] one = {1}, f32[] two = {2}";
+        let model: Model = format!("g (f32[2, 3] x) => (a, b) <{constants}> {{ {nodes} }}").parse().unwrap();
+        // Only the nodes of a file share their attributes.
+        let mut model = onnx::from_bytes(onnx::to_bytes(&model).unwrap(), None).unwrap();
+        infer(&mut model);
+        assert_eq!(outputs(model.graph()), expected, "{nodes}");
+    }
+}
