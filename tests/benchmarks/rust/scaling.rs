@@ -55,7 +55,7 @@ fn main() {
         for size in SIZES {
             if filters.iter().all(|&filter| filter == family.name() || filter == size.to_string()) {
                 let model = Model::from(family.graph(size));
-                row(family.name(), || model.clone(), &modes);
+                row(&family.name(), || model.clone(), &modes);
             }
         }
     }
