@@ -34,8 +34,11 @@ def run(model: Path, inputs: Path) -> Any:
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def open_session(model: str) -> Any:
+def register() -> None:
     onnxruntime.register_execution_provider_library("qnn", onnxruntime_qnn.get_library_path())
+
+
+def open_session(model: str) -> Any:
     devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == "qnn"]
     options = onnxruntime.SessionOptions()
     options.add_provider_for_devices(devices, {"backend_type": "htp", **OPTIONS})
@@ -44,6 +47,7 @@ def open_session(model: str) -> Any:
 
 
 def main(model: str, inputs: str | None = None) -> None:
+    register()
     session = open_session(model)
     if inputs:
         print(json.dumps(session.run(None, dict(np.load(inputs)))[0].tolist()))
