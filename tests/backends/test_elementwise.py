@@ -85,3 +85,19 @@ def test_close(subgraft, tmp_path, node, opset):
 def test_approximations_keep_the_sign_of_zero(subgraft, tmp_path, node):
     ours, theirs = (np.signbit(z[NUMBERS == 0]) for z in both(subgraft, tmp_path, node, 24))
     np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "reader", ["ReduceSum(p, last)", "ReduceMean(p, last)", "LayerNormalization(p, gain)"]
+)
+def test_a_square_that_is_also_an_output_leaves_its_operand_to_a_reduction(subgraft, tmp_path, reader):
+    model, inputs, outputs = (tmp_path / name for name in ("model.onnx", "in.npz", "out.npz"))
+    text = f"""<ir_version: 10, opset_import: ["": 20]> g (float[2, 2] a) => (float[] p, float[] s)
+        <float two = {{2}}, int64[1] last = {{-1}}, float[2] gain = {{1, 2}}> {{
+        x = MatMul(a, a) p = Pow(x, two) s = {reader} }}"""
+    onnx.save(onnx.parser.parse_model(text), model)
+    feeds = {"a": np.float32([[1, 2], [3, 4]])}
+    np.savez(inputs, **feeds)
+    subgraft("run", model, "--backend=elementwise", "--inputs", inputs, "-o", outputs)
+    for ours, theirs in zip(np.load(outputs).values(), judge.run(model, feeds), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5)

@@ -45,10 +45,10 @@ def reported_time(text: str) -> float:
 def in_command(job: Job) -> Figures:
     line = [job["subgraft"], "run", job["model"], *backend_flags(job), f"--inputs={job['inputs']}"]
     line.append(f"--threads={job['threads']}")
-    # Loading is all that the process does besides one run, so its start and end count against it.
-    start = time.perf_counter()
-    once = subprocess.run(line, capture_output=True, text=True, check=True)
-    load = (time.perf_counter() - start) * 1e3 - reported_time(once.stdout)
+    # Loading lasts from the command's start until it is ready to run, as it does for OpenVINO alone.
+    phases = subprocess.run([*line, "-v"], capture_output=True, text=True, check=True).stderr
+    (seconds,) = re.findall(r"([\d.]+)s +INFO load: close", phases)
+    load = float(seconds) * 1e3
 
     resident = []
     with subprocess.Popen([*line, f"--repeat={job['repeat']}"], stdout=subprocess.PIPE, text=True) as process:

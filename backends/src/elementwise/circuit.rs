@@ -77,7 +77,22 @@ impl Circuit {
         }
         circuit.outputs = subgraph.outputs().map(|value| terms[&value.id()]).collect();
         circuit.in_place = in_place(subgraph, &pointwise);
+        circuit.spare_reduced_inputs();
         Ok(circuit)
+    }
+
+    /// A [sum of squares](Self::reduce) reads the operand of an earlier node, so that must not be overwritten before.
+    fn spare_reduced_inputs(&mut self) {
+        let mut last_reductions = HashMap::new();
+        for (id, term) in self.terms.iter().enumerate() {
+            if let Term::Reduce { x, .. } = *term
+                && let Term::Input { port } = self.terms[x]
+            {
+                last_reductions.insert(port, id);
+            }
+        }
+        let is_done_before = |input, output: usize| last_reductions.get(&input) < Some(&self.outputs[output]);
+        self.in_place.retain(|&(input, output)| is_done_before(input, output));
     }
 
     /// Reads a saved circuit, and checks every position that it holds.
