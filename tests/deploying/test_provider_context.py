@@ -58,6 +58,12 @@ def test_values_with_no_name_of_their_own_may_cross_between_contexts(subgraft, t
     assert qnn.ask(compiled) == {"partitions": 4, "host": []}
 
 
+def test_a_static_model_may_declare_a_dynamic_output(subgraft, tmp_path):
+    model, _ = save(tmp_path, CHAIN.replace("float[n, 4] x", "float[2, 4] x"))
+    subgraft("compile", model, *qnn.FLAGS, "-o", tmp_path / "out.onnx")
+    assert qnn.ask(tmp_path / "out.onnx") == {"partitions": 1, "host": []}
+
+
 def test_what_the_provider_refuses_stays_on_the_host(subgraft, tmp_path):
     answer = qnn.ask(compile_for_qnn(subgraft, tmp_path, SELECTION))
     assert answer == {"partitions": 1, "host": ["Compress", "Relu"]}

@@ -172,6 +172,10 @@ fn replace(model: &mut Model, contexts: &HashMap<NodeId, Vec<NodeId>>, was_live:
     let is_live = graph.live_nodes();
     graph.unschedule(|node| !is_live[node] && was_live.get(node) != Some(&false));
     drop_unused(graph, &operands);
+    // A provider wants static shapes declared, also for outputs that the file left open.
+    if graph.nodes().any(|node| node.is_context() && node.saved_kernel().is_none()) {
+        model.fixed_dims.get_or_insert_default();
+    }
     if !contexts.is_empty() {
         model.drop_unused_functions();
         onnx::mark_compiled(model);

@@ -4,10 +4,11 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use bumpalo::Bump;
+use bytes::Bytes;
 use memmap2::MmapMut;
 use subgraft::graph::Tensor;
 
-use crate::abi::SubgraftList;
+use crate::abi::{SubgraftList, SubgraftText};
 
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -16,6 +17,7 @@ const HUGE_PAGE: usize = 2 << 20;
 pub(crate) struct Encoder {
     small: Bump,
     large: RefCell<Vec<MmapMut>>,
+    shared: RefCell<Vec<Bytes>>,
     pub(super) tensors: RefCell<Vec<Arc<Vec<Tensor>>>>,
 }
 
@@ -23,11 +25,18 @@ impl Encoder {
     pub(crate) fn clear(&mut self) {
         self.small.reset();
         self.large.get_mut().clear();
+        self.shared.get_mut().clear();
         self.tensors.get_mut().clear();
     }
 
     pub(crate) fn one<T: Copy>(&self, item: T) -> *mut T {
         self.small.alloc(item)
+    }
+
+    /// Points to `bytes` where they are. An attribute may hold a saved kernel, as large as a model.
+    pub(super) fn share(&self, bytes: &Bytes) -> SubgraftText {
+        self.shared.borrow_mut().push(bytes.clone());
+        SubgraftText { data: bytes.as_ptr().cast(), len: bytes.len() }
     }
 
     #[inline]

@@ -166,7 +166,7 @@ impl Encoder {
             Attr::Ints(list) => ints(SUBGRAFT_ATTR_INTS, self.copy(list)),
             Attr::Float(float) => floats(SUBGRAFT_ATTR_FLOAT, self.copy(&[*float])),
             Attr::Floats(list) => floats(SUBGRAFT_ATTR_FLOATS, self.copy(list)),
-            Attr::String(text) => strings(SUBGRAFT_ATTR_STRING, self.texts(&[text])),
+            Attr::String(text) => strings(SUBGRAFT_ATTR_STRING, self.copy(&[self.share(text)])),
             Attr::Strings(list) => strings(SUBGRAFT_ATTR_STRINGS, self.texts(list)),
             Attr::Reference(name) => strings(SUBGRAFT_ATTR_REFERENCE, self.texts(&[name.as_str()])),
             Attr::Tensor(tensor) => SubgraftAttribute {
