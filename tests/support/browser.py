@@ -182,7 +182,10 @@ class Browser:
 
         def source(number: int, path: list[Point]) -> dict[str, Any]:
             first, *rest = [{"type": "pointerMove", "x": round(x), "y": round(y)} for x, y in path]
-            actions = [first, {"type": "pointerDown", "button": 0}, *rest, {"type": "pointerUp", "button": 0}]
+            # A finger that is lifted while it moves starts a fling, and the next tap only stops that.
+            halt = [{"type": "pause", "duration": 200}] if rest and by == "touch" else []
+            down, up = ({"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp"))
+            actions = [first, down, *rest, *halt, up]
             return {
                 "type": "pointer",
                 "id": f"{by}{number}",
@@ -198,6 +201,10 @@ class Browser:
         # A tap's click may come some time after the finger is lifted.
         self.run("void (window.clicked = new Promise(done => addEventListener('click', () => done(), true)))")
         self.drag([self.middle(selector, text)], by=by)
+        # Chromium at times makes no click of the first tap after a gesture.
+        soon = "Promise.race([clicked.then(() => true), new Promise(done => setTimeout(done, 5000))])"
+        if by == "touch" and not self.run(soon):
+            self.drag([self.middle(selector, text)], by=by)
         self.run(f"clicked.then(() => {PAINTED})")
 
     def travel(self, steps: int) -> None:
