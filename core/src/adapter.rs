@@ -21,7 +21,7 @@ pub use crate::graph::{InnerShapes, attributes_text};
 pub use crate::property::{Cause, EveryHook, InputWire, LimitField, Match, OutputWire, Surroundings};
 use crate::runtime::Output;
 pub use crate::runtime::array::byte_len;
-pub use crate::runtime::kernel::{Kernels, Layout, Sink};
+pub use crate::runtime::kernel::{Kernels, Layout, Sink, passed_operands};
 pub use crate::runtime::opaque::{Container, Contents};
 
 /// An output that writes to `sink`. `planned` is what [`Output::planned_type`] says.

@@ -13,7 +13,7 @@ use crate::graph::{Attribute, CONTEXT, CONTEXT_SOURCE};
 use crate::graph::{ElemType, Graph, Model, NewNode, NodeId, NodeView, Op, Table, Type, ValueId};
 use crate::partition::{Error, Partitioned, Settings, drop_unused};
 use crate::property::HookError;
-use crate::runtime::kernel::{Kernel, Layout};
+use crate::runtime::kernel::{Kernel, Layout, passed_operands};
 
 /// A model whose kernels need not be compiled again.
 #[derive(Clone, Debug)]
@@ -124,12 +124,10 @@ impl ContextNode {
         kernel: &dyn Kernel,
         codec: &KernelCodec<'_>,
     ) -> Result<Option<Self>, HookError> {
-        let owns_weights = kernel.owns_weights();
         let mut layout = Layout::default();
         let mut inputs = Vec::new();
         let mut positions = HashMap::new();
-        for slot in partition.inputs() {
-            let passed = slot.filter(|value| !owns_weights || value.constant().is_none());
+        for passed in passed_operands(partition, kernel) {
             layout.operands.push(passed.map(|value| {
                 *positions.entry(value.id()).or_insert_with(|| {
                     inputs.push(Some(value.id()));

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use super::array::{byte_len, describe};
 use super::{Array, ArrayView, Opaque, RunError};
-use crate::graph::{ElemType, Element, Extract, Model, NodeId, NodeView};
+use crate::graph::{ElemType, Element, Extract, Model, NodeId, NodeView, ValueView};
 use crate::property::{HookError, Subgraph};
 
 /// A compiled partition. It is made once and run many times, from several threads at once.
@@ -38,6 +38,15 @@ pub trait Kernel: Send + Sync {
     fn compiled_model(&self) -> Option<Extract> {
         None
     }
+}
+
+/// The operands that the `kernel` of `partition` is given. One that is skipped, or that it owns, is none.
+pub fn passed_operands<'g>(
+    partition: NodeView<'g>,
+    kernel: &dyn Kernel,
+) -> impl Iterator<Item = Option<ValueView<'g>>> + use<'g> {
+    let owns_weights = kernel.owns_weights();
+    partition.inputs().map(move |slot| slot.filter(|value| !owns_weights || value.constant().is_none()))
 }
 
 /// Runs what has no kernel: the nodes that no backend took, and the partitions of backends with none.

@@ -4,6 +4,7 @@ use hashbrown::HashMap;
 
 use super::array::byte_len;
 use super::kernel::Layout;
+use super::kernel::passed_operands;
 use super::program::Code;
 use super::{
     Access, Buffer, BufferId, BufferKind, Call, Instruction, Kernels, MemoryPlan, Program, RunError, verify,
@@ -94,9 +95,7 @@ fn call(
         let inputs = operands.iter().map(|&slot| first.input(slot?).map(ValueId::from));
         (inputs.collect(), ports.iter().map(|&slot| first.output(slot?).map(ValueId::from)).collect())
     } else if let Some(kernel) = &kernel {
-        let owns_weights = kernel.owns_weights();
-        let is_passed = |value: &ValueView<'_>| !owns_weights || value.constant().is_none();
-        let inputs = first.inputs().map(|slot| slot.filter(is_passed).map(ValueId::from));
+        let inputs = passed_operands(first, &**kernel).map(|slot| slot.map(ValueId::from));
         (inputs.collect(), first.outputs().map(|slot| slot.map(ValueId::from)).collect())
     } else {
         (graph.free_values(&nodes).into_iter().map(Some).collect(), outputs.into_iter().map(Some).collect())

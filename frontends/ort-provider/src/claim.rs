@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use hashbrown::HashMap;
-use subgraft::adapter::{KernelCodec, SavedKernel, compile, explain, rehearse};
+use subgraft::adapter::{KernelCodec, SavedKernel, compile, explain, passed_operands, rehearse};
 use subgraft::graph::{ElemType, GraphBuilder, NodeId, Opsets, ValueId};
 use subgraft::runtime::{Array, Kernel};
 use subgraft::{Backend, Model, NodeView, ReasonKind, Settings, ValueView};
@@ -103,9 +103,7 @@ impl Claimant {
                     continue;
                 }
             };
-            let owns_weights = kernel.owns_weights();
-            let is_passed = |value: &ValueView<'_>| !owns_weights || value.constant().is_none();
-            let operands = node.inputs().map(|slot| operand(slot.filter(is_passed), &mut constants));
+            let operands = passed_operands(node, &**kernel).map(|slot| operand(slot, &mut constants));
             claim.nodes.push(members(node));
             claim.groups.push(Group {
                 kernel: kernel.clone(),
