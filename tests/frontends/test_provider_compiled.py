@@ -217,3 +217,9 @@ def test_a_saved_cut_is_made_again(subgraft, source, device, tmp_path, capfd):
     subgraft("partition", source, "--backend", device, "-o", tmp_path / "cut.onnx")
     assert_like(source, open_session(tmp_path / "cut.onnx", device))
     assert asked(capfd)["compile"] == 3
+
+
+def test_kernels_are_as_private_as_their_model(source, device):
+    source.chmod(0o600)
+    (kernels,) = written(source, device).parent.glob("*_subgraft.bin")
+    assert kernels.stat().st_mode & 0o077 == 0

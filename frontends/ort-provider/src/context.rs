@@ -9,7 +9,7 @@ use hashbrown::HashSet;
 use ort_sys::{OrtGraph, OrtNode, OrtOpAttr, OrtOpAttrType as Kind};
 use subgraft::NodeView;
 use subgraft::adapter::{ContextNode, KernelCodec};
-use subgraft::format::{Access, onnx, write_atomically};
+use subgraft::format::{Access, Sources, onnx, write_atomically};
 use subgraft::graph::{Attr, Attribute, ValueId};
 use subgraft::runtime::Kernel;
 
@@ -74,7 +74,10 @@ impl Storage {
         let location = file.file_name().unwrap_or_default().to_string_lossy();
         let mut places = Vec::new();
         let mut offset = 0;
-        let written = write_atomically(&file, Access::ANYONE, |out| {
+        // Kernels hold the weights, so the file is no more readable than those that they came from.
+        let original = source.and_then(|path| onnx::read(path).ok());
+        let access = original.map_or(Access::ANYONE, |model| Sources::of(&model).access());
+        let written = write_atomically(&file, access, |out| {
             for Context { blob, .. } in contexts {
                 out.write_all(blob)?;
                 places.push(onnx::in_file(&location, offset, blob.len()));
