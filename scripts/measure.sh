@@ -8,10 +8,12 @@ export ORT_DYLIB_PATH
 install=(-m pip install --quiet --disable-pip-version-check --constraint tests/requirements.txt markdown-it-py pytest)
 torch_python=target/torch-venv/bin/python
 
-# Gives torch a virtual environment of its own. Arguments are further packages.
-install_torch() {
+# Exports the usual models with torch, which gets a virtual environment of its own. Arguments are further packages.
+export_models() {
     python3 -m venv target/torch-venv
     "$torch_python" "${install[@]}" --requirement tests/peers/requirements-torch.txt onnxruntime "$@"
+    "$torch_python" -m tests.benchmarks.export_llama target/models
+    "$torch_python" -m tests.benchmarks.export_architectures target/architectures
 }
 
 failed=()

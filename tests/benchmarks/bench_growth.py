@@ -18,7 +18,8 @@ from tests.support import ROOT, command
 
 OPS = ["--ops", awkward_graphs.SUPPORTED]
 OUT = ["-o", "out.onnx"]
-INPUTS = ["--backend", "elementwise", "--inputs", "{inputs}"]
+ELEMENTWISE = ["--backend", "elementwise"]
+INPUTS = [*ELEMENTWISE, "--inputs", "{inputs}"]
 SECONDS = 60
 HEAVY_DIVISOR = 25
 # Linear work grows 10 times, or up to twice that once it leaves the caches. Quadratic work grows 100 times.
@@ -45,10 +46,18 @@ class Job:
     line: list[str]
     # ONNX Runtime loads the model for these, or each stage is a file, so they take the smaller sizes.
     is_heavy: bool = False
+    #: Writes the model that the job reads, and is not timed.
+    first: "Job | None" = None
 
 
 def subgraft(verb: str, *arguments: str, is_heavy: bool = False) -> Job:
     return Job(["{subgraft}", verb, "{model}", *arguments], is_heavy)
+
+
+def on_result(verb: str, then: str, *arguments: str, is_heavy: bool = False) -> Job:
+    """The command `then`, on the model that `verb` wrote for `elementwise`."""
+    first = subgraft(verb, *ELEMENTWISE, *OUT)
+    return Job(["{subgraft}", then, "out.onnx", *arguments], is_heavy, first)
 
 
 def python(job: str, is_heavy: bool = False) -> Job:
@@ -73,11 +82,17 @@ JOBS = {
     "json": subgraft("explain", *OPS, "--json"),
     "html": subgraft("explain", *OPS, "--html", "out.html"),
     "pipeline": subgraft("split", "--stages", "4", "-o", "{folder}"),
-    "lower": subgraft("lower", "--backend", "elementwise", "--dim", "n=2", "--fix-dims"),
+    "balance": subgraft("split", "--stages", "4", "--balance", "arithmetic", "-o", "{folder}"),
+    "piece": subgraft("split", "--to", "{output}", "-o", "{folder}"),
+    "flat": subgraft("partition", *OPS, "--flat", *OUT),
+    "lower": subgraft("lower", *ELEMENTWISE, "--dim", "n=2", "--fix-dims"),
+    "saved-cut": on_result("partition", "lower", *ELEMENTWISE),
+    "compile": subgraft("compile", *ELEMENTWISE, *OUT),
     "predicate": python("predicate"),
     "selector": python("selector"),
     "split": subgraft("split", *OPS, "-o", "{folder}", is_heavy=True),
     "run": subgraft("run", *INPUTS, is_heavy=True),
+    "compiled": on_result("compile", "run", *INPUTS, is_heavy=True),
     "verify": subgraft("verify", *INPUTS, is_heavy=True),
     "provider": python("provider", is_heavy=True),
     "onnxruntime": python("onnxruntime", is_heavy=True),
@@ -94,12 +109,15 @@ def prepare(scratch: Path) -> None:
 
 def measure(job: Job, program: Path, model: Path) -> tuple[float, float] | str:
     """Processor seconds and peak megabytes, or what went wrong."""
+    if job.first and isinstance(fault := measure(job.first, program, model), str):
+        return fault
+    output = onnx.load(model).graph.output[-1].name if "{output}" in job.line else ""
     topology = model.with_suffix(".json")
     if "{symbol}" in job.line and not topology.exists():
         topology.write_text(symbol(onnx.load(model).graph, set(awkward_graphs.SUPPORTED.split(","))))
     with tempfile.TemporaryDirectory(dir=model.parent) as folder:
         paths = {"model": model, "inputs": model.with_suffix(".inputs.npz"), "symbol": topology}
-        line = [word.format(subgraft=program, folder=folder, **paths) for word in job.line]
+        line = [word.format(subgraft=program, folder=folder, output=output, **paths) for word in job.line]
         done = subprocess.run(
             [sys.executable, "-S", "-c", LAUNCHER, *line], cwd=model.parent, capture_output=True, text=True
         )
