@@ -27,7 +27,7 @@ CHANGED_BEHAVIOUR = {"coordinate_transformation_mode", "nearest_mode"}
 
 
 def default_of(attribute):
-    """`=` and the default in JSON, or nothing."""
+    """`=` and the default, or nothing. The text form spells such values as JSON does."""
     proto = onnx.AttributeProto.FromString(attribute._default_value)
     if not proto.type:
         return ""

@@ -1,17 +1,15 @@
 //! The operators of ONNX, their attributes, and the values of absent ones.
 //!
-//! `tests/test_attribute_table.py` writes `operators.txt` from the schemas of ONNX and ONNX Runtime. A line
-//! lists operators that have the same attributes, and then has a word for each [`Definition`]:
-//! `NAME[:text][@OPSET][=DEFAULT]`, with the default in JSON. A line that ends in `...` is of operators
+//! `tests/backends/test_attribute_table.py` writes `operators.txt` from the schemas of ONNX and ONNX Runtime. A
+//! line lists operators that have the same attributes, and then has a word for each [`Definition`]:
+//! `NAME[:text][@OPSET][=DEFAULT]`, with the default in the text form. A line that ends in `...` is of operators
 //! outside the standard, and may leave attributes out.
 
 use std::sync::{LazyLock, OnceLock};
 
-use bytes::Bytes;
 use hashbrown::HashMap;
-use serde_json::from_str;
 
-use super::{Attr, Op};
+use super::{Attr, Op, Opsets, parse_attributes};
 
 /// An attribute of an operator, from one opset on until the next definition of that name.
 #[derive(Debug)]
@@ -79,19 +77,14 @@ impl Definition {
             name: word.trim_end_matches(":text"),
             is_text: word.ends_with(":text"),
             since: since.parse().expect("an opset is a number"),
-            default: (!default.is_empty()).then(|| parse_default(default).expect("a default is JSON")),
+            default: (!default.is_empty()).then(|| parse_default(default)),
         }
     }
 }
 
-fn parse_default(json: &'static str) -> serde_json::Result<Attr> {
-    let texts = |texts: Vec<&'static str>| Attr::Strings(texts.into_iter().map(Bytes::from).collect());
-    match json.as_bytes() {
-        [b'"', ..] => from_str::<&str>(json).map(Attr::from),
-        [b'[', b'"', ..] => from_str(json).map(texts),
-        [b'[', ..] => from_str(json).map(Attr::Ints),
-        _ => json.parse().map(Attr::Int).or_else(|_| from_str(json).map(Attr::Float)),
-    }
+fn parse_default(text: &str) -> Attr {
+    let attributes = parse_attributes(&format!("<default = {text}>"), &Opsets::default());
+    attributes.expect("a default is in the text form").remove(0).value
 }
 
 #[cfg(test)]
