@@ -9,16 +9,14 @@ use std::sync::{Mutex, PoisonError};
 
 #[cfg(feature = "engine")]
 pub use engine::*;
-pub use macro_rules_attribute::apply;
 pub use snapshots::{Snapshot, Snapshots, operands};
 
 use crate::HookError;
-pub use crate::every_hook;
-pub use crate::graph::mirror::{Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow, excerpt, revision};
+pub use crate::graph::mirror::{Mirror, MirrorPools, NodeRow, Pools, Span, ValueRow};
 pub use crate::graph::tensor::Loan;
 use crate::graph::{Arithmetic, Attr, Dim, ElemType, Op, Tensor, schema};
 pub use crate::graph::{InnerShapes, attributes_text};
-pub use crate::property::{Cause, EveryHook, InputWire, LimitField, Match, OutputWire, Surroundings};
+pub use crate::property::{Cause, InputWire, LimitField, Match, OutputWire, Surroundings};
 use crate::runtime::Output;
 pub use crate::runtime::array::byte_len;
 pub use crate::runtime::kernel::{Kernels, Layout, Sink, passed_operands};

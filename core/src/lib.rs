@@ -42,7 +42,7 @@
 //!
 //! The default feature `engine` is all that reads, partitions, writes and runs a model. A plugin builds sooner
 //! without it.
-#![cfg_attr(not(feature = "engine"), allow(dead_code, unused_imports, unreachable_pub))]
+#![cfg_attr(not(feature = "engine"), allow(dead_code, unused_imports, unused_macros, unreachable_pub))]
 
 #[doc(hidden)]
 pub mod adapter;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hashbrown::HashMap;
+pub use macro_rules_attribute::apply;
 
 pub use crate::backend::{ContextNode, has_saved_cut, hold_saved_cut, open_calls};
 pub use crate::backend::{
@@ -11,9 +12,11 @@ pub use crate::backend::{
 };
 use crate::backend::{Plan, Planner};
 pub use crate::bridge::{Aim, is_trained_layer};
+pub use crate::every_hook;
 use crate::graph::Type;
 use crate::infer::Sizes;
 pub use crate::partition::units::is_in_unit;
+pub use crate::property::EveryHook;
 use crate::runtime::RunError;
 use crate::{Backend, Error, Model, Partitioned, Settings};
 

@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::{excerpt, revision};
+use crate::graph::mirror::excerpt;
 use crate::graph::{Graph, Id, NodeId, NodeView, ValueId};
 
 /// A handle of a graph as it was once. It borrows nothing, so it may be out of date but never dangles.
@@ -107,7 +107,7 @@ impl<S: Snapshot> Scope<S> {
 impl Version {
     #[inline]
     fn of(graph: &Graph) -> Self {
-        Self { revision: revision(graph), nodes: graph.all_nodes().len(), values: graph.all_values().len() }
+        Self { revision: graph.revision, nodes: graph.all_nodes().len(), values: graph.all_values().len() }
     }
 }
 

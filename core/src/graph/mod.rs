@@ -112,8 +112,8 @@ pub struct Graph {
     members: Vec<NodeId>,
     ports: Vec<ValueId>,
 
-    /// Counts edits, so that a copy can tell that it is out of date. See [`mirror::revision`].
-    revision: u64,
+    /// Counts edits, so that a copy can tell that it is out of date.
+    pub(crate) revision: u64,
     /// Built on first use, since a plain run needs only producers.
     uses: OnceLock<Uses>,
     /// The graph's record in its file, perhaps without the nodes; empty for one that was made here.

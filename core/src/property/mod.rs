@@ -40,7 +40,7 @@ use crate::graph::{Graph, NodeView};
 ///
 /// Those up to [`review`](Self::review) may be asked again, of a fresh property, for a plan that is compared
 /// and dropped. The others are asked once, for the plan that is committed, so side effects belong in them.
-#[macro_rules_attribute::apply(roll_call::list_hooks)]
+#[cfg_attr(feature = "engine", macro_rules_attribute::apply(roll_call::list_hooks))]
 #[allow(unused_variables)]
 pub trait SubgraphProperty {
     /// Called first, for the main graph and again for each body that is partitioned. If bridging then

@@ -69,6 +69,7 @@ impl Options {
     }
 
     /// The keys that nobody has asked for, here or in a clone.
+    #[cfg(feature = "engine")]
     #[doc(hidden)]
     pub fn unread(&self) -> impl Iterator<Item = &str> {
         self.values.keys().map(String::as_str).filter(|&key| {

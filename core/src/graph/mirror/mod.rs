@@ -172,7 +172,7 @@ impl Mirror {
 }
 
 /// A graph of the producers of `node`'s operands and, last, of `node`. It spares a copy of the whole graph.
-pub fn excerpt(node: NodeView<'_>) -> Graph {
+pub(crate) fn excerpt(node: NodeView<'_>) -> Graph {
     let mut producers: Vec<_> = node.reads().filter_map(ValueView::producer).collect();
     producers.sort_by_key(|producer| producer.id);
     producers.dedup();
@@ -180,10 +180,4 @@ pub fn excerpt(node: NodeView<'_>) -> Graph {
     let feeding: HashSet<_> = producers.iter().flat_map(|it| it.predecessors()).map(NodeView::id).collect();
     producers.retain(|producer| !feeding.contains(&producer.id));
     Copier::of(node.graph, producers.into_iter().chain([node])).graph
-}
-
-/// A number that changes whenever partitioning edits `graph`.
-#[inline]
-pub fn revision(graph: &Graph) -> u64 {
-    graph.revision
 }
