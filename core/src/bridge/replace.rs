@@ -3,7 +3,7 @@
 use super::offers::{Offer, OfferId, Offers};
 use super::producers;
 use crate::graph::trial::Checkpoint;
-use crate::graph::{Graph, NodeId, Table, ValueId};
+use crate::graph::{Graph, NodeId, NodeView, Table, ValueId};
 use crate::partition::Rewrite;
 
 /// A graph as bridging finds it.
@@ -33,7 +33,9 @@ pub(super) fn replace(
     }
     graph.adopt(before.start, &old_of);
     let staying = offers.steps.iter().filter(|step| step.offer.is_none_or(|id| !is_taken[id]));
-    let is_read = schedule_the_needed(graph, before, staying.map(|step| step.node));
+    // A node that had no use before stays as the user wrote it.
+    let was_idle = |node: NodeView<'_>, _: &_| before.live.get(node.id()) == Some(&false);
+    let is_read = schedule_the_needed(graph, staying.map(|step| step.node), &before.uses, was_idle);
 
     let describe = |offer: &Offer| {
         let results = offer.results.iter().map(|&new| old_of[new].unwrap_or(new));
@@ -46,24 +48,25 @@ pub(super) fn replace(
     taken().map(describe).collect()
 }
 
-/// Schedules those of `nodes` that have a use, or that had none before: they stay as the user wrote them.
-/// Returns which values are read.
-fn schedule_the_needed(
+/// Schedules those of `nodes` that have a use or that `must_stay`, which is told what the later ones read.
+/// Drops the initializers that have lost their last use, and returns which values are read.
+pub(super) fn schedule_the_needed(
     graph: &mut Graph,
-    before: &Before,
     nodes: impl DoubleEndedIterator<Item = NodeId>,
+    old_uses: &Table<ValueId, u32>,
+    must_stay: impl Fn(NodeView<'_>, &Table<ValueId, bool>) -> bool,
 ) -> Table<ValueId, bool> {
     let mut is_read = graph.value_table(false);
     is_read.set_each(graph.outputs().chain(graph.inputs()), true);
     let mut schedule = Vec::with_capacity(graph.schedule().len());
     for node in nodes.rev().map(|id| graph.node(id)) {
-        if before.live.get(node.id()) == Some(&false) || node.results().any(|value| is_read[value.id()]) {
+        if node.results().any(|value| is_read[value.id()]) || must_stay(node, &is_read) {
             is_read.set_each(node.reads(), true);
             schedule.push(node.id());
         }
     }
     schedule.reverse();
     graph.set_schedule(schedule);
-    graph.retain_initializers(|value| is_read[value] || before.uses.get(value) == Some(&0));
+    graph.retain_initializers(|value| is_read[value] || old_uses.get(value) == Some(&0));
     is_read
 }

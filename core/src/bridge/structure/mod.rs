@@ -9,8 +9,9 @@ mod sequence;
 
 use hashbrown::{HashMap, HashSet};
 
+use super::replace::schedule_the_needed;
 use super::{failure, hoist};
-use crate::graph::{Attribute, Graph, NewNode, NodeId, NodeView, Op, Source, Table, ValueId};
+use crate::graph::{Attribute, Graph, NewNode, NodeId, NodeView, Op, Source, ValueId};
 use crate::partition::{Oracle, Rewrite, RewriteKind};
 
 /// What became of the nodes of a graph.
@@ -57,7 +58,14 @@ pub(super) fn resolve(graph: &mut Graph, oracle: Oracle<'_>, opset: i64) -> Reso
         return Resolved::default();
     }
     let nodes = fates.iter().flat_map(|(node, fate)| fate.as_deref().unwrap_or(std::slice::from_ref(node)));
-    resolver.schedule_the_needed(nodes.copied(), &uses);
+    let Resolver { graph, builders, idle, .. } = resolver;
+    // What only a dead branch or a resolved sequence needed is dropped.
+    schedule_the_needed(graph, nodes.copied(), &uses, |node, is_read| {
+        let may_fail =
+            || !builders.contains(&node.id()) && hoist::kind(node).is_none() && failure::can_fail(node);
+        let is_last_to_read = || ported_captures(node).any(|capture| !is_read[capture]);
+        idle.contains(&node.id()) || may_fail() || is_last_to_read()
+    });
     Resolved { fates }
 }
 
@@ -90,33 +98,6 @@ impl Resolver<'_> {
         let [inputs, results] =
             [inputs, results].map(|values| Vec::from_iter(values.iter().copied().map(Some)));
         self.graph.add_node(NewNode::new(&Op::new("", op), &inputs, &results).with(attributes), &[])
-    }
-
-    /// Drops what only a dead branch or a resolved sequence needed. `uses` are from before.
-    fn schedule_the_needed(
-        &mut self,
-        nodes: impl DoubleEndedIterator<Item = NodeId>,
-        uses: &Table<ValueId, u32>,
-    ) {
-        let graph = &*self.graph;
-        let mut is_read = graph.value_table(false);
-        is_read.set_each(graph.outputs().chain(graph.inputs()), true);
-        let mut schedule = Vec::new();
-        for node in nodes.rev().map(|id| graph.node(id)) {
-            let is_used = node.results().any(|value| is_read[value.id()]);
-            let is_last_to_read = || ported_captures(node).any(|capture| !is_read[capture]);
-            if is_used || self.idle.contains(&node.id()) || self.may_fail(node) || is_last_to_read() {
-                is_read.set_each(node.reads(), true);
-                schedule.push(node.id());
-            }
-        }
-        schedule.reverse();
-        self.graph.set_schedule(schedule);
-        self.graph.retain_initializers(|value| is_read[value] || uses.get(value) == Some(&0));
-    }
-
-    fn may_fail(&self, node: NodeView<'_>) -> bool {
-        !self.builders.contains(&node.id()) && hoist::kind(node).is_none() && failure::can_fail(node)
     }
 }
 
