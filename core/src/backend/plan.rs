@@ -183,9 +183,12 @@ impl<'a> Planner<'a> {
     }
 
     /// The model as the first backend would see it after bridging.
-    pub(super) fn rewrite(&self, bridging: Option<Aim>) -> Result<Rewritten, Error> {
+    pub(super) fn rewrite(self, bridging: Option<Aim>) -> Result<Rewritten, Error> {
+        let Self { model, backends, settings, rulings } = self;
         let premises = Premises { bridging, assumed: None };
-        Ok(self.run(&premises).open(self.model.clone())?.into_rewritten())
+        let analysis = Analysis::new(model.functions.clone());
+        let run = Run { backends, settings, rulings: &rulings, premises: &premises, analysis };
+        Ok(run.open(model)?.into_rewritten())
     }
 
     /// Asks each hook that may not be repeated, once.

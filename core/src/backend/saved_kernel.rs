@@ -110,7 +110,7 @@ impl<'a> KernelCodec<'a> {
     }
 
     /// The blob of `kernel`, if it can save itself.
-    pub fn save(&self, kernel: &dyn Kernel, layout: Layout) -> Result<Option<Bytes>, HookError> {
+    pub(super) fn save(&self, kernel: &dyn Kernel, layout: Layout) -> Result<Option<Bytes>, HookError> {
         let Some(mut blob) = kernel.save()? else { return Ok(None) };
         let header = Header {
             format: FORMAT,
