@@ -3,11 +3,18 @@
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::{Path, PathBuf};
 
+const BEFORE_NAME: &str = "onnxruntime_providers_";
+
+/// `qnn`, for the `stem` of the file `libonnxruntime_providers_qnn.so`.
+pub fn short_provider_name(stem: &str) -> Option<&str> {
+    stem.rsplit_once(BEFORE_NAME).map(|(_, name)| name)
+}
+
 /// The plugin library of the provider `name`, given ONNX Runtime's own at `onnxruntime/capi/`.
 pub(super) fn find(name: &str, onnxruntime: &Path) -> Option<PathBuf> {
     let packages = onnxruntime.canonicalize().ok()?.ancestors().nth(3)?.to_owned();
     let name = name.to_ascii_lowercase();
-    let file = format!("{DLL_PREFIX}onnxruntime_providers_{name}{DLL_SUFFIX}");
+    let file = format!("{DLL_PREFIX}{BEFORE_NAME}{name}{DLL_SUFFIX}");
     let folders = [format!("onnxruntime_{name}"), format!("onnxruntime_ep_{name}")];
     folders.into_iter().map(|folder| packages.join(folder).join(&file)).find(|library| library.is_file())
 }

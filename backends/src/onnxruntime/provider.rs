@@ -180,7 +180,7 @@ fn plugin(environment: &Environment, library: &Path) -> Result<Source, HookError
     let earlier: Vec<_> = environment.devices().map(|device| device.ptr()).collect();
     // Qualcomm's provider signs its compiled models with the name that it is registered under.
     let stem = library.file_stem().unwrap_or_default().to_string_lossy();
-    let short = stem.rsplit_once("onnxruntime_providers_").map_or("", |(_, name)| name);
+    let short = package::short_provider_name(&stem).unwrap_or_default();
     environment.register_ep_library(format!("{}ExecutionProvider", short.to_uppercase()), library)?;
     let mut added = environment.devices().filter(|device| !earlier.contains(&device.ptr())).peekable();
     let name = added.peek().ok_or("it finds no device on this machine")?.ep()?;

@@ -10,7 +10,6 @@ use subgraft::report::find_cut;
 use subgraft::{Graph, NodeView, ValueView};
 
 use super::standing::Trial;
-use crate::provider::all_nodes;
 use crate::shapes::cut_lines;
 
 /// A node that is left on the host.
@@ -34,7 +33,7 @@ impl fmt::Display for Remnant {
 pub(super) fn list(trial: &Trial) -> Vec<Remnant> {
     let graph = trial.model.graph();
     let outer = trial.on_host.iter().map(|&node| graph.node(node));
-    let inner = all_nodes(graph).into_iter().skip(graph.nodes().len());
+    let inner = graph.with_bodies().skip(1).flat_map(Graph::nodes);
     let inner = inner.filter(|&node| trial.beliefs.verdicts.get(node) == Some(false));
     let describe = |node: NodeView<'_>| Remnant {
         name: node.name().into(),

@@ -11,11 +11,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use subgraft_backends::onnxruntime::short_provider_name;
+
 pub(crate) use backend::ProviderBackend;
 pub(crate) use beliefs::{Beliefs, Likeness};
 pub(crate) use connection::{Connection, Refusal};
 pub use server::serve;
-pub(crate) use verdicts::{Verdicts, all_nodes, working_nodes};
+pub(crate) use verdicts::{Verdicts, working_nodes};
 
 /// The argument with which the `subgraft` command becomes the provider's process.
 #[doc(hidden)]
@@ -53,7 +55,7 @@ impl Provider {
     /// What results call it: `qnn` for `libonnxruntime_providers_qnn.so` too.
     pub(crate) fn short_name(&self) -> String {
         let stem = self.name.file_stem().unwrap_or_default().to_string_lossy();
-        let name = stem.split_once("onnxruntime_providers_").map_or(&*stem, |(_, name)| name);
+        let name = short_provider_name(&stem).unwrap_or(&stem);
         name.replace(|c: char| !(c.is_ascii_alphanumeric() || c == '-'), "_")
     }
 }

@@ -19,7 +19,8 @@ pub(crate) struct Verdicts {
 impl Verdicts {
     /// `graph` is the one that was asked about. The optimiser has renamed, merged and folded its nodes.
     pub(crate) fn of(graph: &Graph, assignment: &Assignment) -> Self {
-        let nodes: HashMap<_, _> = all_nodes(graph).into_iter().map(|node| (node.name(), node)).collect();
+        let nodes: HashMap<_, _> =
+            graph.with_bodies().flat_map(Graph::nodes).map(|node| (node.name(), node)).collect();
         let mut verdicts = Self::default();
         for node in assignment.partitions.iter().flatten().filter_map(|name| origin(name, &nodes)) {
             verdicts.takes.insert(key(node), true);
@@ -45,7 +46,7 @@ impl Verdicts {
 
     /// Counts each node of `graph` that has no verdict, and passes the `test`, as taken.
     pub(crate) fn take_the_rest(&mut self, graph: &Graph, test: impl Fn(&NodeView<'_>) -> bool) {
-        for node in all_nodes(graph).into_iter().filter(test) {
+        for node in graph.with_bodies().flat_map(Graph::nodes).filter(test) {
             self.takes.entry(key(node)).or_insert(true);
         }
     }
@@ -68,11 +69,6 @@ fn key(node: NodeView<'_>) -> (NodeId, String) {
 fn origin<'g>(name: &str, nodes: &HashMap<&str, NodeView<'g>>) -> Option<NodeView<'g>> {
     let prefixes = name.rmatch_indices(['/', '_']).map(|(end, _)| &name[..end]);
     [name].into_iter().chain(prefixes).find_map(|prefix| nodes.get(prefix).copied())
-}
-
-/// The nodes of `graph`, and those of its bodies at any depth.
-pub(crate) fn all_nodes(graph: &Graph) -> Vec<NodeView<'_>> {
-    graph.with_bodies().flat_map(Graph::nodes).collect()
 }
 
 /// The nodes that a runtime does not fold, in running order: those that depend on the inputs, other than
