@@ -7,6 +7,7 @@ import pytest
 
 from subgraft import provider
 from tests.support import models
+from tests.support.models import noise
 from tests.support.regions import Region
 
 ROW_OPERATORS = [
@@ -39,10 +40,6 @@ def check(model, *runs):
 def over_rows(node):
     text = f"g (float[r, c] x, float[c] w) => (float[] y) <int64[1] last = {{-1}}> {{ y = {node} }}"
     return models.from_text(text, {"": 23})
-
-
-def noise(*shape):
-    return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
 @pytest.mark.parametrize("first_seed", range(0, 300, 100))

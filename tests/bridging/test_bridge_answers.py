@@ -9,6 +9,7 @@ from onnx.reference import ReferenceEvaluator
 import subgraft as sg
 from tests.support import judge
 from tests.support.bridging import bridge
+from tests.support.rule_cases import ints
 from tests.support.sessions import REFUSALS, load
 
 MULTIPLES = np.arange(7, 7 * 17, 7, dtype=np.float32)
@@ -157,10 +158,6 @@ def fenced(shapes, body, opset=20, **weights):
     """`body` computes `b` from `a`, and perhaps from a second input `z`."""
     inputs = ", ".join(f"float[{shape}] {name}" for name, shape in zip("xz", shapes.split(";"), strict=False))
     return parse(f"g ({inputs}) => (y) {{ a = Abs(x) {body} y = Abs(b) }}", opset, **weights)
-
-
-def ints(*numbers):
-    return np.array(numbers, np.int64)
 
 
 THREE = np.float32([1, 2, 3])

@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 
 from tests.support import models
 from tests.support.bridging import bridged
+from tests.support.rule_cases import ints
 from tests.support.sessions import load
 
 CONSTANT = {"constant": True}
@@ -72,10 +73,6 @@ class Probes:
             if ours.dtype.kind == "f":
                 assert np.array_equal(np.signbit(ours[ours == 0]), np.signbit(theirs[ours == 0])), name
         result.require_verified(FEEDS)
-
-
-def ints(*numbers):
-    return np.array(numbers, "i8")
 
 
 def move(probes, x, like):

@@ -8,6 +8,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+from tests.support import models
 from tests.support.bridging import bridged
 
 ARITHMETIC = "Add Div Mul Sub"
@@ -31,13 +32,10 @@ def model_of(steps, opset, shape="n, 4", seed=0, **weights):
         steps,
     )
     result = ", ".join("?" for _ in shape.split(","))
-    text = f"""<ir_version: 10, opset_import: ["": {opset}]>
-        g (float[{shape}] x) => (float[{result}] y) {{ a = Sin(x) {steps} y = Sin(b) }}"""
-    model = onnx.parser.parse_model(text)
+    text = f"g (float[{shape}] x) => (float[{result}] y) {{ a = Sin(x) {steps} y = Sin(b) }}"
     numbers = np.random.default_rng(seed)
     constants |= {name: numbers.uniform(0.5, 1.5, dims).astype("f4") for name, dims in weights.items()}
-    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in constants.items())
-    return model
+    return models.with_weights(text, opset, **constants)
 
 
 def require_same_at_all_sizes(result, shape, tolerance, seed=0):

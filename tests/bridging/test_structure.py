@@ -6,19 +6,11 @@ import random
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
 
-from tests.support import models
 from tests.support.bridging import bridged
+from tests.support.models import with_weights
 
 MOVES = "Relu Add Mul Concat Identity Reshape Slice Squeeze Transpose Unsqueeze"
-
-
-def model_of(text, opset=20, **constants):
-    model = models.from_text(text, {"": opset})
-    arrays = (numpy_helper.from_array(np.asarray(array), name) for name, array in constants.items())
-    model.graph.initializer.extend(arrays)
-    return model
 
 
 def floats(*shape):
@@ -53,7 +45,7 @@ def test_each_branch_decides_the_next(subgraft, tmp_path, dims):
     steps = " ".join(f"{squeeze_if_one(f'v{i}', f'q{i}')} v{i + 1} = Relu(q{i})" for i in range(3))
     rank = 4 - len(list(itertools.takewhile(lambda length: length == 1, dims)))
     text = f"g ({typed('x', ['n', *dims])}) => ({typed('v3', '?' * rank)}) {{ v0 = Relu(x) {steps} }}"
-    result = bridged(subgraft, tmp_path, model_of(text, one=[1]), MOVES + " Abs")
+    result = bridged(subgraft, tmp_path, with_weights(text, 20, one=[1]), MOVES + " Abs")
     assert (result.partitions, result.host) == (1, [])
     for n in (0, 1, 3):
         result.require_same({"x": floats(n, *dims)})
@@ -62,7 +54,7 @@ def test_each_branch_decides_the_next(subgraft, tmp_path, dims):
 
 def around(nodes, inputs=""):
     text = f"g (float[n, 2] x {inputs}) => (float[?, ?] y) {{ a = Relu(x) {nodes} y = Relu(b) }}"
-    return model_of(text, yes=True, no=False, one=[1], two=2, rows=[3, 2])
+    return with_weights(text, 20, yes=True, no=False, one=[1], two=2, rows=[3, 2])
 
 
 @pytest.mark.parametrize(
@@ -161,7 +153,8 @@ def test_sequences_become_tensors(subgraft, tmp_path, seed):
     lines.append("n = SequenceLength(s5) k = Sub(n, one) l = SequenceAt(s5, k) z = Relu(l)")
     lines.append("c = ConcatFromSequence<axis = 1>(s5) y = Relu(c)")
     text = f"g (float[n, 5] x) => (float[n, ?] y, float[n, ?] z) {{ {' '.join(lines)} }}"
-    model = model_of(text, choose.choice([11, 13, 20]), one=1, two=2, sizes=np.int32([1, 0, 4]), **positions)
+    opset = choose.choice([11, 13, 20])
+    model = with_weights(text, opset, one=1, two=2, sizes=np.int32([1, 0, 4]), **positions)
     result = bridged(subgraft, tmp_path, model, MOVES + choose.choice(["", " Split"]))
     assert result.partitions == 1
     assert not [op for op in result.census if "Sequence" in op]
@@ -253,7 +246,7 @@ def test_constant_indices_become_slices(subgraft, tmp_path, op, seed):
     inputs = ", ".join(itertools.starmap(typed, shapes.items()))
     text = f"g ({inputs}) => ({typed('y', dims if 'u' in shapes else picked)}) {{ {nodes} }}"
     has_gather = op != "Gather" and seed % 2
-    result = bridged(subgraft, tmp_path, model_of(text, i=indices), MOVES + " Gather" * has_gather)
+    result = bridged(subgraft, tmp_path, with_weights(text, 20, i=indices), MOVES + " Gather" * has_gather)
     assert result.partitions == 1
     assert op == "Gather" or not result.census[op]
     for n in (0, 1, 3):
@@ -266,7 +259,7 @@ def test_constant_indices_become_slices(subgraft, tmp_path, op, seed):
 def test_a_long_strided_run_needs_no_gather(subgraft, tmp_path, run):
     text = f"""g (float[301, 2] x, float[{len(run)}, 2] u) => (float[301, 2] y) {{
         a = Relu(x) b = ScatterND(a, i, u) y = Relu(b) }}"""
-    result = bridged(subgraft, tmp_path, model_of(text, i=np.array(run)[:, None]), MOVES)
+    result = bridged(subgraft, tmp_path, with_weights(text, 20, i=np.array(run)[:, None]), MOVES)
     assert (result.partitions, result.host) == (1, [])
     assert result.census["Slice"] < 12
     result.require_same({"x": floats(301, 2), "u": floats(len(run), 2)})
@@ -289,7 +282,7 @@ def test_a_long_strided_run_needs_no_gather(subgraft, tmp_path, run):
 def test_indices_keep_their_errors(subgraft, tmp_path, nodes, indices, is_lowered):
     text = f"""g (float[n, 2] x, float[2, 2] w) => (float[?, 2] y) {{
         a = Relu(x) u = Relu(w) {nodes} y = Relu(b) }}"""
-    result = bridged(subgraft, tmp_path, model_of(text, i=indices, i2=[2, 2]), MOVES)
+    result = bridged(subgraft, tmp_path, with_weights(text, 20, i=indices, i2=[2, 2]), MOVES)
     assert (result.partitions == 1) == is_lowered
     for n in range(5):
         result.require_same({"x": floats(n, 2), "w": floats(2, 2)})
@@ -298,7 +291,7 @@ def test_indices_keep_their_errors(subgraft, tmp_path, nodes, indices, is_lowere
 def test_updates_of_another_length_are_refused(subgraft, tmp_path):
     text = """g (float[3, n] x, float[1, n] u) => (float[3, n] y) {
         a = Relu(x) b = ScatterND(a, i, u) y = Relu(b) }"""
-    result = bridged(subgraft, tmp_path, model_of(text, i=[[1]]), MOVES)
+    result = bridged(subgraft, tmp_path, with_weights(text, 20, i=[[1]]), MOVES)
     assert result.partitions == 1
     for n, m in itertools.product(range(3), repeat=2):
         result.require_same({"x": floats(3, n), "u": floats(1, m)})
@@ -309,7 +302,7 @@ def test_an_assignment_reads_the_shape_of_its_target(subgraft, tmp_path, axis, p
     """Exporters gather the target only for its shape. That can fail only on an axis of open length."""
     text = f"""g (float[n, 2] x, float[1] u) => (float[?] y) {{
         a = Relu(x) t = Gather<axis = {axis}>(a, one) s = Shape(t) e = Expand(u, s) y = Relu(e) }}"""
-    result = bridged(subgraft, tmp_path, model_of(text, one=1), "Relu Mul")
+    result = bridged(subgraft, tmp_path, with_weights(text, 20, one=1), "Relu Mul")
     assert result.partitions == partitions
     for n in range(3):
         result.require_same({"x": floats(n, 2), "u": np.float32([2])})

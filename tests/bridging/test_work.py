@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
 
 from tests.support import judge, models
 from tests.support.bridging import bridged
@@ -11,9 +10,7 @@ NUMBERS = np.random.default_rng(0)
 
 
 def with_weight(text, *shape):
-    model = models.from_text(text)
-    model.graph.initializer.append(numpy_helper.from_array(NUMBERS.standard_normal(shape, "f4"), "w"))
-    return model
+    return models.with_weights(text, 20, w=NUMBERS.standard_normal(shape, "f4"))
 
 
 def test_a_first_layer_is_lowered_with_the_moves_that_follow_it(subgraft, tmp_path):
@@ -51,8 +48,8 @@ def test_a_lowering_does_not_let_the_optimiser_round_a_product(subgraft, tmp_pat
     <float step = {0.11}, uint8 middle = {128}, float fine = {0.01}> {
         q = QuantizeLinear(x, step, middle) d = DequantizeLinear(q, step, middle)
         v = DequantizeLinear(w, fine) y = PRODUCT }"""
-    model = models.from_text(text.replace("PRODUCT", product))
-    model.graph.initializer.append(numpy_helper.from_array(NUMBERS.integers(-99, 99, (64, 16), "i1"), "w"))
+    weight = NUMBERS.integers(-99, 99, (64, 16), "i1")
+    model = models.with_weights(text.replace("PRODUCT", product), 20, w=weight)
     result = bridged(subgraft, tmp_path, model, "QuantizeLinear Cast Sub Mul MatMul")
     assert result.partitions == 1
     feeds = {"x": NUMBERS.standard_normal((8, 64), "f4")}

@@ -15,6 +15,7 @@ from subgraft import provider
 from tests.support import ROOT, judge, models
 from tests.support.c_example import EXAMPLE, SUMS
 from tests.support.command import compile_c
+from tests.support.models import noise
 from tests.support.tally import BROKEN, TALLY, one_commit, tally
 
 GREEDY = ROOT / "tests/plugins/greedy.c"
@@ -40,10 +41,6 @@ def claimed(text, feeds, *backends, **choices):
     for ours, theirs in zip(session.run(None, feeds), plain.run(None, feeds), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5, strict=True)
     return groups(session)
-
-
-def noise(*shape):
-    return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
 @pytest.mark.parametrize("rows", [0, 5, 100_000])

@@ -5,10 +5,10 @@ import random
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
 
 import subgraft as sg
 from tests.support import judge, models, random_models
+from tests.support.sessions import results
 from tests.support.stages import judge_split, manifest_of
 
 SKIP = """g (float[n, 4] x, float[n, 4] time) => (float[n, 4] y) <float[4] w = {1, 2, 3, 4}> {
@@ -32,18 +32,8 @@ def names(values):
     return [value.name for value in values]
 
 
-def results(model):
-    return [name for node in model.graph.node if node.op_type != "Constant" for name in node.output]
-
-
 def axes(value):
     return [dim.dim_param or dim.dim_value for dim in value.type.tensor_type.shape.dim]
-
-
-def with_weights(text, **weights):
-    model = models.from_text(text)
-    model.graph.initializer.extend(numpy_helper.from_array(np.array(w), name) for name, w in weights.items())
-    return model
 
 
 def test_a_stage_holds_only_what_its_cut_needs(split):
@@ -211,7 +201,7 @@ def quantized_blocks():
     blocks = " ".join(f"{block.replace('#', str(n))} q{n + 1} = QuantizeLinear(c{n}, s)" for n in range(3))
     body = f"q0 = QuantizeLinear(x, s) {blocks} y = DequantizeLinear(q3, s)"
     text = f"g (float[1, 4] x) => (float[1, 4] y) {{ {body} }}"
-    return with_weights(text, s=np.float32(0.1), w=np.eye(4, dtype=np.uint8))
+    return models.with_weights(text, 20, s=np.float32(0.1), w=np.eye(4, dtype=np.uint8))
 
 
 @pytest.mark.parametrize(
@@ -228,7 +218,7 @@ def test_a_dynamically_quantized_product_stays_whole(split):
     text = f"""g (float[1, 4] x) => (float[1, 4] y1, float[1, 4] y2) {{
         q, scale, zero = DynamicQuantizeLinear(x)
         {product.replace("#", "1")} {product.replace("#", "2")} }}"""
-    model = with_weights(text, s=np.float32(0.1), w=np.eye(4, dtype=np.uint8))
+    model = models.with_weights(text, 20, s=np.float32(0.1), w=np.eye(4, dtype=np.uint8))
     stages = split(model, "--stages", 2, feeds={"x": FEEDS["x"]})
     assert [(names(stage.graph.input), len(stage.graph.node)) for stage in stages] == [(["x"], 5)] * 2
 
@@ -242,7 +232,7 @@ def test_cuts_favour_the_boundaries_of_layers(split):
     shapes = {"A": (16, 16), "U": (16, 8), "D": (8, 16)}
     weights = {f"{name}{n}": np.ones(shape, np.float32) for name, shape in shapes.items() for n in range(12)}
     text = f"g (float[1, 16] v0) => (float[1, 32] y) {{ {layers} y = MatMul(v12, head) }}"
-    model = with_weights(text, head=np.ones((16, 32), np.float32), **weights)
+    model = models.with_weights(text, 20, head=np.ones((16, 32), np.float32), **weights)
     first, _ = split(model, "--stages", 2, feeds={"v0": np.ones((1, 16), np.float32)})
     assert names(first.graph.output) in (["v6"], ["v7"])
 
@@ -253,7 +243,8 @@ def test_arithmetic_is_balanced_apart_from_weights(tmp_path):
         a = MatMul(x, small) b = MatMul(a, other) m = ReduceMax(b, zero)
         c = MatMul(m, wide) y = MatMul(c, big) }"""
     shapes = {"small": (8, 8), "other": (8, 8), "wide": (8, 64), "big": (64, 64)}
-    model = with_weights(text, zero=[0], **{name: np.ones(it, np.float32) for name, it in shapes.items()})
+    weights = {name: np.ones(it, np.float32) for name, it in shapes.items()}
+    model = models.with_weights(text, 20, zero=[0], **weights)
     for balance, crossing in (("weights", "c"), ("arithmetic", "a")):
         manifest = sg.split(model, folder=tmp_path, stages=2, balance=balance).manifest
         assert manifest["stages"][0]["outputs"] == [crossing]

@@ -44,6 +44,10 @@ def with_weights(graph: str, opset: int = 21, **weights: Any) -> onnx.ModelProto
     return model
 
 
+def noise(*shape: int) -> Any:
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
 def inputs_of(model: Path) -> dict[str, Any]:
     return dict(np.load(model.with_suffix(".inputs.npz")))
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
 from tests.support import judge, models
 
@@ -15,8 +14,7 @@ WIDTH = 64
 def export(path: str, weight: float, is_external: bool = True) -> None:
     """Writes the model in place, and its data anew."""
     text = f"g (float[1, {WIDTH}] x) => (float[1, {WIDTH}] y) {{ a = MatMul(x, w) y = Relu(a) }}"
-    model = models.from_text(text)
-    model.graph.initializer.append(numpy_helper.from_array(np.full((WIDTH, WIDTH), weight, np.float32), "w"))
+    model = models.with_weights(text, 20, w=np.full((WIDTH, WIDTH), weight, np.float32))
     data = Path(f"{path}.data")
     data.parent.mkdir(exist_ok=True)
     data.unlink(missing_ok=True)
