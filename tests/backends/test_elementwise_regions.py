@@ -1,5 +1,7 @@
 """The elementwise backend's reductions and moves of data, against ONNX Runtime."""
 
+import itertools
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -144,3 +146,48 @@ def test_integers_that_do_not_fit_are_an_error(node, integers, cause):
     )
     with pytest.raises(Exception, match=cause):
         session.run(None, {"x": noise(3, 4), "s": np.int64(integers)})
+
+
+def check_or_fail_alike(model, runs):
+    ours, theirs = open_session(model, threads=1), open_session(model)
+    for feeds in runs:
+        try:
+            expected = theirs.run(None, feeds)
+        except Exception:
+            with pytest.raises(Exception, match=r"not suit|not fit|cannot be split"):
+                ours.run(None, feeds)
+            continue
+        for actual, wanted in zip(ours.run(None, feeds), expected, strict=True):
+            np.testing.assert_allclose(actual, wanted, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "LayerNormalization(x, w)",
+        "LayerNormalization(x, x, w)",
+        "RMSNormalization(x, w)",
+        "InstanceNormalization(x, w, w)",
+        "Clip(x, w)",
+        "Clip(x, , w)",
+    ],
+)
+@pytest.mark.parametrize("shape", [(), (1,), (2,), (3,), (1, 1), (2, 1), (2, 3), (2, 1, 3), (1, 1, 1, 3)])
+def test_an_operand_may_not_enlarge_a_result(node, shape):
+    declared = f"float{list(shape)}" if shape else "float"
+    model = models.from_text(f"g (float[a, b, c] x, {declared} w) => (float[] y) {{ y = {node} }}", {"": 23})
+    check_or_fail_alike(model, ({"x": noise(*x), "w": noise(*shape)} for x in [(1, 2, 3), (2, 1, 3)]))
+
+
+@pytest.mark.parametrize(("opset", "count"), [(11, ""), (13, ""), (18, "<num_outputs = 4>")])
+def test_a_split_of_any_length(opset, count):
+    text = (
+        f"g (float[n] x) => (float[] a, float[] b, float[] c, float[] d) {{ a, b, c, d = Split{count}(x) }}"
+    )
+    check_or_fail_alike(models.from_text(text, {"": opset}), ({"x": noise(length)} for length in range(13)))
+
+
+def test_a_pad_may_crop_more_than_there_is():
+    text = "g (float[2, 3] x, int64[4] p) => (float[] y) <float v = {7}> { y = Pad(x, p, v) }"
+    all_pads = itertools.product([-3, -1, 0, 4], [-5, -3, 0, 1, 4], repeat=2)
+    check_or_fail_alike(models.from_text(text), ({"x": noise(2, 3), "p": np.int64(p)} for p in all_pads))

@@ -8,7 +8,7 @@ use subgraft::runtime::Input;
 use super::flow::{Flow, Shape, Value, broadcast, element_count, shape};
 use super::layout::{Axes, Axis};
 
-/// Each is ONNX's operator of that name. A list that the node leaves out is empty.
+/// Each but the last is ONNX's operator of that name. A list that the node leaves out is empty.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Movement {
     Reshape {
@@ -42,6 +42,9 @@ pub(super) enum Movement {
         lengths: Integers,
         part: usize,
         parts: usize,
+        /// Whether parts of no given lengths must all be equal.
+        #[serde(default)]
+        is_even: bool,
     },
     /// With one index, of no axes.
     Gather {
@@ -55,6 +58,27 @@ pub(super) enum Movement {
     Pad {
         pads: Integers,
     },
+    /// Its first operand as it is, provided that it suits the second.
+    Check(Fit),
+}
+
+/// The shapes that an operator allows an operand beside its data, where that is fewer than would broadcast.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Fit {
+    /// It broadcasts to the data's own shape.
+    Within,
+    PerChannel,
+    Scalar,
+}
+
+impl Fit {
+    fn allows(self, operand: &[usize], data: &[usize]) -> bool {
+        match self {
+            Self::Within => broadcast(operand, data).is_ok_and(|both| both[..] == *data),
+            Self::PerChannel => data.get(1..2) == Some(operand),
+            Self::Scalar => matches!(operand, [] | [1]),
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -110,9 +134,10 @@ impl Flow {
                 &axes.read(inputs)?,
                 &steps.read(inputs)?,
             )?,
-            Movement::Split { axis, ref lengths, part, parts } => {
+            Movement::Split { axis, ref lengths, part, parts, is_even } => {
                 let axis = position(axis, rank)?;
-                let (start, len) = split(x.shape[axis], &shape(&lengths.read(inputs)?)?, part, parts)?;
+                let lengths = shape(&lengths.read(inputs)?)?;
+                let (start, len) = split(x.shape[axis], &lengths, part, parts, is_even)?;
                 self.narrow(x, axis, start, len, 1)?
             }
             Movement::Gather { axis, index } => {
@@ -123,6 +148,11 @@ impl Flow {
             }
             Movement::Concat { axis } => self.concat(operands, position(axis, rank)?)?,
             Movement::Pad { ref pads } => self.pad(x, operands[operands.len() - 1], &pads.read(inputs)?)?,
+            Movement::Check(fit) => {
+                let data = &operands[operands.len() - 1].shape;
+                let misfit = || format!("an operand of shape {:?} does not suit data of {data:?}", x.shape);
+                fit.allows(&x.shape, data).then(|| x.clone()).ok_or_else(misfit)?
+            }
         })
     }
 
@@ -222,16 +252,17 @@ impl Flow {
         if pads.len() != 2 * rank || filling.view.layout.len() != 1 {
             return Err(misfit());
         }
-        // A negative pad crops.
+        // A negative pad crops. Past the data, it crops the other side's margin.
         let margin = |pad: i64| pad.max(0) as usize;
         let crop = |pad: i64| pad.min(0).unsigned_abs() as usize;
         let mut kept = x.clone();
         let mut shape = Shape::new();
         for (axis, (&before, &after)) in pads.iter().zip(&pads[rank..]).enumerate() {
-            let len =
-                x.shape[axis].checked_sub(crop(before).saturating_add(crop(after))).ok_or_else(misfit)?;
-            kept = self.narrow(&kept, axis, crop(before), len, 1)?;
-            shape.push(len.saturating_add(margin(before) + margin(after)));
+            let whole = x.shape[axis];
+            let start = crop(before).min(whole);
+            kept = self.narrow(&kept, axis, start, (whole - start).saturating_sub(crop(after)), 1)?;
+            let padded = whole as i128 + i128::from(before) + i128::from(after);
+            shape.push(padded.try_into().map_err(|_| misfit())?);
         }
         if shape == kept.shape {
             return Ok(kept);
@@ -239,8 +270,9 @@ impl Flow {
         let whole = self.allot(shape, None)?;
         let mut inside = whole.clone();
         for (axis, &len) in kept.shape.iter().enumerate() {
-            let before = margin(pads[axis]);
-            for (start, len) in [(0, before), (before + len, margin(pads[rank + axis]))] {
+            let before = margin(pads[axis]).min(whole.shape[axis]);
+            let end = before + len;
+            for (start, len) in [(0, before), (end, whole.shape[axis] - end)] {
                 let border = self.narrow(&inside, axis, start, len, 1)?.view;
                 let mut fill = filling.view.clone();
                 fill.layout = fill.layout.repeated(border.layout.len());
@@ -288,8 +320,14 @@ fn unsqueeze(from: &[usize], axes: &[i64]) -> Result<Shape, String> {
     Ok(shape)
 }
 
-/// The start and the length of one part. Without `lengths` the parts are equal, but for a shorter last one.
-fn split(whole: usize, lengths: &[usize], part: usize, parts: usize) -> Result<(usize, usize), String> {
+/// The start and the length of one part. Without `lengths` the parts are equal, but perhaps for a shorter last one.
+fn split(
+    whole: usize,
+    lengths: &[usize],
+    part: usize,
+    parts: usize,
+    is_even: bool,
+) -> Result<(usize, usize), String> {
     let total = lengths.iter().fold(0, |sum, &len| len.saturating_add(sum));
     if part >= parts || !(lengths.is_empty() || (lengths.len(), total) == (parts, whole)) {
         return Err(format!("a length of {whole} cannot be split into {parts} parts of {lengths:?}"));
@@ -298,7 +336,11 @@ fn split(whole: usize, lengths: &[usize], part: usize, parts: usize) -> Result<(
         return Ok((lengths[..part].iter().sum(), lengths[part]));
     }
     let each = whole.div_ceil(parts);
-    let start = whole.min(part * each);
+    let last = whole.checked_sub(each.saturating_mul(parts - 1));
+    if last.is_none_or(|last| is_even && last != each) {
+        return Err(format!("a length of {whole} cannot be split into {parts} equal parts"));
+    }
+    let start = part * each;
     Ok((start, each.min(whole - start)))
 }
 

@@ -17,6 +17,7 @@ fn each_refusal_names_its_cause() {
         (20, "LayerNormalization(m, x) <stash_type = 11>", "`stash_type`"),
         (20, "Gather(m, n)", "one constant scalar"),
         (20, "Pad(x, n) <mode = \"edge\">", "`mode`"),
+        (20, "Split(x, n) <num_outputs = 1>", "both `num_outputs` and `split`"),
         (20, "Reshape(m, x)", "integers"),
         (20, "Transpose(n)", "f32"),
         (20, "acme:Relu(x)", "operator"),

@@ -11,6 +11,7 @@ use subgraft::{NodeView, Reason};
 use super::circuit::{Circuit, Term, TermId};
 use super::function::Function::{self, *};
 use super::function::ScalarFunction::*;
+use super::movement::{Fit, Movement};
 
 /// What an input slot reads.
 #[derive(Clone, Copy)]
@@ -131,8 +132,8 @@ impl<'g> Translator<'_, 'g> {
             }
             "Clip" => {
                 let x = self.input(0)?;
-                let min = self.number("min", 1, f32::MIN)?;
-                let max = self.number("max", 2, f32::MAX)?;
+                let min = self.number("min", 1, f32::MIN).map(|min| self.fitting(min, Fit::Scalar, x))?;
+                let max = self.number("max", 2, f32::MAX).map(|max| self.fitting(max, Fit::Scalar, x))?;
                 let x = self.circuit.binary(AtLeast, x, min);
                 Ok(self.circuit.binary(AtMost, x, max))
             }
@@ -251,6 +252,11 @@ impl<'g> Translator<'_, 'g> {
             return Err(Reason::new("its inputs are not all known to be f32"));
         }
         Ok(self.term(slot, |port| Term::Input { port }))
+    }
+
+    /// Shapes may be dynamic, so each run's plan checks that `operand` suits `data`.
+    fn fitting(&mut self, operand: TermId, fit: Fit, data: TermId) -> TermId {
+        self.circuit.push(Term::Move(Movement::Check(fit), vec![operand, data]))
     }
 
     /// The term that `slot` reads, which `outside` makes if that is a port.

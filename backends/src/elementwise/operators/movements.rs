@@ -65,12 +65,16 @@ impl Translator<'_, '_> {
         let axis = self.attribute("axis", Attr::int)?;
         let lengths = self.integers("split", 1)?;
         let parts = self.node.outputs().len();
-        if self.attribute("num_outputs", Attr::int).is_ok_and(|count| count != parts as i64) {
+        let count = self.attribute("num_outputs", Attr::int).ok();
+        if count.is_some_and(|count| count != parts as i64) {
             return Err(Reason::new("its attribute `num_outputs` is not the number of its outputs"));
         }
-        let part =
-            |part| Term::Move(Movement::Split { axis, lengths: lengths.clone(), part, parts }, vec![x]);
-        Ok((0..parts).map(|index| self.circuit.push(part(index))).collect())
+        if count.is_some() && self.node.input(1).is_some() {
+            return Err(Reason::new("it has both `num_outputs` and `split`"));
+        }
+        let is_even = count.is_none();
+        let part = |part| Movement::Split { axis, lengths: lengths.clone(), part, parts, is_even };
+        Ok((0..parts).map(|index| self.circuit.push(Term::Move(part(index), vec![x]))).collect())
     }
 
     /// A list that older opsets have in the attribute `name`, and newer ones in an input. It is empty if left out.

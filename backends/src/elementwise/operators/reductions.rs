@@ -7,7 +7,7 @@ use super::Translator;
 use crate::elementwise::circuit::{Term, TermId};
 use crate::elementwise::function::Function::*;
 use crate::elementwise::function::Reduction;
-use crate::elementwise::movement::{Integers, Movement};
+use crate::elementwise::movement::{Fit, Integers, Movement};
 
 impl Translator<'_, '_> {
     /// The results of the operator `name`, if it is of this family.
@@ -79,10 +79,10 @@ impl Translator<'_, '_> {
         }
         let from = self.attribute("axis", Attr::int)?;
         let mut results = self.normalize(from, is_centred)?;
-        let scale = self.input(1)?;
+        let scale = self.input(1).map(|it| self.fitting(it, Fit::Within, results[0]))?;
         results[0] = self.circuit.binary(Mul, results[0], scale);
         if is_centred && self.node.input(2).is_some() {
-            let bias = self.input(2)?;
+            let bias = self.input(2).map(|it| self.fitting(it, Fit::Within, results[0]))?;
             results[0] = self.circuit.binary(Add, results[0], bias);
         }
         Ok(results)
@@ -94,7 +94,7 @@ impl Translator<'_, '_> {
         let mut result = self.normalize(2, true)?[0];
         for (slot, function) in [(1, Mul), (2, Add)] {
             let axes = Integers::Fixed((1..rank as i64 - 1).collect());
-            let weights = self.input(slot)?;
+            let weights = self.input(slot).map(|it| self.fitting(it, Fit::PerChannel, result))?;
             let weights = self.circuit.push(Term::Move(Movement::Unsqueeze { axes }, vec![weights]));
             result = self.circuit.binary(function, result, weights);
         }
