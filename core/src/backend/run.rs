@@ -131,9 +131,15 @@ impl Run<'_> {
         let surroundings = pass.surroundings.clone();
         let backend = pass.backend;
         let backends_nodes = LazyCell::new(|| nodes_of_backend(graph, proposal, backend));
+        let mut codec = None;
         for subgraph in proposal.subgraphs(graph) {
             let subgraph = subgraph.within(&*surroundings);
             let node = match pass.create(&subgraph)? {
+                Ok(node) if output.goal == Goal::Kernels && pass.adopts => {
+                    let loaded = self.load(&subgraph, backend, &mut codec, &mut output.kernels);
+                    loaded.map_err(|error| pass.failure("load", error))?;
+                    Ok(node)
+                }
                 Ok(node) if output.goal == Goal::Kernels => {
                     let private = private_outputs(&subgraph, &backends_nodes);
                     let mut subgraph = subgraph.clone();
@@ -158,10 +164,6 @@ impl Run<'_> {
         pass: &Pass,
         kernels: &mut Kernels,
     ) -> Result<Result<FusedNode, Reason>, Error> {
-        if pass.adopts {
-            self.load(subgraph, pass, kernels).map_err(|error| pass.failure("load", error))?;
-            return Ok(Ok(node));
-        }
         match self.backends[pass.backend].compile(subgraph, &node, &self.settings.options) {
             Ok(kernel) => {
                 kernels.insert(subgraph, kernel);
@@ -175,13 +177,22 @@ impl Run<'_> {
         }
     }
 
-    /// Loads the kernel of a partition that was saved with one.
-    fn load(&self, subgraph: &Subgraph<'_>, pass: &Pass, kernels: &mut Kernels) -> Result<(), HookError> {
+    /// Loads the kernel of a partition that was saved with one. The first such makes the backend's `codec`.
+    fn load<'r>(
+        &'r self,
+        subgraph: &Subgraph<'_>,
+        backend: usize,
+        codec: &mut Option<KernelCodec<'r>>,
+        kernels: &mut Kernels,
+    ) -> Result<(), HookError> {
         let compiled = subgraph.nodes().find_map(|node| Some((node, node.saved_kernel()?)));
         let Some((node, blob)) = compiled else { return Ok(()) };
         let saved = SavedKernel::open(blob)?;
         let layout = saved.layout(node.inputs().len(), node.outputs().len())?;
-        let codec = KernelCodec::new(&*self.backends[pass.backend], &self.settings.options)?;
+        let codec = match codec {
+            Some(codec) => codec,
+            None => codec.insert(KernelCodec::new(&*self.backends[backend], &self.settings.options)?),
+        };
         kernels.insert(subgraph, Some(codec.load(&saved)?));
         kernels.layouts.insert(node.id(), layout.clone());
         Ok(())

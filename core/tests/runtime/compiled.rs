@@ -1,10 +1,13 @@
 //! Compiling a model ahead, and loading its kernels.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use subgraft::format::onnx;
 use subgraft::runtime::{Array, Input, Kernel, Output};
-use subgraft::{Backend, FusedNode, HookError, Model, Options, Settings, Subgraph, SubgraphProperty};
+use subgraft::{
+    Backend, Compatibility, FusedNode, HookError, Model, Options, Settings, Subgraph, SubgraphProperty,
+};
 
 use crate::naive::{Naive, NaiveHost, Ops, value};
 
@@ -30,8 +33,10 @@ impl Kernel for Owner {
     }
 }
 
+#[derive(Default)]
 struct Npu {
     may_compile: bool,
+    times_asked_for_compatibility: AtomicUsize,
 }
 
 impl Backend for Npu {
@@ -56,6 +61,11 @@ impl Backend for Npu {
     fn load(&self, saved: &[u8], _: &Options) -> Result<Box<dyn Kernel>, HookError> {
         Ok(Box::new(Owner(saved.into())))
     }
+
+    fn compatibility(&self, _: &Options) -> Result<Compatibility, HookError> {
+        self.times_asked_for_compatibility.fetch_add(1, Ordering::Relaxed);
+        Ok(Compatibility::default())
+    }
 }
 
 #[test]
@@ -67,12 +77,14 @@ fn a_compiled_model_runs_without_compiling_and_without_the_weights_that_kernels_
     let mut model: Model = text.parse().unwrap();
     // Compiling a compiled model changes nothing.
     for may_compile in [true, false] {
-        let compiled = subgraft::compile_ahead(model, &[Arc::new(Npu { may_compile })], &settings).unwrap();
+        let compiler = Arc::new(Npu { may_compile, ..Npu::default() });
+        let compiled = subgraft::compile_ahead(model, &[compiler], &settings).unwrap();
         model = onnx::from_bytes(onnx::to_bytes(&compiled.model).unwrap(), None).unwrap();
         assert_eq!(Vec::from_iter(model.graph().initializers().map(|value| value.name())), ["shared"]);
 
-        let program =
-            subgraft::lower(model.clone(), &[Arc::new(Npu { may_compile: false })], &settings).unwrap();
+        let loader = Arc::new(Npu::default());
+        let program = subgraft::lower(model.clone(), &[loader.clone() as _], &settings).unwrap();
+        assert_eq!(loader.times_asked_for_compatibility.load(Ordering::Relaxed), 1);
         let x = Array::new(&[2], &[0f32, 5.]).unwrap();
         let outputs = program.load(&NaiveHost).unwrap().run(&[("x", x.view().unwrap())]).unwrap();
         assert_eq!(value(outputs[0].view().unwrap()).1, [-7., -3.]);
