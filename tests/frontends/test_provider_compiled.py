@@ -219,7 +219,14 @@ def test_a_saved_cut_is_made_again(subgraft, source, device, tmp_path, capfd):
     assert asked(capfd)["compile"] == 3
 
 
-def test_kernels_are_as_private_as_their_model(source, device):
+@pytest.mark.parametrize("is_malformed", [False, True])
+def test_kernels_are_as_private_as_their_model(source, device, is_malformed):
+    if is_malformed:
+        # ONNX Runtime overlooks the missing file, and Subgraft's reader does not.
+        model = onnx.load(source)
+        unused = model.graph.initializer.add(name="unused", data_type=1, dims=[400], data_location="EXTERNAL")
+        unused.external_data.add(key="location", value="missing.bin")
+        source.write_bytes(model.SerializeToString())
     source.chmod(0o600)
     (kernels,) = written(source, device).parent.glob("*_subgraft.bin")
     assert kernels.stat().st_mode & 0o077 == 0

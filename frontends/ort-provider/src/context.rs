@@ -75,8 +75,11 @@ impl Storage {
         let mut places = Vec::new();
         let mut offset = 0;
         // Kernels hold the weights, so the file is no more readable than those that they came from.
-        let original = source.and_then(|path| onnx::read(path).ok());
-        let access = original.map_or(Access::ANYONE, |model| Sources::of(&model).access());
+        let access = match source.map(onnx::read) {
+            Some(Ok(model)) => Sources::of(&model).access(),
+            Some(Err(_)) => Access::OWNER,
+            None => Access::ANYONE,
+        };
         let written = write_atomically(&file, access, |out| {
             for Context { blob, .. } in contexts {
                 out.write_all(blob)?;
