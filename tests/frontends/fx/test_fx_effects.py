@@ -241,3 +241,15 @@ def test_an_input_may_be_a_buffer():
         support = create_op_support(lambda _, node, refused=refused: node.name != refused)
         fused = Ours(make(), support, allows_single_node_partition=True).partition_and_fuse()
         torch.testing.assert_close(fused(fused.state0), expected, rtol=0, atol=0)
+
+
+def test_an_operand_that_was_inserted_later_is_known_to_be_written():
+    def make():
+        graph = Graph()
+        x, state = graph.placeholder("x"), graph.get_attr("state0")
+        late = graph.call_function(torch.erf, (graph.call_function(torch.sin, (x,)),))
+        graph.call_function(torch.ops.aten.copy_.default, (late,)).insert_arg(0, state)
+        graph.output(graph.call_function(torch.cos, (state,)))
+        return GraphModule(Streaming([torch.ones(2, 4)]), graph)
+
+    assert_every_cut_is_right(make)

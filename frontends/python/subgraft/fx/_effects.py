@@ -94,7 +94,9 @@ def of_nodes(root: GraphModule, nodes: list[Node]) -> bytes:
 
 def _is_in_place_operator(node: Node) -> bool:
     """Whether it is like `x.copy_(y)`, which leaves `y` alone."""
-    if not node.args or not isinstance(node.args[0], Node) or _writes(node.kwargs):
+    # After `insert_arg`, the inputs are not in the order of the arguments.
+    first_input = next(iter(node.all_input_nodes), None)
+    if first_input is None or not node.args or node.args[0] is not first_input or _writes(node.kwargs):
         return False
     if isinstance(node.target, OpOverload):
         return node.target.namespace == "aten" and _changes_only_self(node.target.overloadpacket.__name__)
