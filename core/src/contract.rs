@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use crate::graph::{Model, NodeView};
 use crate::property::{Cause, FusedNode, HookError, Options, Subgraph, SubgraphProperty};
 use crate::runtime::Kernel;
@@ -53,11 +55,17 @@ pub trait Backend: Send + Sync {
     }
 
     /// The kernel whose [`save`](Kernel::save) gave `saved`, when a compiled model is to be run. The bytes are
-    /// whole, at any alignment, and from a [compatible](Self::compatibility) backend. They stay where they are
-    /// until the kernel is dropped, so a library need not copy them, and any other caller must see to that too.
+    /// whole, at any alignment, and from a [compatible](Self::compatibility) backend. In a plugin, they stay
+    /// where they are until the kernel is dropped, so a library need not copy them.
     fn load(&self, saved: &[u8], options: &Options) -> Result<Box<dyn Kernel>, HookError> {
         let _ = (saved, options);
         Err("it cannot load a saved kernel".into())
+    }
+
+    /// Like [`load`](Self::load), but a plugin's host can keep the bytes without a copy.
+    #[doc(hidden)]
+    fn load_shared(&self, saved: Bytes, options: &Options) -> Result<Box<dyn Kernel>, HookError> {
+        self.load(&saved, options)
     }
 
     /// What its saved kernels depend on. By default: no version, and every option that it reads.

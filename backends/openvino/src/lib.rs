@@ -62,7 +62,7 @@ impl Backend for OpenVino {
     fn load(&self, saved: &[u8], options: &Options) -> Result<Box<dyn Kernel>> {
         let device = self.open(options)?.device;
         let (&has_pooling, exported) = saved.split_last().ok_or("the saved kernel has no bytes")?;
-        // SAFETY: the host keeps `saved` for as long as the kernel.
+        // SAFETY: this is only ever a plugin, whose host keeps `saved` for as long as the kernel.
         let model = unsafe { device.import(exported) }?;
         Ok(Box::new(Compiled::new(model, has_pooling != 0)))
     }

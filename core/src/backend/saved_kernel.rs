@@ -16,7 +16,7 @@ use twox_hash::XxHash3_128;
 use crate::contract::{Backend, Compatibility};
 use crate::property::{HookError, Options};
 use crate::runtime::kernel::Layout;
-use crate::runtime::{ALIGNMENT, Input, Kernel, Output};
+use crate::runtime::{ALIGNMENT, Kernel};
 
 const MAGIC: &[u8; 8] = b"SUBGRAFT";
 const HASH_BYTES: usize = size_of::<u128>();
@@ -33,16 +33,9 @@ struct Header {
 }
 
 /// A blob that is whole, and of a format that is known.
-pub struct SavedKernel<'a> {
+pub struct SavedKernel {
     header: Header,
-    blob: &'a Bytes,
-    payload: &'a [u8],
-}
-
-/// A kernel that may go on reading the blob that it was loaded from. Fields drop in order.
-struct Loaded {
-    kernel: Box<dyn Kernel>,
-    _blob: Bytes,
+    payload: Bytes,
 }
 
 /// Saves and loads the kernels of one backend, under some options.
@@ -54,9 +47,9 @@ pub struct KernelCodec<'a> {
     binding_options: BTreeMap<String, String>,
 }
 
-impl<'a> SavedKernel<'a> {
+impl SavedKernel {
     /// Checks `blob`, which takes a pass over all its bytes.
-    pub fn open(blob: &'a Bytes) -> Result<Self, HookError> {
+    pub fn open(blob: &Bytes) -> Result<Self, HookError> {
         let (hash, hashed) = blob.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or(DAMAGED)?;
         if u128::from_le_bytes(*hash) != XxHash3_128::oneshot(hashed) {
             return Err(DAMAGED.into());
@@ -65,17 +58,17 @@ impl<'a> SavedKernel<'a> {
     }
 
     /// Reads only the header, unless that is amiss. The result is not for loading.
-    pub(super) fn peek(blob: &'a Bytes) -> Result<Self, HookError> {
+    pub(super) fn peek(blob: &Bytes) -> Result<Self, HookError> {
         Self::unchecked(blob).or_else(|_| Self::open(blob))
     }
 
-    fn unchecked(blob: &'a Bytes) -> Result<Self, HookError> {
+    fn unchecked(blob: &Bytes) -> Result<Self, HookError> {
         let hashed = blob.get(MAGIC.len() + HASH_BYTES..).ok_or(DAMAGED)?;
         let line_end = hashed.iter().position(|&byte| byte == b'\n').ok_or(DAMAGED)?;
         let header = serde_json::from_slice::<Header>(&hashed[..line_end]).ok();
         let header = header.filter(|header| header.format == FORMAT);
         let header = header.ok_or("the kernel was saved by a newer Subgraft; compile the model again")?;
-        Ok(Self { header, blob, payload: &hashed[line_end + 1..] })
+        Ok(Self { header, payload: blob.slice_ref(&hashed[line_end + 1..]) })
     }
 
     /// The name of the backend that saved it.
@@ -132,7 +125,7 @@ impl<'a> KernelCodec<'a> {
     }
 
     /// The kernel that was saved, unless it is of another backend, version or set of options.
-    pub fn load(&self, saved: &SavedKernel<'_>) -> Result<Box<dyn Kernel>, HookError> {
+    pub fn load(&self, saved: &SavedKernel) -> Result<Box<dyn Kernel>, HookError> {
         let Header { backend, version, options, .. } = &saved.header;
         let name = self.backend.name();
         if backend != name {
@@ -150,26 +143,7 @@ impl<'a> KernelCodec<'a> {
             let mismatch = format!("the kernel was compiled with {then}, but `{name}` now has {now}");
             return Err(format!("{mismatch}; give the same options, or compile the model again").into());
         }
-        let kernel = self.backend.load(saved.payload, self.options)?;
-        Ok(Box::new(Loaded { kernel, _blob: saved.blob.clone() }))
-    }
-}
-
-impl Kernel for Loaded {
-    fn run(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<(), HookError> {
-        self.kernel.run(inputs, outputs)
-    }
-
-    fn in_place(&self) -> Vec<(usize, usize)> {
-        self.kernel.in_place()
-    }
-
-    fn owns_weights(&self) -> bool {
-        self.kernel.owns_weights()
-    }
-
-    fn save(&self) -> Result<Option<Vec<u8>>, HookError> {
-        self.kernel.save()
+        self.backend.load_shared(saved.payload.clone(), self.options)
     }
 }
 

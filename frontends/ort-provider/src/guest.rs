@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use hashbrown::HashSet;
 use subgraft::adapter::{OutputWire, apply, every_hook};
 use subgraft::graph::NodeId;
@@ -54,8 +55,8 @@ impl Backend for Guest {
         Ok(Some(self.backend.compile(subgraph, node, options)?.ok_or("the backend has no kernel for it")?))
     }
 
-    fn load(&self, saved: &[u8], options: &Options) -> Result<Box<dyn Kernel>> {
-        self.backend.load(saved, options)
+    fn load_shared(&self, saved: Bytes, options: &Options) -> Result<Box<dyn Kernel>> {
+        self.backend.load_shared(saved, options)
     }
 
     fn compatibility(&self, options: &Options) -> Result<Compatibility> {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use subgraft::adapter::check_backend_name;
 use subgraft::graph::{Attribute, Graph, Id, NodeId, ValueId};
-use subgraft::runtime::{Kernel, Output};
+use subgraft::runtime::Output;
 use subgraft::{
     Compatibility, FusedNode, Grouping, InputWiring, Limits, OutputWiring, Reason, Style, Subgraph,
 };
@@ -36,7 +37,7 @@ pub(super) enum Answer<'a, 'o> {
     Inputs(&'a Subgraph<'a>, &'a mut InputWiring),
     Result(&'a dyn Fn() -> *const SubgraftGraph),
     /// A kernel that is loaded has no subgraph.
-    Kernel(Option<&'a Subgraph<'a>>, &'a mut Option<Box<dyn Kernel>>, &'a Arc<Plugin>),
+    Kernel(Option<&'a Subgraph<'a>>, &'a mut Option<Compiled>, &'a Arc<Plugin>),
     Compatibility(&'a mut Compatibility),
     Saved(&'a mut Option<Vec<u8>>),
     Run(&'a mut [Output<'o>], &'a Arc<Plugin>),
@@ -237,7 +238,7 @@ answers! {
     fn set_kernel(kernel: *const SubgraftKernel) where Answer::Kernel(_, slot, plugin) => {
         let (table, _state) = table::take(kernel, "run", |it| (it.state, it.run.is_some()))?;
         let in_place = table.in_place.get().iter().map(|pair| (pair.input, pair.output)).collect();
-        **slot = Some(Box::new(Compiled { table, _state, in_place, plugin: plugin.clone() }));
+        **slot = Some(Compiled { table, _state, _saved: Bytes::new(), in_place, plugin: plugin.clone() });
     }
 
     fn set_compatibility(version: SubgraftText, free_options: SubgraftList<SubgraftText>) where

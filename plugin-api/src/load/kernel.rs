@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use subgraft::HookError;
 use subgraft::runtime::{Input, Kernel, Output};
 
@@ -16,6 +17,8 @@ use crate::codec::{Encoder, Few};
 pub(super) struct Compiled {
     pub(super) table: SubgraftKernel,
     pub(super) _state: Held,
+    /// What it was loaded from. Fields drop in order, so these bytes outlast the state.
+    pub(super) _saved: Bytes,
     pub(super) in_place: Vec<(usize, usize)>,
     pub(super) plugin: Arc<Plugin>,
 }

@@ -18,7 +18,9 @@ use std::error::Error as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use call::Answer;
+use kernel::Compiled;
 use libloading::Library;
 use subgraft::runtime::Kernel;
 use subgraft::{Backend, Compatibility, FusedNode, HookError, Options, Subgraph, SubgraphProperty};
@@ -163,19 +165,25 @@ impl Backend for Loaded {
         // SAFETY: the module's contract.
         let ask = |call| unsafe { hook(table.state.data, call, &flat, &node, encoder.options(options)) };
         let outcome = call::make(Answer::Kernel(Some(subgraph), &mut kernel, &self.0), ask);
-        outcome.map(|()| kernel).map_err(|fault| self.0.blame("compile", &fault))
+        outcome.map_err(|fault| self.0.blame("compile", &fault))?;
+        Ok(kernel.map(|kernel| Box::new(kernel) as _))
     }
 
     fn load(&self, saved: &[u8], options: &Options) -> Result<Box<dyn Kernel>, HookError> {
+        self.load_shared(Bytes::copy_from_slice(saved), options)
+    }
+
+    fn load_shared(&self, saved: Bytes, options: &Options) -> Result<Box<dyn Kernel>, HookError> {
         let table = &self.0.backend.table;
         let blame = |fault: &str| self.0.blame("load", fault);
         let hook = table.load.ok_or_else(|| blame("the hook is NULL, so it cannot load a saved kernel"))?;
         let encoder = Encoder::default();
         let mut kernel = None;
         // SAFETY: the module's contract.
-        let ask = |call| unsafe { hook(table.state.data, call, saved.into(), encoder.options(options)) };
+        let ask = |call| unsafe { hook(table.state.data, call, saved[..].into(), encoder.options(options)) };
         call::make(Answer::Kernel(None, &mut kernel, &self.0), ask).map_err(|fault| blame(&fault))?;
-        kernel.ok_or_else(|| blame("it did not call set_kernel"))
+        let kernel = kernel.ok_or_else(|| blame("it did not call set_kernel"))?;
+        Ok(Box::new(Compiled { _saved: saved, ..kernel }))
     }
 
     fn compatibility(&self, options: &Options) -> Result<Compatibility, HookError> {

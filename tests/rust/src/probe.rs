@@ -75,6 +75,24 @@ impl Backend for Probe {
         let weight = subgraph.inputs().find_map(|value| value.constant().cloned());
         Ok(weight.map(|weight| Box::new(Weight(weight, pass)) as _))
     }
+
+    fn load(&self, saved: &[u8], _: &Options) -> Result<Box<dyn Kernel>, HookError> {
+        // SAFETY: only the plugin is asked, and its host keeps `saved` for as long as the kernel.
+        Ok(Box::new(Borrower(unsafe { &*std::ptr::from_ref(saved) })))
+    }
+}
+
+/// Reads its saved bytes where they lie, as a vendor's library may.
+struct Borrower(&'static [u8]);
+
+impl Kernel for Borrower {
+    fn run(&self, _: &[Input<'_>], _: &mut [Output<'_>]) -> Result<(), HookError> {
+        Err("it only saves itself".into())
+    }
+
+    fn save(&self) -> Result<Option<Vec<u8>>, HookError> {
+        Ok(Some(self.0.to_vec()))
+    }
 }
 
 #[apply(every_hook)]

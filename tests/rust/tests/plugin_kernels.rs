@@ -120,3 +120,11 @@ fn a_panic_on_either_side_of_a_job_is_an_error() {
     let in_host = calls(&*relay(loaded(), "on"), Some(&Broken)).unwrap_err();
     assert!(in_host.ends_with("in run: the host's threads failed"), "{in_host}");
 }
+
+#[test]
+fn a_loaded_kernel_keeps_its_bytes_whatever_the_caller_does_with_them() {
+    let mut saved = vec![1, 2, 3];
+    let kernel = loaded().load(&saved, &Default::default()).unwrap();
+    saved.fill(0);
+    assert_eq!(kernel.save().unwrap(), Some(vec![1, 2, 3]));
+}
