@@ -196,6 +196,14 @@ def test_a_fault_in_grouping_stops_the_session(fault, tmp_path):
         open_session(models.from_text(WAVE).SerializeToString(), plugin)
 
 
+def test_a_model_in_the_ort_format_is_refused_by_name(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "wave.ort")
+    onnxruntime.InferenceSession(models.from_text(WAVE).SerializeToString(), options)
+    with pytest.raises(Exception, match="ORT format is not supported"):
+        open_session(tmp_path / "wave.ort")
+
+
 def test_a_kernel_error_fails_only_that_run():
     text = "g (float[n] x, float[m] w) => (float[n] y) { a = Mul(x, w) y = Sin(a) }"
     session = open_session(models.from_text(text).SerializeToString())

@@ -30,7 +30,8 @@ pub(crate) struct Provider {
 /// How far the session has come.
 #[derive(Default)]
 pub(crate) struct Progress {
-    /// Until then, ONNX Runtime offers graphs only to learn which functions it need not inline.
+    /// Until then, ONNX Runtime offers graphs only to learn which functions it need not inline. For a model in
+    /// the ORT format, it never gives the sign.
     is_partitioning: bool,
     /// The cut of a compiled model is final, so only its `EPContext` nodes are claimed.
     model_is_compiled: bool,
@@ -104,6 +105,9 @@ impl Provider {
 
     /// The group that was claimed for each of `fused_nodes`.
     unsafe fn claimed_groups(&self, fused_nodes: &[*const OrtNode]) -> Result<Vec<Group>> {
+        if !self.progress().is_partitioning {
+            return Err("a model in the ORT format is not supported; open the `.onnx` file".into());
+        }
         let mut positions = HashMap::new();
         let mut groups = Vec::new();
         for group in self.progress().groups.drain(..) {
