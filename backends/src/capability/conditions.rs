@@ -131,8 +131,12 @@ fn side_fault<'c, 'g>(
         let is_variable = value.constant().is_none();
         conditions.clear();
         for Conditions { general, sides, .. } in layers.clone() {
-            let of_layer = [sides[side].slot(slot), Some(&sides[side].all), is_variable.then_some(general)];
-            conditions.extend(of_layer.into_iter().flatten().filter(|condition| condition.has_tests));
+            for condition in [sides[side].slot(slot), Some(&sides[side].all), is_variable.then_some(general)]
+            {
+                if let Some(condition) = condition.filter(|condition| condition.has_tests) {
+                    conditions.push(condition);
+                }
+            }
         }
         operand::fault(&conditions, node, value, &|cause, fault| say_of(slot, cause, fault))
     })

@@ -12,7 +12,7 @@ use super::group::{Chain, Contraction, match_chain, only_reader};
 use super::ports::Subgraphs;
 use super::select::Selection;
 use super::{Refused, Settings};
-use crate::graph::{Graph, GraphError, NodeId, NodeView, Table, ValueId, ValueView};
+use crate::graph::{Graph, GraphError, NodeId, NodeView, Op, Table, ValueId, ValueView};
 use crate::infer;
 use crate::levels::{Atom, Dag};
 use crate::property::{Reason, ReasonKind, Step, Unit};
@@ -78,13 +78,17 @@ fn refuse(nodes: &[NodeId], text: String, Selection { supported, refused }: &mut
 }
 
 fn find(graph: &Graph, units: &[Unit], dead: &Table<NodeId, bool>) -> Vec<Found> {
+    // Most models have no quantizers, and trying a unit at every node is dear.
+    let may_occur = |ops: &[Op]| ops.is_empty() || graph.distinct_ops().any(|op| ops.contains(op));
+    let units =
+        Vec::from_iter(units.iter().filter(|unit| may_occur(&unit.leading) && may_occur(&unit.trailing)));
     // A dead node stays on the host, and would keep its unit there.
     let mut taken = dead.clone();
     let mut leads = graph.node_table(false);
     let mut found = Vec::new();
     let mut chain = Chain::new();
     for seed in graph.nodes() {
-        for unit in units {
+        for &unit in &units {
             let is_free = |node: NodeView<'_>| {
                 !taken[node.id()]
                     && node.fusion().is_none()
