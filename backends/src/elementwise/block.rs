@@ -34,6 +34,10 @@ impl Block {
 /// # Safety
 /// Both blocks must have `size`, and be either the same or apart.
 pub(super) unsafe fn copy(mut from: Block, mut to: Block, Size { mut rows, mut columns }: Size) {
+    if columns >= LANES && to.column_stride == 1 && matches!(from.column_stride, 0 | 1) {
+        // SAFETY: the caller's promise.
+        return unsafe { copy_short_rows(from, to, Size { rows, columns }) };
+    }
     let has_squares = rows.min(columns) >= LANES;
     let transposes = |from: Block, to: Block| has_squares && from.row_stride == 1 && to.column_stride == 1;
     // Turned, the blocks may transpose, or have their longer side innermost.
@@ -61,6 +65,22 @@ pub(super) unsafe fn copy(mut from: Block, mut to: Block, Size { mut rows, mut c
                 for column in cover(columns) {
                     copy_square(from, to, row, column);
                 }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`copy`]. The rows of `to` must be dense, and those of `from` dense or of one repeated element.
+#[inline(always)]
+unsafe fn copy_short_rows(from: Block, to: Block, Size { rows, columns }: Size) {
+    for column in cover(columns) {
+        for row in 0..rows {
+            let source = from.at(row, column);
+            // SAFETY: the caller's promise.
+            unsafe {
+                let lanes = if from.column_stride == 0 { [*source; LANES] } else { *source.cast::<Lanes>() };
+                *to.at(row, column).cast::<Lanes>() = lanes;
             }
         }
     }

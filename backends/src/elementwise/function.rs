@@ -23,6 +23,8 @@ pub(super) enum Function {
     Leaky,
     /// `x` if `x >= 0`, else `y * (exp(x) - 1)`.
     Elu,
+    /// `exp(x - y)` for `x <= y`, and 0 where that is not a normal number.
+    Decay,
     /// `y` if `x` is NaN, else `x`.
     UnlessNan,
     /// `x` where the mask `y` is set, else no bits. A mask has all bits set or none.
@@ -45,8 +47,6 @@ pub(super) enum Function {
     /// `pow(x, 0.5)`, which differs from a square root at -0 and at minus infinity.
     HalfPower,
     Exp,
-    /// `exp(x)` for `x <= 0`, and 0 where that is not a normal number.
-    Decay,
     Log,
     Sin,
     Cos,
@@ -96,7 +96,7 @@ impl Reduction {
 impl Function {
     pub(super) fn is_unary(self) -> bool {
         use Function::*;
-        let is_arithmetic = matches!(self, Add | Sub | Mul | Div | Scalar(ScalarFunction::Pow));
+        let is_arithmetic = matches!(self, Add | Sub | Mul | Div | Decay | Scalar(ScalarFunction::Pow));
         let is_choice = matches!(self, Min | Max | AtLeast | AtMost | Above | Leaky | Elu | UnlessNan);
         !(is_arithmetic || is_choice || matches!(self, If | Unless | Merge))
     }

@@ -29,11 +29,7 @@ pub(super) unsafe fn apply<I: Isa>(isa: I, function: Function, blocks: [Block; 3
             map!(true, None, |$x, _y| $body)
         };
         (|$x:ident, $y:ident| $body:expr) => {
-            if blocks[1].column_stride == 0 {
-                map!(true, None, |$x, $y| $body)
-            } else {
-                map!(false, None, |$x, $y| $body)
-            }
+            map!(None, |$x, $y| $body)
         };
         ($repeats:literal, $ahead:expr, |$x:ident, $y:ident| $body:expr) => {
             // SAFETY: the caller's promise.
@@ -46,6 +42,13 @@ pub(super) unsafe fn apply<I: Isa>(isa: I, function: Function, blocks: [Block; 3
                     #[inline(always)]
                     |$x, $y| $body,
                 )
+            }
+        };
+        ($ahead:expr, |$x:ident, $y:ident| $body:expr) => {
+            if blocks[1].column_stride == 0 {
+                map!(true, $ahead, |$x, $y| $body)
+            } else {
+                map!(false, $ahead, |$x, $y| $body)
             }
         };
     }
@@ -63,6 +66,7 @@ pub(super) unsafe fn apply<I: Isa>(isa: I, function: Function, blocks: [Block; 3
         Function::Elu => {
             map!(|x, y| ops.select(x, ops.mul(y, ops.sub(math::Exp::apply(isa, x), one)), ops.ge(x, zero)))
         }
+        Function::Decay => map!(Some(ahead), |x, y| decay(isa, ops.sub(x, y))),
         Function::UnlessNan => map!(|x, y| ops.select(x, y, ops.eq(x, x))),
         Function::If => map!(|x, y| ops.and(x, y)),
         Function::Unless => map!(|x, y| ops.and(x, ops.not(y))),
@@ -86,7 +90,6 @@ pub(super) unsafe fn apply<I: Isa>(isa: I, function: Function, blocks: [Block; 3
             ops.abs(ops.select(x, each_lane(isa, x, f32::sqrt), is_lowest))
         }),
         Function::Exp => map!(slow | x | math::Exp::apply(isa, x)),
-        Function::Decay => map!(slow | x | decay(isa, x)),
         Function::Log => map!(slow | x | math::Ln::apply(isa, x)),
         Function::Sin => map!(slow | x | keep_zero(isa, x, math::Sin::apply(isa, x))),
         Function::Cos => map!(slow | x | math::Cos::apply(isa, x)),

@@ -62,10 +62,10 @@ impl Translator<'_, '_> {
         };
         let circuit = &mut *self.circuit;
         let peak = circuit.reduce(Reduction::Peak, x, from, true);
-        let shifted = circuit.binary(Sub, x, peak);
-        let weights = circuit.unary(Decay, shifted);
+        let weights = circuit.binary(Decay, x, peak);
         let total = circuit.reduce(Reduction::Sum, weights, from, true);
         if is_logarithmic {
+            let shifted = circuit.binary(Sub, x, peak);
             let logarithm = circuit.unary(Log, total);
             return Ok(circuit.binary(Sub, shifted, logarithm));
         }
