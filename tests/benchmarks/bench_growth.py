@@ -17,7 +17,9 @@ from tests.benchmarks.mxnet_symbols import SUPPORTED, symbol
 from tests.support import ROOT, command
 
 OPS = ["--ops", awkward_graphs.SUPPORTED]
-OUT = ["-o", "out.onnx"]
+# Replacing a data file would read every model beside it.
+RESULT = "{folder}/out.onnx"
+OUT = ["-o", RESULT]
 ELEMENTWISE = ["--backend", "elementwise"]
 INPUTS = [*ELEMENTWISE, "--inputs", "{inputs}"]
 SECONDS = 60
@@ -46,8 +48,8 @@ class Job:
     line: list[str]
     # ONNX Runtime loads the model for these, or each stage is a file, so they take the smaller sizes.
     is_heavy: bool = False
-    #: Writes the model that the job reads, and is not timed.
-    first: "Job | None" = None
+    # Writes the model that the job reads, and is not timed.
+    first: list[str] | None = None
 
 
 def subgraft(verb: str, *arguments: str, is_heavy: bool = False) -> Job:
@@ -56,8 +58,8 @@ def subgraft(verb: str, *arguments: str, is_heavy: bool = False) -> Job:
 
 def on_result(verb: str, then: str, *arguments: str, is_heavy: bool = False) -> Job:
     """The command `then`, on the model that `verb` wrote for `elementwise`."""
-    first = subgraft(verb, *ELEMENTWISE, *OUT)
-    return Job(["{subgraft}", then, "out.onnx", *arguments], is_heavy, first)
+    first = subgraft(verb, *ELEMENTWISE, *OUT).line
+    return Job(["{subgraft}", then, RESULT, *arguments], is_heavy, first)
 
 
 def python(job: str, is_heavy: bool = False) -> Job:
@@ -109,15 +111,16 @@ def prepare(scratch: Path) -> None:
 
 def measure(job: Job, program: Path, model: Path) -> tuple[float, float] | str:
     """Processor seconds and peak megabytes, or what went wrong."""
-    if job.first and isinstance(fault := measure(job.first, program, model), str):
-        return fault
     output = onnx.load(model).graph.output[-1].name if "{output}" in job.line else ""
     topology = model.with_suffix(".json")
     if "{symbol}" in job.line and not topology.exists():
         topology.write_text(symbol(onnx.load(model).graph, set(awkward_graphs.SUPPORTED.split(","))))
     with tempfile.TemporaryDirectory(dir=model.parent) as folder:
         paths = {"model": model, "inputs": model.with_suffix(".inputs.npz"), "symbol": topology}
-        line = [word.format(subgraft=program, folder=folder, output=output, **paths) for word in job.line]
+        words = {"subgraft": program, "folder": folder, "output": output, **paths}
+        if job.first:
+            subprocess.run([word.format(**words) for word in job.first], check=True, capture_output=True)
+        line = [word.format(**words) for word in job.line]
         done = subprocess.run(
             [sys.executable, "-S", "-c", LAUNCHER, *line], cwd=model.parent, capture_output=True, text=True
         )
