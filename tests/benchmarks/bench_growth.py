@@ -118,14 +118,11 @@ def measure(job: Job, program: Path, model: Path) -> tuple[float, float] | str:
     with tempfile.TemporaryDirectory(dir=model.parent) as folder:
         paths = {"model": model, "inputs": model.with_suffix(".inputs.npz"), "symbol": topology}
         words = {"subgraft": program, "folder": folder, "output": output, **paths}
-        if job.first:
-            subprocess.run([word.format(**words) for word in job.first], check=True, capture_output=True)
-        line = [word.format(**words) for word in job.line]
-        done = subprocess.run(
-            [sys.executable, "-S", "-c", LAUNCHER, *line], cwd=model.parent, capture_output=True, text=True
-        )
-    if done.returncode:
-        return f"over {SECONDS} s" if "TimeoutExpired" in done.stderr else done.stderr.splitlines()[0]
+        for step in filter(None, [job.first, job.line]):
+            line = [sys.executable, "-S", "-c", LAUNCHER, *(word.format(**words) for word in step)]
+            done = subprocess.run(line, cwd=model.parent, capture_output=True, text=True)
+            if done.returncode:
+                return f"over {SECONDS} s" if "TimeoutExpired" in done.stderr else done.stderr.splitlines()[0]
     seconds, megabytes = map(float, done.stdout.split())
     return seconds, megabytes
 

@@ -13,7 +13,7 @@ pub(super) struct Size {
     pub(super) columns: usize,
 }
 
-/// The side of the squares in which a block is transposed. Every processor has vectors this long.
+/// The elements that are copied at once, and the side of a transposed square. Every processor has vectors this long.
 const LANES: usize = 4;
 type Lanes = [f32; LANES];
 
@@ -71,7 +71,8 @@ pub(super) unsafe fn copy(mut from: Block, mut to: Block, Size { mut rows, mut c
 }
 
 /// # Safety
-/// As for [`copy`]. The rows of `to` must be dense, and those of `from` dense or of one repeated element.
+/// As for [`copy`]. Rows must have at least [`LANES`] elements. Those of `to` must be dense, and those of
+/// `from` dense or of one repeated element.
 #[inline(always)]
 unsafe fn copy_short_rows(from: Block, to: Block, Size { rows, columns }: Size) {
     for column in cover(columns) {

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 /// A function of two numbers, `x` and `y`. Those of one number ignore `y`.
+///
+/// Compiled models hold these names, so a new meaning needs a new name.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) enum Function {
     Add,
@@ -24,7 +26,7 @@ pub(super) enum Function {
     /// `x` if `x >= 0`, else `y * (exp(x) - 1)`.
     Elu,
     /// `exp(x - y)` for `x <= y`, and 0 where that is not a normal number.
-    Decay,
+    DecayFrom,
     /// `y` if `x` is NaN, else `x`.
     UnlessNan,
     /// `x` where the mask `y` is set, else no bits. A mask has all bits set or none.
@@ -96,7 +98,7 @@ impl Reduction {
 impl Function {
     pub(super) fn is_unary(self) -> bool {
         use Function::*;
-        let is_arithmetic = matches!(self, Add | Sub | Mul | Div | Decay | Scalar(ScalarFunction::Pow));
+        let is_arithmetic = matches!(self, Add | Sub | Mul | Div | DecayFrom | Scalar(ScalarFunction::Pow));
         let is_choice = matches!(self, Min | Max | AtLeast | AtMost | Above | Leaky | Elu | UnlessNan);
         !(is_arithmetic || is_choice || matches!(self, If | Unless | Merge))
     }
@@ -106,7 +108,7 @@ impl Function {
         use Function::*;
         match self {
             Scalar(_) => 128,
-            Elu | Exp | Decay | Gelu | Log | Sin | Cos | Atan | Tanh | Erf | Sigmoid | Softplus => 8,
+            Elu | Exp | DecayFrom | Gelu | Log | Sin | Cos | Atan | Tanh | Erf | Sigmoid | Softplus => 8,
             Div | Reciprocal | Sqrt | HalfPower => 3,
             _ => 1,
         }

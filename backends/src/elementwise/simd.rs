@@ -66,7 +66,7 @@ pub(super) unsafe fn apply<I: Isa>(isa: I, function: Function, blocks: [Block; 3
         Function::Elu => {
             map!(|x, y| ops.select(x, ops.mul(y, ops.sub(math::Exp::apply(isa, x), one)), ops.ge(x, zero)))
         }
-        Function::Decay => map!(Some(ahead), |x, y| decay(isa, ops.sub(x, y))),
+        Function::DecayFrom => map!(Some(ahead), |x, y| decay(isa, ops.sub(x, y))),
         Function::UnlessNan => map!(|x, y| ops.select(x, y, ops.eq(x, x))),
         Function::If => map!(|x, y| ops.and(x, y)),
         Function::Unless => map!(|x, y| ops.and(x, ops.not(y))),

@@ -174,3 +174,23 @@ fn many_values_live_at_once() {
     let input = (vec![1500], (0..1500).map(|it| it as f32).collect());
     region.check(&region.text(|_| "[*]".into()), &with_threads("1"), &[vec![input]]);
 }
+
+#[test]
+fn rows_around_the_length_of_a_vector_are_moved_whole() {
+    const ROWS: usize = 5;
+    for width in 1..=17 {
+        let text = format!(
+            "g (f32[{ROWS},{width}] x, f32[{ROWS},1] column) => (y) <i64[2] shape = {{{ROWS}, {width}}}> {{
+                spread = Expand(column, shape)  y = Concat(x, spread, x) <axis = 1>
+            }}"
+        );
+        let x = Vec::from_iter((0..ROWS * width).map(|place| place as f32));
+        let column = Vec::from_iter((1..=ROWS).map(|row| -(row as f32)));
+        let rows = x.chunks(width).zip(&column);
+        let expected: Vec<f32> =
+            rows.flat_map(|(row, &one)| [row, &vec![one; width], row].concat()).collect();
+        let x = Array::new(&[ROWS as i64, width as i64], &x).unwrap();
+        let column = Array::new(&[ROWS as i64, 1], &column).unwrap();
+        assert_eq!(run(&load(&text, &with_threads("1")), &[x, column])[0].1, expected, "width {width}");
+    }
+}

@@ -46,6 +46,32 @@ fn reductions_and_moves_are_saved() {
 }
 
 #[test]
+fn the_saved_name_of_a_function_keeps_its_meaning() {
+    let operands = [-1f32, 2.0].map(|number| Array::new(&[1], &[number]).unwrap());
+    let inputs = operands.each_ref().map(|operand| Input::Array(operand.view().unwrap()));
+    for (name, expected) in [
+        ("Sub", -3.0),
+        ("Div", -0.5),
+        ("AtLeast", 2.0),
+        ("AtMost", -1.0),
+        ("Above", 0.0),
+        ("Leaky", -2.0),
+        ("Elu", 2.0 * (-1f32).exp_m1()),
+        ("DecayFrom", (-3f32).exp()),
+        ("UnlessNan", -1.0),
+    ] {
+        let terms = json!([{"Input": {"port": 0}}, {"Input": {"port": 1}}, {"Apply": [name, [0, 1]]}]);
+        let circuit =
+            json!({"input_count": 2, "terms": terms, "outputs": [2], "in_place": [], "integer_ports": []});
+        let kernel = Elementwise.load(circuit.to_string().as_bytes(), &Default::default()).unwrap();
+        let mut result = Array::default();
+        kernel.run(&inputs, &mut [Output::from(&mut result)]).unwrap();
+        let found = result.view().unwrap().elements::<f32>().unwrap()[0];
+        assert!((found - expected).abs() < 1e-6, "{name} gives {found}");
+    }
+}
+
+#[test]
 fn a_circuit_that_is_not_well_formed_is_refused() {
     let load = |circuit: &Value| Elementwise.load(circuit.to_string().as_bytes(), &Default::default());
     assert!(load(&sine()).is_ok());

@@ -31,7 +31,7 @@ pub(crate) struct Provider {
 #[derive(Default)]
 pub(crate) struct Progress {
     /// Until then, ONNX Runtime offers graphs only to learn which functions it need not inline. For a model in
-    /// the ORT format, it never gives the sign.
+    /// the ORT format, it never calls `preferred_layout`, which sets this.
     is_partitioning: bool,
     /// The cut of a compiled model is final, so only its `EPContext` nodes are claimed.
     model_is_compiled: bool,

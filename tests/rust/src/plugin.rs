@@ -14,11 +14,15 @@ use crate::tally::Tally;
 /// Holds `tally`, `device`, the name of a built-in backend, or a capability file's text in JSON. Unset, it means the probe.
 pub const CHOICE: &str = "TEST_PLUGIN_BACKEND";
 
-subgraft_plugin::export!(linked());
+subgraft_plugin::export!(chosen(Probe { is_plugin: true }));
 
 /// The chosen backend itself.
 pub fn linked() -> Arc<dyn Backend> {
-    let Ok(choice) = std::env::var(CHOICE) else { return Arc::new(Probe) };
+    chosen(Probe { is_plugin: false })
+}
+
+fn chosen(default: Probe) -> Arc<dyn Backend> {
+    let Ok(choice) = std::env::var(CHOICE) else { return Arc::new(default) };
     match BUILTINS.iter().find(|builtin| builtin.name == choice) {
         Some(builtin) => (builtin.make)(),
         None if choice == "device" => Arc::new(Device),

@@ -15,7 +15,9 @@ use subgraft::{
 
 use crate::relay::Relay;
 
-pub(crate) struct Probe;
+pub(crate) struct Probe {
+    pub(crate) is_plugin: bool,
+}
 
 #[derive(Clone)]
 struct Pass {
@@ -77,7 +79,10 @@ impl Backend for Probe {
     }
 
     fn load(&self, saved: &[u8], _: &Options) -> Result<Box<dyn Kernel>, HookError> {
-        // SAFETY: only the plugin is asked, and its host keeps `saved` for as long as the kernel.
+        if !self.is_plugin {
+            return Err("only the plugin loads a kernel".into());
+        }
+        // SAFETY: a plugin's host keeps `saved` for as long as the kernel.
         Ok(Box::new(Borrower(unsafe { &*std::ptr::from_ref(saved) })))
     }
 }

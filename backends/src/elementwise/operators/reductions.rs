@@ -62,7 +62,7 @@ impl Translator<'_, '_> {
         };
         let circuit = &mut *self.circuit;
         let peak = circuit.reduce(Reduction::Peak, x, from, true);
-        let weights = circuit.binary(Decay, x, peak);
+        let weights = circuit.binary(DecayFrom, x, peak);
         let total = circuit.reduce(Reduction::Sum, weights, from, true);
         if is_logarithmic {
             let shifted = circuit.binary(Sub, x, peak);
