@@ -196,12 +196,23 @@ def test_a_fault_in_grouping_stops_the_session(fault, tmp_path):
         open_session(models.from_text(WAVE).SerializeToString(), plugin)
 
 
-def test_a_model_in_the_ort_format_is_refused_by_name(tmp_path):
-    options = onnxruntime.SessionOptions()
-    options.optimized_model_filepath = str(tmp_path / "wave.ort")
-    onnxruntime.InferenceSession(models.from_text(WAVE).SerializeToString(), options)
-    with pytest.raises(Exception, match="ORT format is not supported"):
-        open_session(tmp_path / "wave.ort")
+def test_a_model_in_the_ort_format_runs_every_group(tmp_path):
+    text = """g (float[3, 3] x, bool c) => (float[3, 3] y) {
+        a = Sin(x) b = Cos(a) p = MatMul(b, b) d = Abs(p) e = Sqrt(d)
+        y = If(c) <then_branch = t () => (float[3, 3] r) { s = Mul(e, x) r = Cos(s) },
+                   else_branch = f () => (float[3, 3] r) { r = MatMul(e, x) }> }"""
+    feeds = {"x": noise(3, 3), "c": np.array(True)}
+    saving = onnxruntime.SessionOptions()
+    saving.optimized_model_filepath = str(tmp_path / "model.ort")
+    plain = onnxruntime.InferenceSession(models.from_text(text).SerializeToString(), saving)
+
+    # ONNX Runtime records no assignments for this format, so its profile has to tell.
+    options = provider.add_to(onnxruntime.SessionOptions())
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
+    session = onnxruntime.InferenceSession(tmp_path / "model.ort", options, enable_fallback=False)
+    np.testing.assert_allclose(session.run(None, feeds), plain.run(None, feeds), atol=1e-5)
+    events = json.loads(Path(session.end_profiling()).read_text())
+    assert [event["args"].get("provider") for event in events].count(provider.NAME) == 3
 
 
 def test_a_kernel_error_fails_only_that_run():

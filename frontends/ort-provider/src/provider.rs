@@ -30,14 +30,31 @@ pub(crate) struct Provider {
 /// How far the session has come.
 #[derive(Default)]
 pub(crate) struct Progress {
-    /// Until then, ONNX Runtime offers graphs only to learn which functions it need not inline. For a model in
-    /// the ORT format, it never calls `preferred_layout`, which sets this.
+    /// Until then, ONNX Runtime offers graphs only to learn which functions it need not inline.
     is_partitioning: bool,
     /// The cut of a compiled model is final, so only its `EPContext` nodes are claimed.
     model_is_compiled: bool,
     has_claimed: bool,
-    /// What was claimed in the latest graph. ONNX Runtime compiles that before it offers another.
-    groups: Vec<Group>,
+    claimed: Claimed,
+}
+
+/// The groups of the latest graph. ONNX Runtime compiles them before it offers another: all at once, or one by
+/// one if the model is in the ORT format.
+#[derive(Default)]
+struct Claimed {
+    groups: Vec<Option<Group>>,
+    /// The group of each result, by its name.
+    positions: HashMap<String, usize>,
+}
+
+impl Claimed {
+    fn new(groups: Vec<Group>) -> Self {
+        let mut positions = HashMap::new();
+        for (position, group) in groups.iter().enumerate() {
+            positions.extend(group.ports.iter().flatten().map(|port| (port.name.clone(), position)));
+        }
+        Self { groups: groups.into_iter().map(Some).collect(), positions }
+    }
 }
 
 impl Provider {
@@ -98,22 +115,14 @@ impl Provider {
                 fuse(&originals(nodes), !(self.storage.saves && reads_constants))?;
             }
             progress.has_claimed |= !claim.groups.is_empty();
-            progress.groups = claim.groups;
+            progress.claimed = Claimed::new(claim.groups);
             claim.warnings.iter().try_for_each(|warning| api.warn(self.logger, warning))
         }
     }
 
     /// The group that was claimed for each of `fused_nodes`.
     unsafe fn claimed_groups(&self, fused_nodes: &[*const OrtNode]) -> Result<Vec<Group>> {
-        if !self.progress().is_partitioning {
-            return Err("a model in the ORT format is not supported; open the `.onnx` file".into());
-        }
-        let mut positions = HashMap::new();
-        let mut groups = Vec::new();
-        for group in self.progress().groups.drain(..) {
-            positions.extend(group.ports.iter().flatten().map(|port| (port.name.clone(), groups.len())));
-            groups.push(Some(group));
-        }
+        let Claimed { groups, positions } = &mut self.progress().claimed;
         let take = |&node| {
             // SAFETY: the caller keeps the node alive.
             let [_, outputs] = unsafe { port_names(self.api, node) }?;
