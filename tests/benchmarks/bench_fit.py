@@ -29,6 +29,10 @@ def main(directories: list[Path]) -> int:
             fitting = time.perf_counter() - start
             answer = qnn.ask(fitted)
             compiling = time.perf_counter() - start - fitting
+            if answer is None or qnn.ask(fitted, qnn.OWN_NAME) is None:
+                print(f"| {model.stem} | | fails | | | |", flush=True)
+                has_missed = True
+                continue
             has_missed |= fitting > COMPILATIONS * compiling + SECONDS
             found = re.match(r"before: .* compiles it: (\d+)", said.stdout)
             row = [model.stem, found[1] if found else "fails", answer["partitions"], len(answer["host"])]

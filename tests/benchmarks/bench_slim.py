@@ -1,6 +1,7 @@
 """Times `partition --bridge` against onnxslim, each from a file to a file. Its import is not counted."""
 
 import argparse
+import contextlib
 import sys
 import tempfile
 import time
@@ -20,7 +21,8 @@ TIMES_FASTER = 100
 
 def slim(model: Path, output: Path) -> float:
     start = time.perf_counter()
-    onnxslim.slim(str(model), str(output))
+    with contextlib.redirect_stdout(None):
+        onnxslim.slim(str(model), str(output))
     return time.perf_counter() - start
 
 

@@ -22,6 +22,14 @@ NORM = """g (float[n, 16, 64] x) => (float[n, 16, 64] y)
     <int64[1] last = {-1}, float two = {2}, float tiny = {1e-6}> {
     a = MatMul(x, w) p = Pow(a, two) m = ReduceMean(p, last) e = Add(m, tiny) s = Sqrt(e) r = Reciprocal(s)
     b = Mul(a, r) c = Mul(gain, b) y = MatMul(c, w) }"""
+SHARED_GAIN = """g (float[1, 4, 4, 4] x) => (float[1, 16, 4] y)
+    <float[4] ones = {1, 1, 1, 1}, float[4] zeros = {0, 0, 0, 0}, int64[3] rows = {1, 4, 16}> {
+    b = BatchNormalization(x, ones, zeros, zeros, ones) a = Tanh(b) r = Reshape(a, rows) s = Softmax(r)
+    t = Transpose<perm = [0, 2, 1]>(s) y = Mul(ones, t) }"""
+STRIDED = """g (float[1, 4, 4, 4] x) => (float[1, 1, 1, 4] y)
+    <int64[2] axes = {-1, -2}, int64[1] flat = {-1}, int32[1, 4, 1, 1] order = {0, 1, 2, 3}> {
+    p = MaxPool<kernel_shape = [2, 2]>(x) m = ReduceMean(p, axes) f = Reshape(m, flat) s = Gather(f, order)
+    y = Transpose<perm = [0, 2, 3, 1]>(s) }"""
 WHOLE = "g (float[n, 4] x) => (float[n, 4] y) { a = MatMul(x, w) y = Relu(a) }"
 SELECTION = """g (float[n, 4] x) => (float[?] y) <int64[1] flat = {-1}, float zero = {0}> {
     a = MatMul(x, w) f = Reshape(a, flat) m = Greater(f, zero)
@@ -73,6 +81,17 @@ def test_a_model_that_does_not_compile_is_repaired(subgraft, tmp_path):
     subgraft("partition", tmp_path / "in.onnx", "--ops=Abs", "--dim=n=2", "--fix-dims", "-o", static)
     assert qnn.ask(static) is None
     assert "note: it does not compile this model" in subgraft("explain", static, *qnn.FLAGS).stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "fatal_name"), [(SHARED_GAIN, qnn.ALIAS), (STRIDED, qnn.OWN_NAME)], ids=["alias", "own name"]
+)
+def test_the_result_compiles_under_any_name_of_the_provider(subgraft, tmp_path, text, fatal_name):
+    said, fitted = fit(subgraft, tmp_path, text)
+    names = (qnn.OWN_NAME, qnn.ALIAS)
+    assert [name for name in names if qnn.ask(tmp_path / "in.onnx", name) is None] == [fatal_name]
+    assert ("if it is registered under another name" in said) == (fatal_name == qnn.ALIAS)
+    assert [qnn.ask(fitted, name) for name in names] == [{"partitions": 1, "host": []}] * 2
 
 
 def test_a_whole_model_only_gets_its_sizes(subgraft, tmp_path):

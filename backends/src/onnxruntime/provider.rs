@@ -25,10 +25,15 @@ const NO_COMPILING: &str = "session.disable_model_compile";
 /// What that failure says.
 const WOULD_COMPILE: &str = "User disabled EP compilation";
 
+/// Stands for every name but its own under which a program may register a plugin library.
+const ALIAS: &str = "alias";
+
 /// A provider with its options.
 pub struct Provider {
     environment: Environment,
     source: Source,
+    /// The same provider under [`ALIAS`], if it takes the name that it is registered under.
+    alias: Option<Source>,
     options: Vec<(CString, CString)>,
     reader: assignment::Reader,
     log: Arc<Mutex<Vec<Logged>>>,
@@ -55,8 +60,8 @@ impl Provider {
         let onnxruntime = library::path(host)?;
         let reader = assignment::Reader::new(&onnxruntime)?;
         let short = name.to_string_lossy();
-        let source = if let Some(source) = built_in(&environment, &short)? {
-            source
+        let (source, alias) = if let Some(source) = built_in(&environment, &short)? {
+            (source, None)
         } else {
             let is_path =
                 name.extension().is_some_and(|it| it == DLL_EXTENSION) || short.contains(is_separator);
@@ -68,17 +73,28 @@ impl Provider {
         };
         let for_c = |(key, value): (String, String)| Ok((CString::new(key)?, CString::new(value)?));
         let options = options.into_iter().map(for_c).collect::<Result<_, HookError>>()?;
-        Ok(Self { environment, source, options, reader, log: Arc::default() })
+        Ok(Self { environment, source, alias, options, reader, log: Arc::default() })
     }
 
     /// Compiles `model`, and tells where its nodes went.
     pub fn assign(&self, model: Stored<'_>) -> Result<Assignment, HookError> {
-        self.reader.read(&model.open(self.builder()?)?)
+        self.reader.read(&model.open(self.builder(&self.source)?)?)
     }
 
     /// Like [`assign`](Self::assign), but stops with nothing if the provider would compile a node.
     pub fn glance(&self, model: Stored<'_>) -> Result<Option<Assignment>, HookError> {
-        let builder = self.builder()?.with_config_entry(NO_COMPILING, "1").map_err(<ort::Error>::from)?;
+        self.glance_with(&self.source, model)
+    }
+
+    /// Fails if a [`glance`](Self::glance) fails for a program that gives the provider another name.
+    pub fn glance_under_alias(&self, model: Stored<'_>) -> Result<(), HookError> {
+        let Some(alias) = &self.alias else { return Ok(()) };
+        self.glance_with(alias, model).map(drop)
+    }
+
+    fn glance_with(&self, source: &Source, model: Stored<'_>) -> Result<Option<Assignment>, HookError> {
+        let builder = self.builder(source)?;
+        let builder = builder.with_config_entry(NO_COMPILING, "1").map_err(<ort::Error>::from)?;
         match model.open(builder) {
             Err(error) if error.message().contains(WOULD_COMPILE) => Ok(None),
             session => self.reader.read(&session?).map(Some),
@@ -87,13 +103,13 @@ impl Provider {
 
     /// Compiles `model`, to be run.
     pub fn kernel(&self, model: Stored<'_>) -> Result<Box<dyn Kernel>, HookError> {
-        Ok(Box::new(Compiled::of(model.open(self.builder()?)?, true, None)?))
+        Ok(Box::new(Compiled::of(model.open(self.builder(&self.source)?)?, true, None)?))
     }
 
     /// Compiles `model`, and writes it to `target` with `EPContext` nodes that hold the provider's kernels.
     pub fn save(&self, model: Stored<'_>, target: &Path) -> Result<(), HookError> {
         let target = target.to_str().ok_or("the path of the temporary folder is not UTF-8")?;
-        let mut builder = self.builder()?;
+        let mut builder = self.builder(&self.source)?;
         for (key, value) in [("enable", "1"), ("embed_mode", "1"), ("file_path", target)] {
             builder =
                 builder.with_config_entry(format!("ep.context_{key}"), value).map_err(<ort::Error>::from)?;
@@ -122,7 +138,7 @@ impl Provider {
         mem::take(&mut self.log.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn builder(&self) -> ort::Result<SessionBuilder> {
+    fn builder(&self, source: &Source) -> ort::Result<SessionBuilder> {
         let log = self.log.clone();
         let logger = move |level, _: &str, _: &str, _: &str, message: &str| {
             let line = (message.into(), level != LogLevel::Warning);
@@ -137,7 +153,7 @@ impl Provider {
         library::take_logged_error();
         // SAFETY: the handles are alive, and there is a value for each key.
         let appended = unsafe {
-            match &self.source {
+            match source {
                 Source::Devices(devices) => call!(SessionOptionsAppendExecutionProvider_V2(
                     builder.ptr_mut(),
                     self.environment.ptr().cast_mut(),
@@ -173,19 +189,28 @@ fn built_in(environment: &Environment, short: &str) -> Result<Option<Source>, Ho
     }))
 }
 
-fn plugin(environment: &Environment, library: &Path) -> Result<Source, HookError> {
+/// The provider in `library` under its own name, and under [`ALIAS`] if that renames it.
+fn plugin(environment: &Environment, library: &Path) -> Result<(Source, Option<Source>), HookError> {
     if !library.is_file() {
         return Err("it is not a file".into());
     }
-    let earlier: Vec<_> = environment.devices().map(|device| device.ptr()).collect();
     // Qualcomm's provider signs its compiled models with the name that it is registered under.
     let stem = library.file_stem().unwrap_or_default().to_string_lossy();
     let short = package::short_provider_name(&stem).unwrap_or_default();
-    environment.register_ep_library(format!("{}ExecutionProvider", short.to_uppercase()), library)?;
+    let registered = format!("{}ExecutionProvider", short.to_uppercase());
+    let (name, source) = register(environment, library, &registered)?;
+    let alias = if name == registered { Some(register(environment, library, ALIAS)?.1) } else { None };
+    Ok((source, alias))
+}
+
+/// Also gives the name that the provider then goes by.
+fn register(environment: &Environment, library: &Path, name: &str) -> Result<(String, Source), HookError> {
+    let earlier: Vec<_> = environment.devices().map(|device| device.ptr()).collect();
+    environment.register_ep_library(name, library)?;
     let mut added = environment.devices().filter(|device| !earlier.contains(&device.ptr())).peekable();
     let name = added.peek().ok_or("it finds no device on this machine")?.ep()?;
     let own = added.filter(|device| device.ep().is_ok_and(|other| other == name));
-    Ok(Source::Devices(own.map(|device| device.ptr()).collect()))
+    Ok((name.into(), Source::Devices(own.map(|device| device.ptr()).collect())))
 }
 
 /// The full names of the providers in the loaded library, but for the host's.

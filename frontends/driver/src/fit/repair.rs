@@ -94,7 +94,7 @@ impl Search<'_> {
             let Rewritten { model, rewrites, .. } =
                 self.bridge(small, &self.suspecting(&suspects, small), SPARING)?;
             let Some(rewrite) = rewrites.first() else { break };
-            if self.beliefs.connection.assign(&model).is_ok() {
+            if self.beliefs.connection.assign_under_any_name(&model).is_ok() {
                 return Ok(Some(suspects));
             }
             let op = model.graph().node(rewrite.node).op();

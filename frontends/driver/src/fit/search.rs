@@ -105,7 +105,7 @@ impl Search<'_> {
     /// What the provider makes of `model`, or why it does not compile it.
     pub(super) fn ask(&self, model: &Model) -> Result<Result<Trial, Refusal>, Error> {
         let _span = tracing::info_span!("ask the provider").entered();
-        let trial = match self.beliefs.connection.assign(model) {
+        let trial = match self.beliefs.connection.assign_under_any_name(model) {
             Ok(answer) => Ok(Trial::new(model.clone(), &answer, &self.beliefs, self.settings)?),
             Err(refusal) => Err(refusal),
         };

@@ -24,9 +24,10 @@ pub(super) enum Effort {
 /// Nodes of `graph`, in running order. There are none if no excerpt shows the failure.
 pub(super) fn shrink<'g>(beliefs: &Beliefs, graph: &'g Graph, effort: Effort) -> Vec<NodeView<'g>> {
     let _span = tracing::info_span!("shrink the failure").entered();
+    let connection = &beliefs.connection;
     let fails = |nodes: &[NodeView<'_>]| {
         let model = beliefs.model_of(nodes);
-        beliefs.connection.assign(&model).is_err() && beliefs.connection.load_on_host(&model).is_ok()
+        connection.assign_under_any_name(&model).is_err() && connection.load_on_host(&model).is_ok()
     };
     let all = working_nodes(graph);
     let window = windows(&all).find(|window| fails(window));

@@ -95,6 +95,17 @@ impl Connection {
         }
     }
 
+    /// Like [`assign`](Self::assign), but also fails if the provider does when it is registered under another name.
+    /// ONNX Runtime's optimiser knows some providers by name, so each name has failures of its own.
+    pub(crate) fn assign_under_any_name(&self, model: &Model) -> Result<Assignment, Refusal> {
+        let assignment = self.assign(model)?;
+        match self.ask(model, Question::GlanceUnderAlias) {
+            Ok(_) => Ok(assignment),
+            Err(hang @ Refusal::Hung(_)) => Err(hang),
+            Err(cause) => Err(Refusal::Failed(format!("if it is registered under another name, {cause}"))),
+        }
+    }
+
     /// Whether ONNX Runtime loads `model` without the provider.
     pub(crate) fn load_on_host(&self, model: &Model) -> Result<(), Refusal> {
         self.ask(model, Question::LoadOnHost).map(drop)

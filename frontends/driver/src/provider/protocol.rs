@@ -31,6 +31,8 @@ pub(super) enum Question {
     Assign,
     /// The same, but stop short of compiling.
     Glance,
+    /// Glance at it with the provider under another name.
+    GlanceUnderAlias,
     /// Compile it, and keep it under this key.
     Keep(u64),
     /// Compile it, and write the provider's own compiled model to this path.

@@ -56,6 +56,7 @@ impl Server {
         Ok(match question {
             Question::Assign => assigned(provider.assign(model)?),
             Question::Glance => provider.glance(model)?.map_or(Reply::WouldCompile, assigned),
+            Question::GlanceUnderAlias => provider.glance_under_alias(model).map(|()| Reply::Done)?,
             Question::LoadOnHost => provider.load_on_host(model).map(|()| Reply::Done)?,
             Question::Save(path) => provider.save(model, path.as_ref()).map(|()| Reply::Done)?,
             Question::Keep(key) => {
