@@ -191,6 +191,23 @@ def test_an_earlier_compiled_model_is_not_harmed(source, device):
     assert_like(source, open_session(compiled, device))
 
 
+def test_a_model_in_the_ort_format_harms_no_compiled_model(source, device, tmp_path):
+    compiled = written(source, device)
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "model.ort")
+    onnxruntime.InferenceSession(source, options)
+    with pytest.raises(Exception, match="exists already"):
+        open_session(tmp_path / "model.ort", config=SAVING | {"ep.context_file_path": compiled})
+    assert_like(source, open_session(compiled, device))
+
+
+@pytest.mark.parametrize("give", [Path, Path.read_bytes], ids=["file", "memory"])
+def test_the_compiler_replaces_a_model_with_its_kernels(source, device, give):
+    compiled = written(source, device)
+    onnxruntime.ModelCompiler(options_for(claim="all"), give(source)).compile_to_file(str(compiled))
+    assert_like(source, open_session(compiled))
+
+
 def test_a_kernel_that_cannot_be_saved_leaves_its_nodes(device, tmp_path, capfd):
     source = save("g (float[2, 3] x) => (float[2, 3] y) { a = Neg(x) y = Relu(a) }", tmp_path)
     compiled = written(source, compile_c(TALLY, tmp_path), device)
