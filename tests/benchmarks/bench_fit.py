@@ -27,9 +27,9 @@ def main(directories: list[Path]) -> int:
                 "fit", model, *qnn.FLAGS, "--inputs", model.with_suffix(".inputs.npz"), "-o", fitted
             )
             fitting = time.perf_counter() - start
-            answer = qnn.ask(fitted)
+            answer = qnn.ask(fitted, qnn.OWN_NAME)
             compiling = time.perf_counter() - start - fitting
-            if answer is None or qnn.ask(fitted, qnn.OWN_NAME) is None:
+            if answer is None or qnn.ask(fitted, qnn.ALIAS) is None:
                 print(f"| {model.stem} | | fails | | | |", flush=True)
                 has_missed = True
                 continue

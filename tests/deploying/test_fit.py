@@ -94,6 +94,16 @@ def test_the_result_compiles_under_any_name_of_the_provider(subgraft, tmp_path, 
     assert [qnn.ask(fitted, name) for name in names] == [{"partitions": 1, "host": []}] * 2
 
 
+def test_an_incurable_failure_under_another_name_is_a_note(subgraft, tmp_path):
+    # The length of this pool is disputed, so nothing is rewritten.
+    pool = "p = MaxPool<ceil_mode = 1, kernel_shape = [1, 1], strides = [2, 2]>(x)"
+    text = SHARED_GAIN.replace("4] y)", "4] y, float[?, ?, ?, ?] p)").replace("t) }", f"t) {pool} }}")
+    said, fitted = fit(subgraft, tmp_path, text)
+    assert "note: register qnn's library under its own name" in said
+    assert qnn.ask(fitted, qnn.OWN_NAME)["partitions"] == 1
+    assert qnn.ask(fitted, qnn.ALIAS) is None
+
+
 def test_a_whole_model_only_gets_its_sizes(subgraft, tmp_path):
     said, fitted = fit(subgraft, tmp_path, WHOLE)
     assert "rewrote nothing" in said

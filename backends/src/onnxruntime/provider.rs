@@ -2,7 +2,7 @@
 
 use std::env::consts::DLL_EXTENSION;
 use std::ffi::{CStr, CString, c_char};
-use std::path::{Path, is_separator};
+use std::path::{Path, PathBuf, is_separator};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{mem, ptr, slice};
 
@@ -32,7 +32,9 @@ const ALIAS: &str = "alias";
 pub struct Provider {
     environment: Environment,
     source: Source,
-    /// The same provider under [`ALIAS`], if it takes the name that it is registered under.
+    /// Its library, if it goes by the name that it was registered under, and so may go by another.
+    renamable: Option<PathBuf>,
+    /// The same provider under [`ALIAS`], once that is asked for.
     alias: Option<Source>,
     options: Vec<(CString, CString)>,
     reader: assignment::Reader,
@@ -60,7 +62,7 @@ impl Provider {
         let onnxruntime = library::path(host)?;
         let reader = assignment::Reader::new(&onnxruntime)?;
         let short = name.to_string_lossy();
-        let (source, alias) = if let Some(source) = built_in(&environment, &short)? {
+        let (source, renamable) = if let Some(source) = built_in(&environment, &short)? {
             (source, None)
         } else {
             let is_path =
@@ -69,11 +71,13 @@ impl Provider {
                 if is_path { Some(name.canonicalize()?) } else { package::find(&short, &onnxruntime) };
             let library = found.ok_or_else(|| not_found(&onnxruntime))?;
             options.extend(package::companion(&library, &options));
-            plugin(&environment, &library)?
+            let own_name = own_name(&library);
+            let (name, source) = plugin(&environment, &library, &own_name)?;
+            (source, (name == own_name).then_some(library))
         };
         let for_c = |(key, value): (String, String)| Ok((CString::new(key)?, CString::new(value)?));
         let options = options.into_iter().map(for_c).collect::<Result<_, HookError>>()?;
-        Ok(Self { environment, source, alias, options, reader, log: Arc::default() })
+        Ok(Self { environment, source, renamable, alias: None, options, reader, log: Arc::default() })
     }
 
     /// Compiles `model`, and tells where its nodes went.
@@ -86,9 +90,13 @@ impl Provider {
         self.glance_with(&self.source, model)
     }
 
-    /// Fails if a [`glance`](Self::glance) fails for a program that gives the provider another name.
-    pub fn glance_under_alias(&self, model: Stored<'_>) -> Result<(), HookError> {
-        let Some(alias) = &self.alias else { return Ok(()) };
+    /// A [`glance`](Self::glance) as in a program that gives the provider another name. It fails if none can.
+    pub fn glance_under_alias(&mut self, model: Stored<'_>) -> Result<(), HookError> {
+        if let Some(library) = self.renamable.take() {
+            let (name, source) = plugin(&self.environment, &library, ALIAS)?;
+            self.alias = (name == ALIAS).then_some(source);
+        }
+        let alias = self.alias.as_ref().ok_or("its name is fixed")?;
         self.glance_with(alias, model).map(drop)
     }
 
@@ -189,22 +197,18 @@ fn built_in(environment: &Environment, short: &str) -> Result<Option<Source>, Ho
     }))
 }
 
-/// The provider in `library` under its own name, and under [`ALIAS`] if that renames it.
-fn plugin(environment: &Environment, library: &Path) -> Result<(Source, Option<Source>), HookError> {
+/// The name to register `library` under. Qualcomm's provider signs its compiled models with it.
+fn own_name(library: &Path) -> String {
+    let stem = library.file_stem().unwrap_or_default().to_string_lossy();
+    let short = package::short_provider_name(&stem).unwrap_or_default();
+    format!("{}ExecutionProvider", short.to_uppercase())
+}
+
+/// Registers `library` under `name`. Also gives the name that its provider then goes by.
+fn plugin(environment: &Environment, library: &Path, name: &str) -> Result<(String, Source), HookError> {
     if !library.is_file() {
         return Err("it is not a file".into());
     }
-    // Qualcomm's provider signs its compiled models with the name that it is registered under.
-    let stem = library.file_stem().unwrap_or_default().to_string_lossy();
-    let short = package::short_provider_name(&stem).unwrap_or_default();
-    let registered = format!("{}ExecutionProvider", short.to_uppercase());
-    let (name, source) = register(environment, library, &registered)?;
-    let alias = if name == registered { Some(register(environment, library, ALIAS)?.1) } else { None };
-    Ok((source, alias))
-}
-
-/// Also gives the name that the provider then goes by.
-fn register(environment: &Environment, library: &Path, name: &str) -> Result<(String, Source), HookError> {
     let earlier: Vec<_> = environment.devices().map(|device| device.ptr()).collect();
     environment.register_ep_library(name, library)?;
     let mut added = environment.devices().filter(|device| !earlier.contains(&device.ptr())).peekable();

@@ -72,6 +72,8 @@ pub struct Fitted {
     pub first_dynamic: Option<String>,
     /// The lengths that are still open, on which the shares of arithmetic rest.
     pub lengths: Vec<Length>,
+    /// How the provider fails on it in a program that registers its library under another name, if it does.
+    pub under_alias: Option<String>,
 }
 
 impl Fit {
@@ -100,8 +102,10 @@ impl Fit {
         let options = self.options.iter().map(|(key, value)| (key.clone(), value.clone())).collect();
         let connection = Connection::open(&self.provider, options)?;
         let provider = connection.name.clone();
+        let minds_alias = connection.has_alias();
         let beliefs = Beliefs::new(connection.into(), &model);
-        let found = Search { beliefs, settings: &settings, faults: self.faults.as_deref() }.run(&model)?;
+        let search = Search { beliefs, settings: &settings, faults: self.faults.as_deref(), minds_alias };
+        let found = search.run(&model)?;
 
         let mut outputs = Vec::new();
         if found.steps.iter().any(|step| !step.rewrites.is_empty()) {
@@ -123,6 +127,7 @@ impl Fit {
                 .filter(|_| !remains.is_empty()),
             remains,
             lengths: open_lengths(best.model.graph(), &settings.sizes),
+            under_alias: found.uncured,
             model: best.model,
         })
     }
@@ -153,6 +158,8 @@ impl Fitted {
             lines.extend(at_most(MOST_LISTED, self.remains.iter().map(|remnant| format!("  {remnant}"))));
         }
         lines.extend(self.first_dynamic.clone());
+        let advice = |cause| format!("note: register {provider}'s library under its own name: {cause}");
+        lines.extend(self.under_alias.iter().map(advice));
         lines.extend(assumptions(&self.lengths).iter().map(|note| format!("note: {note}")));
         lines
     }

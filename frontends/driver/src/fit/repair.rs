@@ -8,7 +8,7 @@ use subgraft::format::{Access, onnx};
 use subgraft::{Model, NodeView};
 
 use super::search::{Search, Way};
-use super::shrink::{Effort, shrink};
+use super::shrink::Effort;
 use super::standing::Trial;
 use crate::provider::{Beliefs, Likeness, Refusal, Verdicts, working_nodes};
 use crate::verify::new_folder;
@@ -29,7 +29,7 @@ const SPARING: Way = Way { aim: Aim::Whole, declares_shapes: false };
 
 /// A failure to compile that no rewrite cures.
 pub(super) struct Failure {
-    refusal: Refusal,
+    pub(super) refusal: Refusal,
     /// The few nodes that show it, if there are such.
     culprits: Model,
 }
@@ -46,10 +46,7 @@ impl Search<'_> {
         let mut model = broken.clone();
         loop {
             // Shrinking a hang would take many timeouts.
-            let culprits = match refusal {
-                Refusal::Hung(_) => Vec::new(),
-                _ => shrink(&self.beliefs, model.graph(), effort),
-            };
+            let culprits = if refusal.is_hang() { Vec::new() } else { self.shrink(model.graph(), effort) };
             let step = if steps.len() < MOST_REPAIRS { self.cure(&model, &culprits)? } else { None };
             let Some(step) = step else {
                 return Ok(Err(Failure { refusal, culprits: self.beliefs.model_of(&culprits) }));
@@ -94,7 +91,7 @@ impl Search<'_> {
             let Rewritten { model, rewrites, .. } =
                 self.bridge(small, &self.suspecting(&suspects, small), SPARING)?;
             let Some(rewrite) = rewrites.first() else { break };
-            if self.beliefs.connection.assign_under_any_name(&model).is_ok() {
+            if self.compile(&model).is_ok() {
                 return Ok(Some(suspects));
             }
             let op = model.graph().node(rewrite.node).op();

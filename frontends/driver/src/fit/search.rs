@@ -7,7 +7,9 @@ use subgraft::adapter::{Aim, InnerShapes, Rewritten, rewrite};
 use subgraft::graph::NodeId;
 use subgraft::infer::infer;
 use subgraft::{Model, Settings};
+use subgraft_backends::onnxruntime::Assignment;
 
+use super::repair::Failure;
 use super::shrink::Effort;
 use super::standing::{Standing, Trial};
 use crate::Error;
@@ -34,6 +36,8 @@ pub(super) struct Search<'a> {
     pub(super) beliefs: Beliefs,
     pub(super) settings: &'a Settings,
     pub(super) faults: Option<&'a Path>,
+    /// Whether a model must also get through the provider under another name.
+    pub(super) minds_alias: bool,
 }
 
 pub(super) struct Found {
@@ -41,6 +45,8 @@ pub(super) struct Found {
     pub(super) best: Trial,
     /// The changes that were kept, each to the model of the one before.
     pub(super) steps: Vec<Rewritten>,
+    /// A failure under another name that no rewrite cures.
+    pub(super) uncured: Option<String>,
 }
 
 impl Search<'_> {
@@ -51,13 +57,25 @@ impl Search<'_> {
             Err(refusal) => {
                 let on_host = self.beliefs.connection.load_on_host(original);
                 on_host.map_err(|cause| Error::Unloadable(cause.to_string()))?;
-                let repaired = self.repair(original, refusal.clone(), Effort::Full, &mut steps)?;
-                (Err(refusal.to_string()), repaired.map_err(|failure| self.give_up(&failure))?)
+                match self.repair(original, refusal.clone(), Effort::Full, &mut steps)? {
+                    Ok(trial) => (Err(refusal.to_string()), trial),
+                    Err(failure) => return self.run_despite(&failure, original),
+                }
             }
         };
-        let mut found = Found { before, best, steps };
+        let mut found = Found { before, best, steps, uncured: None };
         self.improve(&mut found)?;
         Ok(found)
+    }
+
+    /// A model that fails only under another name is still of use under the provider's own.
+    fn run_despite(mut self, failure: &Failure, original: &Model) -> Result<Found, Error> {
+        if !matches!(failure.refusal, Refusal::UnderAlias(_)) {
+            return Err(self.give_up(failure));
+        }
+        self.minds_alias = false;
+        self.beliefs.suspects.clear();
+        Ok(Found { uncured: Some(failure.refusal.to_string()), ..self.run(original)? })
     }
 
     fn improve(&mut self, Found { best, steps, .. }: &mut Found) -> Result<(), Error> {
@@ -105,7 +123,7 @@ impl Search<'_> {
     /// What the provider makes of `model`, or why it does not compile it.
     pub(super) fn ask(&self, model: &Model) -> Result<Result<Trial, Refusal>, Error> {
         let _span = tracing::info_span!("ask the provider").entered();
-        let trial = match self.beliefs.connection.assign_under_any_name(model) {
+        let trial = match self.compile(model) {
             Ok(answer) => Ok(Trial::new(model.clone(), &answer, &self.beliefs, self.settings)?),
             Err(refusal) => Err(refusal),
         };
@@ -114,6 +132,14 @@ impl Search<'_> {
             Err(refusal) => tracing::info!("does not compile: {refusal}"),
         }
         Ok(trial)
+    }
+
+    pub(super) fn compile(&self, model: &Model) -> Result<Assignment, Refusal> {
+        let assignment = self.beliefs.connection.assign(model)?;
+        if self.minds_alias {
+            self.beliefs.connection.glance_under_alias(model)?;
+        }
+        Ok(assignment)
     }
 
     pub(super) fn bridge(&self, model: &Model, beliefs: &Beliefs, way: Way) -> Result<Rewritten, Error> {

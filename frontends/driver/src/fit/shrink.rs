@@ -5,8 +5,9 @@
 
 use subgraft::{Graph, NodeView};
 
+use super::search::Search;
 use crate::culprits::culprits;
-use crate::provider::{Beliefs, working_nodes};
+use crate::provider::working_nodes;
 
 /// How many nodes two windows share. Each further window is twice as long, up to the longest.
 const OVERLAP: usize = 16;
@@ -21,21 +22,22 @@ pub(super) enum Effort {
     Full,
 }
 
-/// Nodes of `graph`, in running order. There are none if no excerpt shows the failure.
-pub(super) fn shrink<'g>(beliefs: &Beliefs, graph: &'g Graph, effort: Effort) -> Vec<NodeView<'g>> {
-    let _span = tracing::info_span!("shrink the failure").entered();
-    let connection = &beliefs.connection;
-    let fails = |nodes: &[NodeView<'_>]| {
-        let model = beliefs.model_of(nodes);
-        connection.assign_under_any_name(&model).is_err() && connection.load_on_host(&model).is_ok()
-    };
-    let all = working_nodes(graph);
-    let window = windows(&all).find(|window| fails(window));
-    let whole = || (effort == Effort::Full && fails(&all)).then_some(&all[..]);
-    let Some(nodes) = window.or_else(whole) else { return Vec::new() };
-    let culprits = culprits(nodes, OVERLAP, |nodes| Some(fails(nodes)));
-    tracing::info!("it fails on {culprits:?}");
-    culprits
+impl Search<'_> {
+    /// Nodes of `graph`, in running order. There are none if no excerpt shows the failure.
+    pub(super) fn shrink<'g>(&self, graph: &'g Graph, effort: Effort) -> Vec<NodeView<'g>> {
+        let _span = tracing::info_span!("shrink the failure").entered();
+        let fails = |nodes: &[NodeView<'_>]| {
+            let model = self.beliefs.model_of(nodes);
+            self.compile(&model).is_err() && self.beliefs.connection.load_on_host(&model).is_ok()
+        };
+        let all = working_nodes(graph);
+        let window = windows(&all).find(|window| fails(window));
+        let whole = || (effort == Effort::Full && fails(&all)).then_some(&all[..]);
+        let Some(nodes) = window.or_else(whole) else { return Vec::new() };
+        let culprits = culprits(nodes, OVERLAP, |nodes| Some(fails(nodes)));
+        tracing::info!("it fails on {culprits:?}");
+        culprits
+    }
 }
 
 fn windows<T>(mut rest: &[T]) -> impl Iterator<Item = &[T]> {

@@ -16,9 +16,6 @@ use crate::Error;
 use crate::child::{Blobs, Child, Silence};
 use crate::words::line;
 
-/// A model that any provider takes, or leaves alone, without complaint.
-const TRIAL: &str = "g (f32[4, 4] x) => (f32[4, 4] y) { y = Relu(x) }";
-
 /// Enough of a provider's message to name the cause.
 const MOST_CHARACTERS: usize = 400;
 
@@ -46,6 +43,17 @@ pub(crate) enum Refusal {
     Crashed(String, String),
     #[error("it gave no answer in {0} s")]
     Hung(f64),
+    #[error("if it is registered under another name, {0}")]
+    UnderAlias(Box<Refusal>),
+}
+
+impl Refusal {
+    pub(crate) fn is_hang(&self) -> bool {
+        match self {
+            Self::UnderAlias(cause) => cause.is_hang(),
+            other => matches!(other, Self::Hung(_)),
+        }
+    }
 }
 
 impl Connection {
@@ -68,7 +76,7 @@ impl Connection {
 
     /// Returns whether the provider compiles. Most only log a bad option, and then go on or take nothing.
     fn try_out(&self) -> Result<bool, Refusal> {
-        let model: Model = TRIAL.parse().expect("the text is well formed");
+        let model = trial();
         let Reply::Assigned(assignment, log) = self.ask(&model, Question::Assign)? else { return Ok(true) };
         let is_complaint =
             |(message, is_error): &&(String, bool)| *is_error || self.is_about_an_option(message);
@@ -95,15 +103,16 @@ impl Connection {
         }
     }
 
-    /// Like [`assign`](Self::assign), but also fails if the provider does when it is registered under another name.
+    /// Whether a program can give the provider another name, by registering its library under that.
+    pub(crate) fn has_alias(&self) -> bool {
+        self.glance_under_alias(&trial()).is_ok()
+    }
+
+    /// Has the provider claim the nodes of `model` under another name, and stops short of compiling them.
     /// ONNX Runtime's optimiser knows some providers by name, so each name has failures of its own.
-    pub(crate) fn assign_under_any_name(&self, model: &Model) -> Result<Assignment, Refusal> {
-        let assignment = self.assign(model)?;
-        match self.ask(model, Question::GlanceUnderAlias) {
-            Ok(_) => Ok(assignment),
-            Err(hang @ Refusal::Hung(_)) => Err(hang),
-            Err(cause) => Err(Refusal::Failed(format!("if it is registered under another name, {cause}"))),
-        }
+    pub(crate) fn glance_under_alias(&self, model: &Model) -> Result<(), Refusal> {
+        let answer = self.ask(model, Question::GlanceUnderAlias);
+        answer.map(drop).map_err(|cause| Refusal::UnderAlias(cause.into()))
     }
 
     /// Whether ONNX Runtime loads `model` without the provider.
@@ -173,6 +182,11 @@ impl Connection {
             Err(Silence::Hang) => Err(Refusal::Hung(self.provider.timeout.as_secs_f64())),
         }
     }
+}
+
+/// A model that any provider takes, or leaves alone, without complaint.
+fn trial() -> Model {
+    "g (f32[4, 4] x) => (f32[4, 4] y) { y = Relu(x) }".parse().expect("the text is well formed")
 }
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -50,7 +50,7 @@ impl Server {
     }
 
     fn work_on(&mut self, model: Stored<'_>, question: Question) -> Result<Reply, HookError> {
-        let provider = self.provider.as_ref().ok_or("no provider is loaded")?;
+        let provider = self.provider.as_mut().ok_or("no provider is loaded")?;
         provider.take_log();
         let assigned = |assignment| Reply::Assigned(assignment, provider.take_log());
         Ok(match question {
