@@ -198,13 +198,16 @@ def test_a_model_in_the_ort_format_harms_no_compiled_model(source, device, tmp_p
     onnxruntime.InferenceSession(source, options)
     with pytest.raises(Exception, match="exists already"):
         open_session(tmp_path / "model.ort", config=SAVING | {"ep.context_file_path": compiled})
+    with pytest.raises(Exception, match="exists already"):
+        onnxruntime.ModelCompiler(options_for(claim="all"), tmp_path / "model.ort").compile_to_file(
+            str(compiled)
+        )
     assert_like(source, open_session(compiled, device))
 
 
-@pytest.mark.parametrize("give", [Path, Path.read_bytes], ids=["file", "memory"])
-def test_the_compiler_replaces_a_model_with_its_kernels(source, device, give):
+def test_the_compiler_replaces_a_model_with_its_kernels(source, device):
     compiled = written(source, device)
-    onnxruntime.ModelCompiler(options_for(claim="all"), give(source)).compile_to_file(str(compiled))
+    onnxruntime.ModelCompiler(options_for(claim="all"), source).compile_to_file(str(compiled))
     assert_like(source, open_session(compiled))
 
 

@@ -25,8 +25,6 @@ pub(crate) struct Storage {
     /// Whether the session writes one.
     pub(crate) saves: bool,
     embeds: bool,
-    /// Whether `ModelCompiler` made the session.
-    only_compiles: bool,
     /// Where the compiled model goes, or where one in memory came from.
     path: Option<PathBuf>,
 }
@@ -48,7 +46,6 @@ impl Storage {
         Ok(Self {
             saves: flag("ep.context_enable")?,
             embeds: flag("ep.context_embed_mode")?,
-            only_compiles: flag("session.compile_only")?,
             path: config.get("ep.context_file_path").filter(|path| !path.is_empty()).map(PathBuf::from),
         })
     }
@@ -70,8 +67,8 @@ impl Storage {
             return Ok(contexts.iter().map(|context| onnx::embedded(context.blob.clone())).collect());
         };
         // An earlier model loses its kernels unless ONNX Runtime replaces it too. With the default path, 1.23
-        // refuses only afterwards. For the ORT format, whose graphs show no source, it writes no model.
-        let may_replace = self.path.is_some() && (source.is_some() || self.only_compiles);
+        // refuses only afterwards. It writes none for the ORT format, whose graphs look like those from memory.
+        let may_replace = self.path.is_some() && source.is_some();
         if model.exists() && !may_replace {
             return Err(format!("`{}` exists already; remove it first", model.display()).into());
         }
