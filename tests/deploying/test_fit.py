@@ -90,7 +90,8 @@ def test_the_result_compiles_under_any_name_of_the_provider(subgraft, tmp_path, 
     said, fitted = fit(subgraft, tmp_path, text)
     names = (qnn.OWN_NAME, qnn.ALIAS)
     assert [name for name in names if qnn.ask(tmp_path / "in.onnx", name) is None] == [fatal_name]
-    assert ("if it is registered under another name" in said) == (fatal_name == qnn.ALIAS)
+    assert ("cured a failure: if it is registered under another name" in said) == (fatal_name == qnn.ALIAS)
+    assert ("before: qnn does not compile it" in said) == (fatal_name == qnn.OWN_NAME)
     assert [qnn.ask(fitted, name) for name in names] == [{"partitions": 1, "host": []}] * 2
 
 
@@ -99,7 +100,7 @@ def test_an_incurable_failure_under_another_name_is_a_note(subgraft, tmp_path):
     pool = "p = MaxPool<ceil_mode = 1, kernel_shape = [1, 1], strides = [2, 2]>(x)"
     text = SHARED_GAIN.replace("4] y)", "4] y, float[?, ?, ?, ?] p)").replace("t) }", f"t) {pool} }}")
     said, fitted = fit(subgraft, tmp_path, text)
-    assert "note: register qnn's library under its own name" in said
+    assert "note: register qnn's library as QNNExecutionProvider" in said
     assert qnn.ask(fitted, qnn.OWN_NAME)["partitions"] == 1
     assert qnn.ask(fitted, qnn.ALIAS) is None
 

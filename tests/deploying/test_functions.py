@@ -76,7 +76,7 @@ def test_verdicts_reach_into_a_call(subgraft, tmp_path):
     function = "F (a) => (d) { b = Tanh(a) c = Acosh(b) d = Tanh(c) }"
     model = save(tmp_path / "in.onnx", "y = l.F(x)", [function])
     report = json.loads(subgraft("explain", model, *qnn.FLAGS, "--json").stdout)
-    assert len(report["partitions"]) == qnn.ask(model)["partitions"] == 2
+    assert len(report["partitions"]) == qnn.ask(model, qnn.OWN_NAME)["partitions"] == 2
 
 
 def test_recursion_is_refused(subgraft, tmp_path):

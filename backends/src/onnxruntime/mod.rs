@@ -18,7 +18,7 @@ use subgraft::{Backend, HookError, Model};
 #[doc(hidden)]
 pub use {
     assignment::Assignment,
-    package::short_provider_name,
+    package::{full_provider_name, short_provider_name},
     provider::Provider,
     stored::{Stored, private_folder, with_stored},
     value::elem,

@@ -10,6 +10,11 @@ pub fn short_provider_name(stem: &str) -> Option<&str> {
     stem.rsplit_once(BEFORE_NAME).map(|(_, name)| name)
 }
 
+/// `QNNExecutionProvider`, for `qnn`.
+pub fn full_provider_name(short: &str) -> String {
+    format!("{}ExecutionProvider", short.to_uppercase())
+}
+
 /// The plugin library of the provider `name`, given ONNX Runtime's own at `onnxruntime/capi/`.
 pub(super) fn find(name: &str, onnxruntime: &Path) -> Option<PathBuf> {
     let packages = onnxruntime.canonicalize().ok()?.ancestors().nth(3)?.to_owned();

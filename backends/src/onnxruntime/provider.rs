@@ -200,8 +200,7 @@ fn built_in(environment: &Environment, short: &str) -> Result<Option<Source>, Ho
 /// The name to register `library` under. Qualcomm's provider signs its compiled models with it.
 fn own_name(library: &Path) -> String {
     let stem = library.file_stem().unwrap_or_default().to_string_lossy();
-    let short = package::short_provider_name(&stem).unwrap_or_default();
-    format!("{}ExecutionProvider", short.to_uppercase())
+    package::full_provider_name(package::short_provider_name(&stem).unwrap_or(&stem))
 }
 
 /// Registers `library` under `name`. Also gives the name that its provider then goes by.

@@ -15,6 +15,7 @@ use subgraft::adapter::{InnerShapes, inline_functions};
 use subgraft::infer::{Sizes, fix_dims};
 use subgraft::report::{Length, open_lengths};
 use subgraft::{Model, Options, Settings};
+use subgraft_backends::onnxruntime::full_provider_name;
 
 pub use remains::Remnant;
 pub use standing::Standing;
@@ -72,7 +73,9 @@ pub struct Fitted {
     pub first_dynamic: Option<String>,
     /// The lengths that are still open, on which the shares of arithmetic rest.
     pub lengths: Vec<Length>,
-    /// How the provider fails on it in a program that registers its library under another name, if it does.
+    /// A failure that a rewrite cured, and that shows only if the provider's library is registered under another name.
+    pub cured_under_alias: Option<String>,
+    /// How the provider still fails on the result under such a name, if it does.
     pub under_alias: Option<String>,
 }
 
@@ -83,7 +86,7 @@ impl Fit {
         Self { provider, options, sizes, inputs: None, tolerance: None, faults: None }
     }
 
-    /// Fits `model` to the provider. The result is never worse than the original.
+    /// Fits `model` to the provider. The result is never worse than an original that compiles under every name.
     pub fn run(&self, mut model: Model) -> Result<Fitted, Error> {
         require_onnx(&model, "fitting")?;
         let mut settings = Settings::default();
@@ -102,9 +105,9 @@ impl Fit {
         let options = self.options.iter().map(|(key, value)| (key.clone(), value.clone())).collect();
         let connection = Connection::open(&self.provider, options)?;
         let provider = connection.name.clone();
-        let minds_alias = connection.has_alias();
         let beliefs = Beliefs::new(connection.into(), &model);
-        let search = Search { beliefs, settings: &settings, faults: self.faults.as_deref(), minds_alias };
+        let search =
+            Search { beliefs, settings: &settings, faults: self.faults.as_deref(), minds_alias: false };
         let found = search.run(&model)?;
 
         let mut outputs = Vec::new();
@@ -127,7 +130,8 @@ impl Fit {
                 .filter(|_| !remains.is_empty()),
             remains,
             lengths: open_lengths(best.model.graph(), &settings.sizes),
-            under_alias: found.uncured,
+            cured_under_alias: found.cured_under_alias,
+            under_alias: found.under_alias,
             model: best.model,
         })
     }
@@ -150,6 +154,7 @@ impl Fitted {
             lines.push(format!("rewrote {}: {}", count(total, "node"), ops.join(", ")));
             lines.push(self.agreement());
         }
+        lines.extend(self.cured_under_alias.iter().map(|cause| format!("cured a failure: {cause}")));
         if self.model.inner_shapes == InnerShapes::All {
             lines.push("declared the static shapes inside the model".into());
         }
@@ -158,7 +163,8 @@ impl Fitted {
             lines.extend(at_most(MOST_LISTED, self.remains.iter().map(|remnant| format!("  {remnant}"))));
         }
         lines.extend(self.first_dynamic.clone());
-        let advice = |cause| format!("note: register {provider}'s library under its own name: {cause}");
+        let own_name = full_provider_name(provider);
+        let advice = |cause| format!("note: register {provider}'s library as {own_name}: {cause}");
         lines.extend(self.under_alias.iter().map(advice));
         lines.extend(assumptions(&self.lengths).iter().map(|note| format!("note: {note}")));
         lines

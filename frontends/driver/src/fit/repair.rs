@@ -29,7 +29,7 @@ const SPARING: Way = Way { aim: Aim::Whole, declares_shapes: false };
 
 /// A failure to compile that no rewrite cures.
 pub(super) struct Failure {
-    pub(super) refusal: Refusal,
+    refusal: Refusal,
     /// The few nodes that show it, if there are such.
     culprits: Model,
 }

@@ -9,7 +9,6 @@ use subgraft::infer::infer;
 use subgraft::{Model, Settings};
 use subgraft_backends::onnxruntime::Assignment;
 
-use super::repair::Failure;
 use super::shrink::Effort;
 use super::standing::{Standing, Trial};
 use crate::Error;
@@ -36,7 +35,7 @@ pub(super) struct Search<'a> {
     pub(super) beliefs: Beliefs,
     pub(super) settings: &'a Settings,
     pub(super) faults: Option<&'a Path>,
-    /// Whether a model must also get through the provider under another name.
+    /// Whether a model must also get through the provider under another name. It must once one has.
     pub(super) minds_alias: bool,
 }
 
@@ -45,12 +44,29 @@ pub(super) struct Found {
     pub(super) best: Trial,
     /// The changes that were kept, each to the model of the one before.
     pub(super) steps: Vec<Rewritten>,
-    /// A failure under another name that no rewrite cures.
-    pub(super) uncured: Option<String>,
+    /// A failure under another name that a rewrite cured.
+    pub(super) cured_under_alias: Option<String>,
+    /// How the best model fails under another name.
+    pub(super) under_alias: Option<String>,
 }
 
 impl Search<'_> {
     pub(super) fn run(mut self, original: &Model) -> Result<Found, Error> {
+        let mut found = self.start(original)?;
+        let has_alias = self.beliefs.connection.has_alias();
+        if has_alias {
+            self.repair_under_alias(&mut found)?;
+        }
+        self.improve(&mut found)?;
+        if has_alias && !self.minds_alias {
+            let answer = self.beliefs.connection.glance_under_alias(&found.best.model);
+            found.under_alias = answer.err().map(|refusal| refusal.to_string());
+        }
+        Ok(found)
+    }
+
+    /// The first model that compiles under the provider's own name.
+    fn start(&mut self, original: &Model) -> Result<Found, Error> {
         let mut steps = Vec::new();
         let (before, best) = match self.ask(original)? {
             Ok(trial) => (Ok(trial.standing), trial),
@@ -59,23 +75,30 @@ impl Search<'_> {
                 on_host.map_err(|cause| Error::Unloadable(cause.to_string()))?;
                 match self.repair(original, refusal.clone(), Effort::Full, &mut steps)? {
                     Ok(trial) => (Err(refusal.to_string()), trial),
-                    Err(failure) => return self.run_despite(&failure, original),
+                    Err(failure) => return Err(self.give_up(&failure)),
                 }
             }
         };
-        let mut found = Found { before, best, steps, uncured: None };
-        self.improve(&mut found)?;
-        Ok(found)
+        Ok(Found { before, best, steps, cured_under_alias: None, under_alias: None })
     }
 
-    /// A model that fails only under another name is still of use under the provider's own.
-    fn run_despite(mut self, failure: &Failure, original: &Model) -> Result<Found, Error> {
-        if !matches!(failure.refusal, Refusal::UnderAlias(_)) {
-            return Err(self.give_up(failure));
+    /// Without a cure, `found` stays as it is, since it is still of use under the provider's own name.
+    fn repair_under_alias(&mut self, found: &mut Found) -> Result<(), Error> {
+        self.minds_alias = true;
+        let Err(refusal) = self.beliefs.connection.glance_under_alias(&found.best.model) else {
+            return Ok(());
+        };
+        let known_suspects = self.beliefs.suspects.len();
+        let mut steps = Vec::new();
+        if let Ok(trial) = self.repair(&found.best.model, refusal.clone(), Effort::Full, &mut steps)? {
+            found.best = trial;
+            found.steps.extend(steps);
+            found.cured_under_alias = Some(refusal.to_string());
+        } else {
+            self.minds_alias = false;
+            self.beliefs.suspects.truncate(known_suspects);
         }
-        self.minds_alias = false;
-        self.beliefs.suspects.clear();
-        Ok(Found { uncured: Some(failure.refusal.to_string()), ..self.run(original)? })
+        Ok(())
     }
 
     fn improve(&mut self, Found { best, steps, .. }: &mut Found) -> Result<(), Error> {

@@ -105,7 +105,8 @@ impl Connection {
 
     /// Whether a program can give the provider another name, by registering its library under that.
     pub(crate) fn has_alias(&self) -> bool {
-        self.glance_under_alias(&trial()).is_ok()
+        let answer = self.glance_under_alias(&trial());
+        answer.inspect_err(|cause| tracing::info!("only its own name is tried: {cause}")).is_ok()
     }
 
     /// Has the provider claim the nodes of `model` under another name, and stops short of compiling them.
