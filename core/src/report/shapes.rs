@@ -21,6 +21,7 @@ const MOST_PERCENT_LEFT: u64 = 2;
 /// Fixes the inputs of `model` at the planning sizes, plans again, and looks at what is still dynamic.
 pub(super) fn advise(model: &Model, backends: &[Arc<dyn Backend>], settings: &Settings) -> ShapeAdvice {
     let mut advice = ShapeAdvice::default();
+    let sampled: HashSet<_> = settings.sizes.samples().iter().map(|(name, _)| name.as_str()).collect();
     let mut settings = settings.clone();
     let mut named = HashSet::new();
     for input in model.graph().inputs().filter(|input| !input.ty().is_static()) {
@@ -33,7 +34,7 @@ pub(super) fn advise(model: &Model, backends: &[Arc<dyn Backend>], settings: &Se
                 None => advice.needs_inputs = true,
             }
         }
-        if sizes.samples().iter().all(|(name, _)| name != input.name()) {
+        if !sampled.contains(input.name()) {
             let sample = input.ty().map_dims(&mut |dim| Dim::Fixed(sizes.dim(dim) as i64));
             sizes.insert_sample(input.name(), sample);
         }
