@@ -1,7 +1,7 @@
 //! Packing blocks that live for intervals of time into the fewest bytes.
 //!
 //! This is *dynamic storage allocation*, which is NP-hard. Two heuristics compete: free lists by size, and
-//! first-fit decreasing, whose order is then improved by *squeaky wheel* optimisation: the blocks that came
+//! first-fit from three orders, which are then improved by *squeaky wheel* optimisation: the blocks that came
 //! off worst go first in the next attempt. Blocks that are alive together are *rivals*.
 
 use std::cmp::Reverse;
@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use crate::graph::Lists;
 
 /// How many orders to try.
-const ATTEMPTS: usize = 24;
+const ATTEMPTS: usize = 48;
 
 /// The most pairs of rivals that all attempts together may visit. There can be quadratically many.
 const MAX_PAIRS: usize = 1 << 23;
@@ -35,13 +35,13 @@ pub(super) fn pack(blocks: &[Block], floor: usize) -> Vec<usize> {
     let both_ways =
         (0..blocks.len()).flat_map(|a| later_rivals(a).flat_map(move |b| [(a, b as u32), (b, a as u32)]));
     let rivals = Lists::grouped(blocks.len(), both_ways);
-    let mut order = Vec::from_iter(0..blocks.len());
-    order.sort_by_key(|&index| Reverse(blocks[index].size));
-    for _ in 0..ATTEMPTS.min(MAX_PAIRS / pairs.max(1)) {
+    let mut orders = first_orders(blocks);
+    for attempt in 0..ATTEMPTS.min(MAX_PAIRS / pairs.max(1)) {
         if height(blocks, &best) == floor {
             break;
         }
-        let offsets = first_fit(blocks, &rivals, &order);
+        let order = &mut orders[attempt % orders.len()];
+        let offsets = first_fit(blocks, &rivals, order);
         // The sort is stable: blocks that end above the floor move to the front, in their old order.
         order.sort_by_key(|&index| offsets[index] + blocks[index].size <= floor);
         if height(blocks, &offsets) < height(blocks, &best) {
@@ -49,6 +49,17 @@ pub(super) fn pack(blocks: &[Block], floor: usize) -> Vec<usize> {
         }
     }
     best
+}
+
+/// By size, by size times lifetime, and by start. No one of them suits every model.
+fn first_orders(blocks: &[Block]) -> [Vec<usize>; 3] {
+    let descending = |key: fn(&Block) -> usize| {
+        let mut order = Vec::from_iter(0..blocks.len());
+        order.sort_by_key(|&index| Reverse(key(&blocks[index])));
+        order
+    };
+    let area = |block: &Block| block.size.saturating_mul(block.end - block.start);
+    [descending(|block| block.size), descending(area), Vec::from_iter(0..blocks.len())]
 }
 
 pub(super) fn height(blocks: &[Block], offsets: &[usize]) -> usize {
@@ -93,4 +104,19 @@ fn reuse_equal_sizes(blocks: &[Block]) -> Vec<usize> {
         offset
     };
     blocks.iter().map(place).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_floor_is_reached_where_the_order_by_size_misses_it() {
+        let needs_start = (6, [(3, 0, 4), (1, 1, 6), (2, 2, 7), (2, 5, 10), (2, 6, 7)]);
+        let needs_area = (9, [(1, 1, 5), (3, 2, 4), (4, 3, 7), (2, 4, 8), (3, 6, 7)]);
+        for (floor, blocks) in [needs_start, needs_area] {
+            let blocks = blocks.map(|(size, start, end)| Block { size, start, end });
+            assert_eq!(height(&blocks, &pack(&blocks, floor)), floor);
+        }
+    }
 }
