@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 
 use crate::graph::Lists;
 
-/// How many orders to try.
-const ATTEMPTS: usize = 48;
+/// The most attempts, which the first orders share in turn.
+const ATTEMPTS: usize = 72;
 
 /// The most pairs of rivals that all attempts together may visit. There can be quadratically many.
 const MAX_PAIRS: usize = 1 << 23;
