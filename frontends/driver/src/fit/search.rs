@@ -35,7 +35,7 @@ pub(super) struct Search<'a> {
     pub(super) beliefs: Beliefs,
     pub(super) settings: &'a Settings,
     pub(super) faults: Option<&'a Path>,
-    /// Whether a model must also get through the provider under another name. It must once one has.
+    /// Whether a model must also get through the provider under another name.
     pub(super) minds_alias: bool,
 }
 

@@ -105,7 +105,7 @@ impl Connection {
 
     /// Whether a program can give the provider another name, by registering its library under that.
     pub(crate) fn has_alias(&self) -> bool {
-        let answer = self.glance_under_alias(&trial());
+        let answer = self.ask(&trial(), Question::GlanceUnderAlias);
         answer.inspect_err(|cause| tracing::info!("only its own name is tried: {cause}")).is_ok()
     }
 
