@@ -236,7 +236,9 @@ def test_real_networks_keep_their_outputs_and_fusions(network, tmp_path):
     ours, after = run(provider.add_to(onnxruntime.SessionOptions()), feeds)
     # An operator that only now appears is what a broken fusion leaves behind, unless it is a
     # new fusion: once Gelu is ours, its last scale may go into the product that follows.
-    assert [op for op in after - before if not op.startswith((provider.NAME, "FusedMatMul"))] == []
+    gelus_taken = sum(count for op, count in (before - after).items() if op.endswith("Gelu"))
+    unexpected = after - before - Counter(FusedMatMul=gelus_taken)
+    assert [op for op in unexpected if not op.startswith(provider.NAME)] == []
 
     # Some models amplify rounding, so an output may move as far as the inputs' last bit moves it,
     # or about as far as ONNX Runtime's own optimisations do.
