@@ -211,6 +211,15 @@ def test_the_compiler_replaces_a_model_with_its_kernels(source, device):
     assert_like(source, open_session(compiled))
 
 
+def test_a_model_from_memory_harms_no_compiled_model(source, device):
+    compiled = written(source, device)
+    with pytest.raises(Exception, match="exists already"):
+        onnxruntime.ModelCompiler(options_for(claim="all"), source.read_bytes()).compile_to_file(
+            str(compiled)
+        )
+    assert_like(source, open_session(compiled, device))
+
+
 def test_a_kernel_that_cannot_be_saved_leaves_its_nodes(device, tmp_path, capfd):
     source = save("g (float[2, 3] x) => (float[2, 3] y) { a = Neg(x) y = Relu(a) }", tmp_path)
     compiled = written(source, compile_c(TALLY, tmp_path), device)
