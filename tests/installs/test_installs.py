@@ -97,7 +97,9 @@ def test_from_git(stranger, clone):
 
 
 def test_packaged_crates(stranger, clone):
-    unpublished = [f"--exclude=subgraft-{name}" for name in ("examples", "python", "tests")]
+    members = tomllib.loads((clone / "Cargo.toml").read_text())["workspace"]["members"]
+    packages = [tomllib.loads((clone / member / "Cargo.toml").read_text())["package"] for member in members]
+    unpublished = [f"--exclude={package['name']}" for package in packages if not package.get("publish", True)]
     line = ["cargo", "package", "--workspace", "--locked", "--no-verify", "--target-dir=target", *unpublished]
     stranger.run(*line, "--manifest-path", clone / "Cargo.toml")
     crates = {}
